@@ -1,0 +1,5 @@
+import sys
+
+from profstubs.cli import main
+
+sys.exit(main())

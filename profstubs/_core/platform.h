@@ -1,0 +1,10 @@
+/* The two operations that C spells differently on Windows. */
+#ifdef _WIN32
+#include <intrin.h>
+#define shared_add(word, amount) _InterlockedExchangeAdd64((word), (amount))
+#define on_fork_in_child(handler) ((void)0)
+#else
+#include <pthread.h>
+#define shared_add(word, amount) __atomic_fetch_add((word), (amount), __ATOMIC_SEQ_CST)
+#define on_fork_in_child(handler) pthread_atfork(NULL, NULL, (handler))
+#endif

@@ -1,0 +1,236 @@
+# The immutable state in the ContextVar, and the little that belongs to a thread.
+
+@cython.final
+@cython.trashcan(True)
+cdef class DebugInfo:
+    """One entry of a debug-info chain, which also stands for the chain that ends in it."""
+
+    cdef readonly str kind
+    cdef readonly object value
+    cdef readonly DebugInfo parent
+    cdef readonly object guard
+    cdef uint64_t log_token
+    cdef uint32_t slot
+
+    def __init__(self, kind, value, DebugInfo parent, guard=None):
+        self.kind = checked_name(kind)
+        self.value = value
+        self.parent = parent
+        self.guard = guard
+
+    def as_dict(self):
+        """The nearest value of each kind."""
+        cdef DebugInfo entry = self
+        pairs = []
+        while entry is not None:
+            pairs.append((entry.kind, entry.value))
+            entry = entry.parent
+        return dict(reversed(pairs))
+
+
+@cython.final
+@cython.freelist(16)
+cdef class State:
+    """Debug info, scope, dispatch keys and modes, as `capture()` found them."""
+
+    cdef readonly Span scope
+    cdef readonly DebugInfo info
+    cdef readonly tuple keys  # (included, excluded)
+    cdef readonly tuple modes  # (stack, disabled state)
+    cdef Push pushed
+    cdef bint pinned  # The scope was chosen by capture(): take it as it is.
+
+    def __init__(self, Span scope, DebugInfo info, tuple keys not None, tuple modes not None):
+        self.scope = scope
+        self.info = info
+        self.keys = keys
+        self.modes = modes
+        self.pinned = True
+
+    def __reduce__(self):
+        return _hooks.reduce_state(self)
+
+
+cdef State empty = State(None, None, (frozenset(), frozenset()), ((), "enabled"))
+cdef object variable = PyContextVar_New("profstubs", <PyObject*>empty)
+EMPTY = empty
+
+
+cdef inline PyObject* borrow_state() except NULL:
+    cdef PyObject* value
+    PyContextVar_Get(variable, NULL, &value)
+    Py_DECREF(value)  # The context keeps it alive.
+    return value
+
+
+cdef inline State current():
+    return <State>borrow_state()
+
+
+cdef inline State with_scope(State state, Span scope, bint pinned):
+    cdef State copy = State.__new__(State)
+    copy.scope = scope
+    copy.pinned = pinned
+    copy.info = state.info
+    copy.keys = state.keys
+    copy.modes = state.modes
+    copy.pushed = state.pushed
+    return copy
+
+
+cdef inline State copy_of(State state):
+    return with_scope(state, state.scope, state.pinned)
+
+
+# Python 3.11 collects garbage inside allocations, so a finalizer can run in the middle of anyone's
+# ContextVar.set(). Setting our variable there would free the mapping which that call is still
+# reading, and could leave the variable's cache pointing at a freed state. So what a finalizer
+# displaces stays alive for two more collections.
+cdef bint collecting = False
+cdef list displaced = [], displaced_before = []
+
+
+def _watch_collector(phase, _info):
+    global collecting, displaced, displaced_before
+    collecting = phase == "start"
+    if collecting and (displaced or displaced_before):
+        displaced, displaced_before = [], displaced
+
+
+if PY_VERSION_HEX < 0x030C0000:
+    gc.callbacks.append(_watch_collector)
+
+
+cdef inline int install(State state) except -1:
+    if collecting:
+        displaced.append((PyContext_CopyCurrent(), state))
+    PyContextVar_Set(variable, state)
+    return 0
+
+
+cdef int leads_only_to(PyObject* node, void* state) except -1:
+    if Py_REFCNT(node) != 1:
+        return 0
+    if node == state:
+        return 1
+    cdef const char* kind = node.ob_type.tp_name
+    if not (kind[0] == b"h" and kind[1] == b"a" and kind[2] == b"m" and kind[3] == b"t"):
+        return 0  # Only the trie that holds a context's variables is followed.
+    return node.ob_type.tp_traverse(node, leads_only_to, state)
+
+
+cdef inline State own_state(PyThreadState* ts):
+    """The current state, to be changed in place before any Python runs.
+
+    Two ContextVar.set() calls would cost more than all the rest of a range, so the state is copied
+    on write. If each reference from the context down to it is the only one, then no task, copied
+    context or captured state can see the change. In any doubt it is copied.
+    """
+    cdef PyObject* value = borrow_state()
+    if ts.context != NULL and ts.context.ob_type.tp_traverse(ts.context, leads_only_to, value):
+        return <State>value
+    cdef State copy = copy_of(<State>value)
+    install(copy)
+    return copy
+
+
+def get_state():
+    return current()
+
+
+def set_state(State state not None):
+    install(state)
+
+
+def update(**parts):
+    cdef State state = copy_of(current())
+    state.info = parts.get("info", state.info)
+    state.keys = parts.get("keys", state.keys)
+    state.modes = parts.get("modes", state.modes)
+    install(state)
+
+
+def capture():
+    """Return the current context, to `restore` elsewhere or to name in a range's `links`."""
+    cdef State state = current()
+    state = with_scope(state, visible_scope(state, PyThreadState_Get()), True)
+    state.pushed = None
+    return state
+
+
+# CPython gives each thread, and each generator or coroutine, an entry for its handled exception,
+# and links the entries of those now running. An entry's address thus says who is running, without
+# building a frame object. Stored addresses are compared and never followed.
+
+def runner():
+    return <size_t>PyThreadState_Get().exc_info
+
+
+cdef inline bint is_running(Runner* wanted, PyThreadState* ts) noexcept:
+    cdef Runner* entry = ts.exc_info
+    while entry != NULL and entry != wanted:
+        entry = entry.previous_item
+    return entry != NULL
+
+
+cdef bint in_generator_body() except -1:
+    """Whether the calling frame can yield to a consumer that is not meant to be inside it."""
+    cdef PyFrameObject* frame = PyEval_GetFrame()
+    if frame == NULL:
+        return False
+    cdef PyCodeObject* code = PyFrame_GetCode(frame)
+    cdef int flags = code.co_flags
+    Py_DECREF(<PyObject*>code)
+    if not flags & (CO_GENERATOR | CO_ASYNC_GENERATOR):
+        return False
+    return yields_to_consumer(<object><PyObject*>frame)
+
+
+cpdef bint yields_to_consumer(frame) except -1:
+    if not frame.f_code.co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR):
+        return False
+    # The yield of a @contextmanager runs the body of a `with`, which does belong inside.
+    while frame is not None and frame.f_code.co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR):
+        frame = frame.f_back
+    return frame is None or frame.f_code.co_name not in ("__enter__", "__aenter__")
+
+
+@cython.final
+cdef class Thread:
+    cdef uint32_t roots  # How many scopes without a parent it has numbered.
+    cdef uint64_t roots_epoch
+    cdef uint64_t log_token
+    cdef uint32_t slot
+    cdef list stack  # The ranges that backends hold on this thread's native stack.
+    cdef uint64_t forks
+    cdef bint in_backend
+    cdef Resumable resumed  # The decorated generator or coroutine now running.
+
+
+cdef Thread last_thread = None
+cdef uint64_t last_thread_id = 0
+cdef uint64_t roots_epoch = 0
+
+
+cdef inline Thread this_thread(PyThreadState* ts):
+    return last_thread if ts.id == last_thread_id else switch_thread(ts)
+
+
+cdef Thread switch_thread(PyThreadState* ts):
+    global last_thread, last_thread_id
+    cdef dict storage = <dict>PyThreadState_GetDict()
+    cdef Thread thread = storage.get(variable)
+    if thread is None:
+        thread = Thread.__new__(Thread)
+        thread.stack = []
+        thread = storage.setdefault(variable, thread)
+    previous = last_thread  # Freed only once both globals agree.
+    last_thread = thread
+    last_thread_id = ts.id
+    return thread
+
+
+def restart_numbering(bint every_thread):
+    global roots_epoch
+    roots_epoch += every_thread
+    this_thread(PyThreadState_Get()).roots = 0

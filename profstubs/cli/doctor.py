@@ -1,0 +1,58 @@
+"""Show what each backend can do here, and the remedy for any that cannot work."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import textwrap
+import warnings
+from typing import Any
+
+from profstubs import registry
+from profstubs.errors import ProfstubsWarning
+from profstubs.status import BackendStatus, backends
+from profstubs.stubs import DefaultStubs
+from profstubs.values import describe_error, printable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the findings as JSON")
+
+
+def _examine(status: BackendStatus) -> dict[str, Any]:
+    found = {**vars(status), "annotates": status.state == "enabled", "times": False}
+    found |= {"untimed_reason": None, "devices": []}
+    stubs = registry.get_stubs(status.name)
+    if status.state != "broken" and not isinstance(stubs, DefaultStubs):
+        try:
+            found["untimed_reason"] = stubs.untimed_reason()
+            found["times"] = found["annotates"] and found["untimed_reason"] is None
+            found["devices"] = list(map(str, stubs.list_devices()))
+        except Exception as error:
+            found["untimed_reason"] = f"Asking about its devices raised {describe_error(error)}"
+    return found
+
+
+def _show(found: dict[str, Any]) -> None:
+    source = f" ({found['distribution']} {found['version']})" if found["distribution"] else ""
+    print(printable(f"{found['name']}: {found['state']}{source}", 200))
+    lines = [
+        "annotates: " + ("yes" if found["annotates"] else f"no. {found['reason']}"),
+        "times: " + ("yes" if found["times"] else f"no. {found['untimed_reason'] or ''}"),
+        *(f"device: {device}" for device in found["devices"]),
+    ]
+    for line in lines:
+        print(
+            textwrap.fill(printable(line, 2000), 80, initial_indent="  ", subsequent_indent="    ")
+        )
+
+
+def main(options: argparse.Namespace) -> int:
+    with warnings.catch_warnings(action="ignore", category=ProfstubsWarning):
+        findings = [_examine(status) for status in backends()]
+    if options.json:
+        print(json.dumps(findings, indent=2))
+    else:
+        for found in findings:
+            _show(found)
+    return 0

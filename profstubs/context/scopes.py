@@ -1,0 +1,85 @@
+"""Where in the program? A path of numbered scopes and, on request, the source frames."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from profstubs._core import hot
+from profstubs._core.hot import frames_enabled, scope, set_frames
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
+__all__ = [
+    "Metadata",
+    "SourceLocation",
+    "current_scope",
+    "frames_enabled",
+    "long_form",
+    "metadata",
+    "reset_scopes",
+    "scope",
+    "set_frames",
+    "short_form",
+]
+
+
+def current_scope() -> str:
+    """The path of the open scopes and live ranges, such as `step.2/forward.1`."""
+    innermost = hot.capture().scope
+    return "" if innermost is None else innermost.scope
+
+
+def reset_scopes() -> None:
+    """Number this thread's outermost scopes from 1 again. Raises if a scope is open."""
+    if path := current_scope():
+        raise RuntimeError(f"cannot reset the scopes while {path} is open")
+    hot.restart_numbering(False)
+
+
+class SourceLocation:
+    __slots__ = ("file", "function", "line")
+
+    def __init__(self, function: str, file: str, line: int) -> None:
+        self.function = function
+        self.file = file
+        self.line = line
+
+    def __str__(self) -> str:
+        return f"{self.function}@{os.path.basename(self.file)}:{self.line}"
+
+
+class Metadata:
+    __slots__ = ("frames", "scope")
+
+    def __init__(self, scope: str, frames: list[SourceLocation]) -> None:
+        self.scope = scope
+        self.frames = frames
+
+
+def metadata() -> Metadata:
+    """The current scope and the frames, innermost first. Both are empty unless frames are on."""
+    return Metadata(current_scope(), list(_frames())) if frames_enabled() else Metadata("", [])
+
+
+def short_form(frames: Sequence[SourceLocation]) -> str:
+    """The innermost frame, as `location=fn@file.py:12`."""
+    return f"location={frames[0]}" if frames else ""
+
+
+def long_form(frames: Sequence[SourceLocation]) -> str:
+    """Every frame with its whole path, a line each."""
+    return "Frames:\n" + "".join(f"  {f.function} ({f.file}:{f.line})\n" for f in frames)
+
+
+def _frames() -> Iterator[SourceLocation]:
+    frame = sys._getframe().f_back
+    while frame is not None:
+        if str(frame.f_globals.get("__name__")).partition(".")[0] != "profstubs":
+            yield SourceLocation(frame.f_code.co_name, frame.f_code.co_filename, frame.f_lineno)
+        frame = frame.f_back
+
+
+hot.hooks.locate = lambda: next(map(str, _frames()), None)

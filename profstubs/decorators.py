@@ -1,0 +1,144 @@
+"""Wrapping a function in a range, as a function of the same kind with the same parameters.
+
+The wrapper is generated from source. Its own parameter list makes it cheaper than one that takes
+`*args, **kwargs`, and makes a wrong call to a generator function fail at once, as it would have.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+import types
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from typing import Any
+
+from profstubs._core import hot
+from profstubs.context.scopes import SourceLocation
+
+_FUNCTION = """
+    def wrapper({parameters}):
+        _ps_span = _ps_begin(_ps_note)
+        if _ps_span is None:
+            return {call}
+        try:
+            _ps_result = {call}
+        except _ps_Any as _ps_error:
+            _ps_end(_ps_span, _ps_error)
+            raise
+        _ps_end(_ps_span, None)
+        return _ps_result
+"""
+
+_GENERATOR = """
+    def wrapper({parameters}):
+        if _ps_compiling():
+            return (yield from {call})
+        return (yield from _ps_Resumable(_ps_note, {call}))
+"""
+
+_COROUTINE = """
+    async def wrapper({parameters}):
+        return await _ps_Resumable(_ps_note, _ps_driven({call}))
+"""
+
+# The one-item list keeps this frame from holding on to a value that it has yielded.
+_ASYNC_GENERATOR = """
+    async def wrapper({parameters}):
+        _ps_inner = {call}
+        _ps_run = _ps_Resumable(_ps_note, None)
+        _ps_step = _ps_first_step(_ps_inner)
+        while True:
+            try:
+                _ps_item = [await _ps_run.step(_ps_step)]
+            except _ps_Stop:
+                return
+            try:
+                _ps_step = _ps_inner.asend((yield _ps_item.pop()))
+            except _ps_Any as _ps_error:
+                _ps_step = _ps_inner.athrow(_ps_error)
+"""
+
+
+def _ps_first_step(generator: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
+    # The wrapper closes the generator. If the event loop knew of both, it would close both at once.
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(None, hooks.finalizer and (lambda _: None))
+    try:
+        return generator.asend(None)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
+
+
+def _ps_driven(awaitable: Any) -> Any:
+    # A function that is only marked as a coroutine function may return any awaitable.
+    return awaitable if hasattr(awaitable, "send") else awaitable.__await__()
+
+
+# The wrappers' globals, under names that no parameter will hide.
+_ps_begin, _ps_end, _ps_compiling = hot.begin_call, hot.end_call, hot.compiling
+_ps_Resumable, _ps_Any, _ps_Stop = hot.Resumable, BaseException, StopAsyncIteration
+
+
+@functools.lru_cache(maxsize=1024)
+def _factory(template: str, parameters: str, arguments: str) -> Any:
+    wrapper = template.format(parameters=parameters, call=f"_ps_function({arguments})")
+    source = f"def make(_ps_note, _ps_function):{wrapper}    return wrapper"
+    made: dict[str, Any] = {}
+    exec(compile(source, "<profstubs>", "exec"), globals(), made)
+    return made["make"]
+
+
+def _signature(function: Callable[..., Any]) -> tuple[str, str]:
+    """The parameter list, without its defaults, and the arguments that pass each one on."""
+    if not isinstance(function, types.FunctionType):
+        return "*args, **kwargs", "*args, **kwargs"
+    code = function.__code__
+    names = iter(code.co_varnames)
+    arguments = [next(names) for _ in range(code.co_argcount)]
+    keywords = [next(names) for _ in range(code.co_kwonlyargcount)]
+    star = [f"*{next(names)}"] if code.co_flags & inspect.CO_VARARGS else []
+    stars = [f"**{next(names)}"] if code.co_flags & inspect.CO_VARKEYWORDS else []
+    parameters = [*arguments, *(star or ["*"] * bool(keywords)), *keywords, *stars]
+    if code.co_posonlyargcount:
+        parameters.insert(code.co_posonlyargcount, "/")
+    arguments += [*star, *(f"{name}={name}" for name in keywords), *stars]
+    return ", ".join(parameters), ", ".join(arguments)
+
+
+def _template(function: Callable[..., Any]) -> str:
+    for body in (function, type(function).__call__):
+        if inspect.isasyncgenfunction(body):
+            return _ASYNC_GENERATOR
+        if inspect.isgeneratorfunction(body):
+            return _GENERATOR
+        if inspect.iscoroutinefunction(body):
+            return _COROUTINE
+    return _FUNCTION
+
+
+def decorate(note: hot.Annotation, function: Any) -> Any:
+    if isinstance(function, (staticmethod, classmethod)):
+        return type(function)(decorate(note, function.__func__))
+    if note.is_scope:
+        raise TypeError("scope() is for a `with` block; decorate with annotate()")
+    if isinstance(function, type) or not callable(function):
+        raise TypeError(f"annotate decorates functions and methods, not {function!r}")
+
+    named = function.func if isinstance(function, functools.partial) else function
+    name = getattr(named, "__qualname__", type(named).__qualname__)
+    code = getattr(inspect.unwrap(named), "__code__", None)
+    location = code and str(SourceLocation(code.co_name, code.co_filename, code.co_firstlineno))
+
+    wrapper = _factory(_template(function), *_signature(function))(
+        note.bound_to(name, location), function
+    )
+    # A code object of its own: tracebacks name the function, and torch.compile, which counts
+    # recompilations by code object, keeps the functions apart.
+    wrapper.__code__ = wrapper.__code__.replace(co_name=name.rpartition(".")[2], co_qualname=name)
+    if isinstance(function, types.FunctionType):
+        wrapper.__defaults__ = function.__defaults__
+        wrapper.__kwdefaults__ = function.__kwdefaults__
+        if function.__code__.co_flags & inspect.CO_ITERABLE_COROUTINE:
+            wrapper = types.coroutine(wrapper)
+    return functools.update_wrapper(wrapper, function)

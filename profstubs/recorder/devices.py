@@ -1,0 +1,117 @@
+"""Device time: an event at each end of a range, resolved later, and sampled device counters."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from profstubs._core import hot
+from profstubs.errors import EventUnavailableError
+from profstubs.logformat import Kind
+from profstubs.registry import Backend
+from profstubs.stubs import Event, ProfilerStubs
+from profstubs.values import describe
+
+MAX_WAITING = 2048
+SAMPLE_SECONDS = 0.2
+
+T = TypeVar("T")
+
+
+class Device:
+    """One backend's finished ranges whose events the device may not have reached yet."""
+
+    def __init__(self, backend: Backend, log: hot.Log) -> None:
+        self._backend = backend
+        self._stubs = backend.stubs
+        self._log = log
+        self._label = str(self._safely(self._stubs.device_label) or backend.name)
+        self._waiting: deque[tuple[Event, Event, int]] = deque()
+        self._done = threading.Event()
+        if type(self._stubs).read_counters is not ProfilerStubs.read_counters:
+            with suppress(RuntimeError):  # No thread can start while the interpreter shuts down.
+                threading.Thread(target=self._sample, name="profstubs sampler", daemon=True).start()
+
+    def _safely(self, call: Callable[..., T], *events: Event) -> T | None:
+        try:
+            return call(*events)
+        except EventUnavailableError:
+            pass
+        except Exception as error:
+            self._backend.set_aside(error)
+        return None
+
+    def record(self) -> Event | None:
+        return None if self._backend.failure else self._safely(self._record)
+
+    def _record(self) -> Event:
+        while True:
+            try:
+                return self._stubs.record()
+            except EventUnavailableError:
+                raise
+            except Exception:
+                # It may be out of handles, and resolving a range gives two back.
+                if not self._resolve_oldest(wait=True):
+                    raise
+
+    def finish(self, start: Event, slot: int) -> None:
+        end = self.record() if slot and not self._log.closed else None
+        if end is None:
+            self._safely(self._stubs.release_event, start)
+            return
+        self._waiting.append((start, end, slot))
+        while self._resolve_oldest(wait=len(self._waiting) > MAX_WAITING):
+            pass
+
+    def _resolve_oldest(self, wait: bool) -> bool:
+        try:
+            start, end, slot = oldest = self._waiting.popleft()
+        except IndexError:
+            return False
+        if not wait and not self._safely(self._stubs.event_done, end):
+            self._waiting.appendleft(oldest)
+            return False
+        device_us = self._safely(self._stubs.elapsed, start, end)
+        if device_us is not None:
+            self._log.detail(Kind.DEVICE, self._label, describe(device_us), slot)
+        self._safely(self._stubs.release_event, start)
+        self._safely(self._stubs.release_event, end)
+        return True
+
+    def drain(self) -> None:
+        for _ in range(len(self._waiting)):
+            self._resolve_oldest(wait=True)
+
+    def close(self) -> None:
+        self._done.set()
+        self.drain()
+
+    def _sample(self) -> None:
+        domain = hot.Domain(self._backend.name)
+
+        def sample() -> None:
+            for name, value in self._stubs.read_counters().items():
+                domain.counter(name, value)
+
+        while not (self._done.is_set() or self._backend.failure):
+            self._safely(sample)
+            self._done.wait(SAMPLE_SECONDS)
+
+
+class Timer:
+    """Times ranges on the devices of one route."""
+
+    def __init__(self, devices: list[Device]) -> None:
+        self._devices = devices
+
+    def start(self) -> list[Event | None]:
+        return [device.record() for device in self._devices]
+
+    def stop(self, events: list[Event | None], slot: int) -> None:
+        for device, start in zip(self._devices, events, strict=True):
+            if start is not None:
+                device.finish(start, slot)

@@ -1,0 +1,45 @@
+"""How a state crosses to another process."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from profstubs import routing
+from profstubs._core import hot
+from profstubs.context import modes
+from profstubs.recorder import session
+from profstubs.values import Value, describe
+
+_Scope = tuple[str, bool, tuple[int, int, int] | None]
+
+
+def reduce_state(state: hot.State) -> tuple[Any, ...]:
+    """Values cross as they would be recorded, and modes stay behind."""
+    info, entry = [], state.info
+    while entry is not None:
+        info.append((entry.kind, describe(entry.value, state.modes[1] == modes.ENABLED)))
+        entry = entry.parent
+    log = session.active()
+    scope = None
+    if state.scope is not None:
+        slot = log.adopt(state.scope) if log else 0
+        place = (log.recording, log.token, slot) if log and slot else None
+        scope = (state.scope.scope, state.scope.muted, place)
+    invitation = log and session.Invitation(log.control.folder)
+    return _rebuild, (invitation, scope, info, state.keys)
+
+
+def _rebuild(
+    _invitation: object, scope: _Scope | None, info: list[tuple[str, Value]], keys: hot._Keys
+) -> hot.State:
+    chain = None
+    for kind, value in reversed(info):
+        chain = hot.DebugInfo(kind, value, chain)
+    parent = None
+    if scope is not None:
+        path, muted, place = scope
+        home = place and hot.Log(place[0], place[1], None)
+        parent = hot.distant_scope(path, muted, home, place[2] if place else 0)
+    if keys[0]:
+        routing.expect_included()
+    return hot.State(parent, chain, keys if any(keys) else hot.EMPTY.keys, hot.EMPTY.modes)

@@ -1,0 +1,68 @@
+"""Choosing an export's format, and putting the file in place whole or not at all."""
+
+from __future__ import annotations
+
+import gzip
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, cast
+
+from profstubs.errors import TraceError
+from profstubs.logformat import Kind
+from profstubs.trace import perfetto
+from profstubs.trace.forest import Array
+from profstubs.trace.tables import Tables
+
+_FORMATS = (".json", ".json.gz", ".parquet")
+
+
+def format_of(path: str | os.PathLike[str]) -> str:
+    for suffix in _FORMATS:
+        if os.fspath(path).lower().endswith(suffix):
+            return suffix
+    raise TraceError(f"cannot tell the format of {path}: end its name in {', '.join(_FORMATS)}")
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[IO[bytes]]:
+    # mkstemp makes the file its owner's alone, like the recording that it comes from.
+    descriptor, partial = tempfile.mkstemp(".partial", ".profstubs-", target.parent)
+    try:
+        with open(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(partial, target)
+    finally:
+        with suppress(FileNotFoundError):
+            os.remove(partial)
+
+
+def export(
+    path: str | os.PathLike[str],
+    tables: Tables,
+    rows: dict[Kind, Array],
+    progress: Callable[[int, int], object] | None,
+) -> None:
+    suffix = format_of(path)
+    done, total = 0, sum(map(len, rows.values()))
+
+    def advance(count: int) -> None:
+        nonlocal done
+        done += count
+        if progress is not None:
+            progress(done, total)
+
+    with _replacing(Path(path).expanduser().resolve()) as file:
+        if suffix == ".parquet":
+            from profstubs.trace import arrow
+
+            arrow.write(file, tables, rows, advance)
+        elif suffix == ".json.gz":
+            with gzip.GzipFile("", "wb", 1, file) as packed:
+                perfetto.write(cast("IO[bytes]", packed), tables, rows, advance)
+        else:
+            perfetto.write(file, tables, rows, advance)

@@ -1,0 +1,224 @@
+"""Everything that a report says, as data. `report.py` lays it out, and `--json` prints it."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import median
+
+import numpy as np
+
+from profstubs.errors import TraceError
+from profstubs.logformat import Kind
+from profstubs.trace import forest, keys
+from profstubs.trace.forest import Array
+from profstubs.trace.stats import Row, Stats
+from profstubs.trace.tables import Tables
+from profstubs.trace.view import View
+from profstubs.values import Value
+
+_FEWEST_ROWS_PER_GROUP = 8
+
+
+@dataclass
+class Open:
+    """An unfinished range with no unfinished range inside it."""
+
+    scope: str
+    process: str
+    pid: int
+    thread: str
+    info: dict[str, Value]
+    open_for_ns: int | None
+    """Known while its process is still recording."""
+
+
+@dataclass
+class CounterSummary:
+    name: str
+    samples: int
+    min: float
+    mean: float
+    max: float
+    last: float
+
+
+@dataclass
+class Gap:
+    """A path at which one group spends more of its own time than the others do."""
+
+    path: str
+    group: str
+    self_ns: int
+    others_ns: int
+
+
+@dataclass
+class Summary:
+    ranges: int
+    processes: int
+    threads: int
+    wall_ns: int | None
+    live: bool
+    dropped: int
+    unfinished: int
+    problems: list[str]
+    where: list[str]
+    devices: list[str]
+    rows: list[Row]
+    rows_left_out: int
+    groups_left_out: int
+    most_self_time: tuple[str, int, float] | None
+    gaps: list[Gap]
+    open: list[Open]
+    open_left_out: int
+    marks: dict[str, int]
+    counters: list[CounterSummary]
+    names_left_out: int
+
+
+def summarize(
+    view: View,
+    where: list[str],
+    by: str | None,
+    flat: bool,
+    sort: str | None,
+    depth: int | None,
+    limit: int | None,
+) -> Summary:
+    for name, number in (("depth", depth), ("limit", limit)):
+        if number is not None and number < 1:
+            raise TraceError(f"{name} must be 1 or more, not {number}")
+    tables = view.tables
+    sort = sort.strip().lower() if sort else "self" if flat else "total"
+    key = None if by is None else keys.find(tables, by)
+    stats = Stats(view if key is None else view.by(key), flat)
+    if key is not None:
+        rows, groups_left_out = _grouped_rows(stats, key, sort, depth, limit)
+    else:
+        rows = list(stats.rows(0, sort, depth, limit)) if len(stats) else []
+        groups_left_out = 0
+
+    few = None if limit is None else max(limit // 6, 1)
+    ranges = view.rows(Kind.RANGE)
+    unfinished = ranges[tables.duration[ranges] < 0]
+    innermost = unfinished[~np.isin(unfinished, tables.range_parent[unfinished])]
+    oldest = innermost[np.argsort(tables.start[innermost], kind="stable")[:few]]
+    marks, mark_names = _marks(tables, view.rows(Kind.MARK), few)
+    counters, counter_names = _counters(tables, view.rows(Kind.COUNTER), few)
+    threads = np.flatnonzero(np.bincount(tables.thread[ranges]))
+    return Summary(
+        ranges=len(ranges),
+        processes=len(np.unique(tables.thread_process[threads])),
+        threads=len(threads),
+        wall_ns=_wall_ns(tables, ranges),
+        live=any(process.live for process in tables.processes),
+        dropped=tables.dropped,
+        unfinished=len(unfinished),
+        problems=tables.problems,
+        where=where,
+        devices=tables.notes.intern(tables.notes.key[tables.device_us(ranges)[2]])[0],
+        rows=rows,
+        rows_left_out=len(stats) - sum(row.calls > 0 and bool(row.path or not key) for row in rows),
+        groups_left_out=groups_left_out,
+        most_self_time=None if key else stats.most_self_time(),
+        gaps=_gaps(rows),
+        open=[_open(tables, row) for row in oldest.tolist()],
+        open_left_out=len(innermost) - len(oldest),
+        marks=marks,
+        counters=counters,
+        names_left_out=mark_names + counter_names - len(marks) - len(counters),
+    )
+
+
+def _wall_ns(tables: Tables, ranges: Array) -> int | None:
+    if not len(ranges):
+        return None
+    times = tables.start[ranges]
+    first = int(times.min())
+    times += tables.duration[ranges].clip(min=0)
+    return int(times.max()) - first
+
+
+def _grouped_rows(
+    stats: Stats, key: keys.Key, sort: str, depth: int | None, limit: int | None
+) -> tuple[list[Row], int]:
+    """A row for each group, with its ranges below it: in order of value if they all fit."""
+    size = getattr(stats.group_sums, sort, stats.group_sums.total)
+    most = None if limit is None else max(limit // _FEWEST_ROWS_PER_GROUP, 2)
+    places = np.lexsort((-size, stats.groups == len(key.values)))[:most].tolist()
+    values = [*key.values, "(none)"]
+
+    def by_value(place: int) -> tuple[bool, float, str]:
+        value = values[stats.groups[place]]
+        is_number = isinstance(value, (int, float))
+        return not is_number, value if isinstance(value, (int, float)) else 0, str(value)
+
+    if len(places) == len(size):
+        places.sort(key=by_value)
+    rows = []
+    for place in places:
+        group = int(stats.groups[place])
+        label = f"{key.name}={values[group]}"
+        rows.append(stats.group_sums.fill(Row(label, "", 0, label), place))
+        rows[-1].self_ns = None
+        for row in list(stats.rows(group, sort, depth, limit and max(limit // len(places), 1))):
+            row.group, row.depth = label, row.depth + 1
+            rows.append(row)
+    return rows, len(size) - len(places)
+
+
+def _gaps(rows: list[Row]) -> list[Gap]:
+    at_path = defaultdict(list)
+    for row in rows:
+        if row.group and row.path and row.self_ns is not None:
+            at_path[row.path].append((row.self_ns, row.group))
+    gaps = []
+    for path, times in at_path.items():
+        *others, (most, group) = sorted(times)
+        if others and most > 1.5 * (usual := int(median(own for own, _ in others))):
+            gaps.append(Gap(path, group, most, usual))
+    gaps.sort(key=lambda gap: gap.others_ns - gap.self_ns)
+    return [
+        g for g in gaps[:3] if g.self_ns - g.others_ns > (gaps[0].self_ns - gaps[0].others_ns) / 10
+    ]
+
+
+def _open(tables: Tables, row: int) -> Open:
+    thread = tables.thread[row]
+    process = tables.processes[tables.thread_process[thread]]
+    return Open(
+        tables.scope(row, longest=1000),
+        process.name,
+        process.identity.pid,
+        tables.threads[thread].name,
+        tables.notes.chain(int(tables.info[row])),
+        max(time.time_ns() - int(tables.start[row]), 0) if process.live else None,
+    )
+
+
+def _commonest(tables: Tables, rows: Array, most: int | None) -> tuple[Array, Array, Array]:
+    """The names among those rows, how often each occurs, and the places of the commonest."""
+    names, place = forest.numbered(tables.name[rows])
+    counts = np.bincount(place)
+    return names, counts, np.argsort(-counts, kind="stable")[:most]
+
+
+def _marks(tables: Tables, rows: Array, most: int | None) -> tuple[dict[str, int], int]:
+    names, counts, shown = _commonest(tables, rows, most)
+    return {tables.names[names[i]]: int(counts[i]) for i in shown}, len(names)
+
+
+def _counters(tables: Tables, rows: Array, most: int | None) -> tuple[list[CounterSummary], int]:
+    names, counts, shown = _commonest(tables, rows, most)
+    values = tables.duration[rows[np.lexsort((tables.start[rows], tables.name[rows]))]].view(float)
+    ends = np.cumsum(counts)
+    summaries = []
+    for i in shown:
+        samples = values[ends[i] - counts[i] : ends[i]]
+        numbers = samples if np.isnan(samples).all() else samples[~np.isnan(samples)]
+        with np.errstate(all="ignore"):
+            figures = (numbers.min(), numbers.mean(), numbers.max(), samples[-1])
+        summaries.append(CounterSummary(tables.names[names[i]], len(samples), *map(float, figures)))
+    return summaries, len(names)

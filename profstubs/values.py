@@ -1,0 +1,125 @@
+"""Turning users' values into what is recorded, without raising and without touching array data."""
+
+from __future__ import annotations
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, SupportsFloat, TypeAlias
+
+Value: TypeAlias = bool | int | float | str | None
+
+MAX_TEXT = 4096
+_MAX_ITEMS = 16
+_MAX_DEPTH = 3
+_BRACKETS = {list: ("[", "]"), tuple: ("(", ")"), set: ("{", "}"), frozenset: ("{", "}")}
+
+
+def clip(text: str) -> str:
+    """Cut text to `MAX_TEXT` characters, the last of which say so."""
+    if len(text) <= MAX_TEXT:
+        return text
+    notice = f"… [cut from {len(text)} characters]"
+    return text[: MAX_TEXT - len(notice)] + notice
+
+
+def c_text(text: str) -> str:
+    """Text that a C library can take whole: bounded, valid UTF-8, and free of NUL."""
+    return clip(text).encode("utf-8", "backslashreplace").decode().replace("\0", "\\x00")
+
+
+def printable(text: str, longest: int) -> str:
+    """Text that a terminal shows and does not obey."""
+    if len(text) > longest:
+        text = f"{text[:longest]}… [cut]"
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+class _Outline:
+    """What is kept of an array or tensor. The text is built only if it is recorded."""
+
+    __slots__ = ("device", "dtype", "shape")
+
+    def __init__(self, array: Any) -> None:
+        self.dtype = array.dtype
+        self.shape = array.shape
+        self.device = getattr(array, "device", "cpu")
+
+    def __repr__(self) -> str:
+        dtype = str(self.dtype).removeprefix("torch.")
+        return f"{dtype}[{', '.join(map(str, self.shape))}] on {self.device}"
+
+
+def without_data(value: Any) -> object:
+    """An array's outline in place of the array, so that it is not kept alive; else the value."""
+    kind = type(value)
+    try:
+        if hasattr(kind, "__dlpack__") and not hasattr(kind, "__profstubs_describe__"):
+            return _Outline(value)
+    except Exception:
+        return f"<{kind.__name__}>"
+    return value
+
+
+def describe(value: Any, use_hook: bool = True) -> Value:
+    """The value as it is recorded: None, a bool, an int, a float or text."""
+    try:
+        if use_hook and hasattr(type(value), "__profstubs_describe__"):
+            value = value.__profstubs_describe__()
+        numpy = sys.modules.get("numpy")
+        if numpy is not None and isinstance(value, (numpy.number, numpy.bool_)):
+            value = value.item()
+        if value is None or isinstance(value, bool):
+            return value
+        if isinstance(value, str):
+            return clip(str.__str__(value))
+        if isinstance(value, float):
+            return float(value)
+        if isinstance(value, int):
+            bits = value.bit_length()
+            return int(value) if bits <= MAX_TEXT else f"<int of {bits} bits>"
+        return clip(_text(value, _MAX_DEPTH))
+    except Exception as error:
+        return f"<{type(value).__name__}: describing it raised {type(error).__name__}>"
+
+
+def _text(value: Any, depth: int) -> str:
+    # Containers are opened here because their repr would print the tensors in them, which waits
+    # for the device and copies from it.
+    kind = type(value)
+    if hasattr(kind, "__dlpack__"):
+        return repr(_Outline(value))
+    if kind is bytes or kind is bytearray:
+        more = f"… [cut from {len(value)} bytes]" if len(value) > 256 else ""
+        return repr(value[:256]) + more
+    if kind not in _BRACKETS and not isinstance(value, dict):
+        # The default repr is an address, which would make each object a value of its own.
+        return repr(value) if kind.__repr__ is not object.__repr__ else f"<{kind.__name__}>"
+    parts = []
+    for _, item in zip(range(_MAX_ITEMS if depth else 0), value, strict=False):
+        paired = f": {_text(value[item], depth - 1)}" if isinstance(value, dict) else ""
+        parts.append(_text(item, depth - 1) + paired)
+    if len(value) > len(parts):
+        parts.append(f"… [cut from {len(value)} items]")
+    opening, closing = _BRACKETS.get(kind, _BRACKETS[set])
+    comma = "," if kind is tuple and len(value) == 1 else ""
+    return opening + ", ".join(parts) + comma + closing
+
+
+def describe_error(error: BaseException) -> str | None:
+    """`Type: message`, or None for the exception with which a generator is closed."""
+    if isinstance(error, GeneratorExit):
+        return None
+    try:
+        message = str(error)
+    except Exception:
+        message = ""
+    return clip(f"{type(error).__name__}: {message}" if message else type(error).__name__)
+
+
+def to_float(number: SupportsFloat) -> float:
+    try:
+        return float(number)
+    except Exception:
+        return float("nan")
