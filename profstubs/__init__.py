@@ -5,6 +5,7 @@ from __future__ import annotations
 import os as _os
 
 from profstubs import routing as _routing  # noqa: F401
+from profstubs import torchcompile as _torchcompile
 from profstubs._core import hot as _hot
 from profstubs._core.hot import Annotation, Domain, Span, State, capture, scope
 from profstubs.builtin_modes import Sample, Synchronize
@@ -34,8 +35,6 @@ from profstubs.ranges import (
     range_push,
     range_start,
 )
-from profstubs.values import c_text
-
 from profstubs.recorder.profile import profile
 from profstubs.registry import (
     cuda_stubs,
@@ -50,6 +49,7 @@ from profstubs.registry import (
 )
 from profstubs.status import BackendStatus, backends
 from profstubs.stubs import INTERFACE_VERSION, DefaultStubs, Event, HostStubs, ProfilerStubs
+from profstubs.values import c_text
 
 # What is imported above avoids even `typing`, so that a program which only annotates starts
 # quickly. A module-level __getattr__ would be no way out: it slows every `profstubs.annotate`.
@@ -58,16 +58,16 @@ if TYPE_CHECKING:
     from profstubs.trace import Trace
 
 __all__ = [
+    "DEFAULT_DOMAIN",
+    "INTERFACE_VERSION",
     "Annotation",
     "BackendNotEnabledError",
     "BackendStatus",
-    "DEFAULT_DOMAIN",
     "DefaultStubs",
     "Domain",
     "Event",
     "EventUnavailableError",
     "HostStubs",
-    "INTERFACE_VERSION",
     "Mode",
     "OutputExistsError",
     "ProfilerStubs",
@@ -127,6 +127,7 @@ def _reduce_state(state: State) -> tuple[object, ...]:
 
 
 _hot.hooks.reduce_state = _reduce_state
+_torchcompile.prepare()
 
 if _folder := _os.getenv("PROFSTUBS_RECORDING"):
     from profstubs.recorder.session import join as _join

@@ -97,6 +97,11 @@ def register_methods(name: str, stubs: ProfilerStubs) -> None:
     _changed()
 
 
+def unregister(name: str) -> None:
+    del _registered[name]
+    _changed()
+
+
 def register_cuda_methods(stubs: ProfilerStubs) -> None:
     register_methods("cuda", stubs)
 

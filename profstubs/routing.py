@@ -32,6 +32,13 @@ def set_recorder(recorder: hot.Log | None) -> None:
     refresh()
 
 
+def set_named(name: str, named: bool) -> None:
+    """Switch a backend on or off for every thread, as `PROFSTUBS_BACKENDS` would."""
+    global _named
+    _named = _named | {name} if named else _named - {name}
+    refresh()
+
+
 def expect_included() -> None:
     """From now on a range has to look at its keys to know whether anything listens."""
     global _ever_included

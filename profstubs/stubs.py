@@ -107,8 +107,8 @@ class ProfilerStubs(ABC):
         """A line on each device, for `profstubs doctor`."""
         return []
 
-    def device_label(self) -> str | None:
-        """What reports call the device, if not by the backend's name."""
+    def device_label(self, device: int | None) -> str | None:
+        """What reports call an event's device, if not by the backend's name."""
         return None
 
     def disabled_reason(self) -> str:

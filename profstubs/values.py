@@ -13,7 +13,12 @@ Value: TypeAlias = bool | int | float | str | None
 MAX_TEXT = 4096
 _MAX_ITEMS = 16
 _MAX_DEPTH = 3
-_BRACKETS = {list: ("[", "]"), tuple: ("(", ")"), set: ("{", "}"), frozenset: ("{", "}")}
+_BRACKETS: dict[type, tuple[str, str]] = {
+    list: ("[", "]"),
+    tuple: ("(", ")"),
+    set: ("{", "}"),
+    frozenset: ("{", "}"),
+}
 
 
 def clip(text: str) -> str:
@@ -87,7 +92,7 @@ def describe(value: Any, use_hook: bool = True) -> Value:
 def _text(value: Any, depth: int) -> str:
     # Containers are opened here because their repr would print the tensors in them, which waits
     # for the device and copies from it.
-    kind = type(value)
+    kind: Any = type(value)
     if hasattr(kind, "__dlpack__"):
         return repr(_Outline(value))
     if kind is bytes or kind is bytearray:

@@ -125,6 +125,9 @@ cdef class Annotation:
 
     cdef int take_keywords(self, dict keywords, str location) except -1:
         color, links = keywords.pop("color", None), keywords.pop("links", None)
+        if color is not None and not isinstance(color, (str, int)):
+            warn_once(f"a color is a name, '#rrggbb' or an int; a {type(color).__name__} is ignored")
+            color = None
         if color is not None or links is not None or location is not None:
             self.extras = Extras.__new__(Extras)
             self.extras.color, self.extras.location = color, location

@@ -32,7 +32,7 @@ class _Restore(Guard):
 
 def restore(state: hot.State) -> Guard:
     """Put a state from `capture()` in force for a block."""
-    if not hot.compiling() and not isinstance(state, hot.State):
+    if not isinstance(state, hot.State):
         raise TypeError(f"restore() takes a state from capture(), not {type(state).__name__}")
     return _Restore(state)
 
@@ -60,8 +60,6 @@ class Carried:
 
 def wrap(function: Callable[P, R]) -> Callable[P, R]:
     """Bind a function to the current context, to be run on another thread or in another process."""
-    if hot.compiling():
-        return function
     if not callable(function):
         raise TypeError(f"wrap() takes a callable, not {type(function).__name__}")
     import functools

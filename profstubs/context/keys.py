@@ -57,7 +57,7 @@ def set_excluded(key: str, excluded: bool) -> None:
 class _KeyGuard(Guard):
     def __init__(self, side: int, keys: tuple[str, ...]) -> None:
         self._side = side
-        self._keys = () if hot.compiling() else [_checked(k, side == _INCLUDED) for k in keys]
+        self._keys = [_checked(key, side == _INCLUDED) for key in keys]
 
     def _apply(self) -> list[str]:
         return [key for key in self._keys if _set(self._side, key, True)]

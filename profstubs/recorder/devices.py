@@ -13,7 +13,6 @@ from profstubs.errors import EventUnavailableError
 from profstubs.logformat import Kind
 from profstubs.registry import Backend
 from profstubs.stubs import Event, ProfilerStubs
-from profstubs.values import describe
 
 MAX_WAITING = 2048
 SAMPLE_SECONDS = 0.2
@@ -28,16 +27,16 @@ class Device:
         self._backend = backend
         self._stubs = backend.stubs
         self._log = log
-        self._label = str(self._safely(self._stubs.device_label) or backend.name)
+        self._labels: dict[int | None, str] = {}
         self._waiting: deque[tuple[Event, Event, int]] = deque()
         self._done = threading.Event()
         if type(self._stubs).read_counters is not ProfilerStubs.read_counters:
             with suppress(RuntimeError):  # No thread can start while the interpreter shuts down.
                 threading.Thread(target=self._sample, name="profstubs sampler", daemon=True).start()
 
-    def _safely(self, call: Callable[..., T], *events: Event) -> T | None:
+    def _safely(self, call: Callable[..., T], *arguments: object) -> T | None:
         try:
-            return call(*events)
+            return call(*arguments)
         except EventUnavailableError:
             pass
         except Exception as error:
@@ -75,12 +74,17 @@ class Device:
         if not wait and not self._safely(self._stubs.event_done, end):
             self._waiting.appendleft(oldest)
             return False
-        device_us = self._safely(self._stubs.elapsed, start, end)
-        if device_us is not None:
-            self._log.detail(Kind.DEVICE, self._label, describe(device_us), slot)
+        self._safely(self._write, start, end, slot)
         self._safely(self._stubs.release_event, start)
         self._safely(self._stubs.release_event, end)
         return True
+
+    def _write(self, start: Event, end: Event, slot: int) -> None:
+        device_us = float(self._stubs.elapsed(start, end))
+        if start.device not in self._labels:
+            label = self._stubs.device_label(start.device)
+            self._labels[start.device] = str(label or self._backend.name)
+        self._log.detail(Kind.DEVICE, self._labels[start.device], device_us, slot)
 
     def drain(self) -> None:
         for _ in range(len(self._waiting)):

@@ -39,7 +39,7 @@ def thread_facts() -> tuple[str, int]:
 
 
 def wall_offset_ns() -> int:
-    """Wall-clock time minus the clock that ranges are timed with, from the tightest of five tries."""
+    """Wall-clock time minus the clock that times ranges, from the tightest of five tries."""
     tries = [(time.perf_counter_ns(), time.time_ns(), time.perf_counter_ns()) for _ in range(5)]
     before, wall, after = min(tries, key=lambda clocks: clocks[2] - clocks[0])
     return wall - (before + after) // 2

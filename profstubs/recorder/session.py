@@ -25,7 +25,7 @@ class Session(LogFile):
         self.control = shared
         self.backends = frozenset(shared.options.backends)
         self._devices: dict[registry.Backend, Device] = {}
-        self._exit_hook: multiprocessing.util.Finalize[..., None] | None = None
+        self._exit_hook: multiprocessing.util.Finalize[None] | None = None
         if shared.options.window:
             self.trigger, self._first, self._last = shared.options.window
             self._begun, self._ended = itertools.count(1), itertools.count(self._first)

@@ -194,7 +194,7 @@ class _Writer:
         parents = tables.range_parent[rows]
         apart = pick(lane, parents) != lane[rows]
         having, linked = tables.linked_ranges(rows)
-        events = []
+        events: list[str] = []
         for name, sources, targets in (
             ("parent", parents[apart], rows[apart]),
             ("link", linked, rows[having]),

@@ -23,7 +23,7 @@ if sys.platform != "win32":
 
 PARENT_KINDS = (Kind.RANGE, Kind.SCOPE, Kind.REMOTE)
 
-COLUMNS = {
+COLUMNS: dict[str, dict[str, type]] = {
     "node": {
         "kind": np.uint8,
         "suspendable": np.bool_,

@@ -157,7 +157,7 @@ def _findings(summary: Summary) -> Iterator[str]:
 
 def _warnings(summary: Summary) -> Iterator[str]:
     if summary.unfinished:
-        yield f"{_count(summary.unfinished, 'unfinished range')}, not in the times above. Innermost:"
+        yield f"{_count(summary.unfinished, 'unfinished range')}, not in the times. Innermost:"
     for item in summary.open:
         info = "".join(f" {key}={printable(str(value), 40)}" for key, value in item.info.items())
         age = "" if item.open_for_ns is None else f", open for {duration(item.open_for_ns)}"

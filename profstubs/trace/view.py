@@ -39,7 +39,9 @@ class View:
 
     def source(self, rows: Array) -> Array:
         """The recording's rows behind those of the view."""
-        return self.column(np.arange(len(self.tables.kind)))[rows] if len(self.copied) else rows
+        if len(self.copied):
+            rows = self.column(np.arange(len(self.tables.kind), dtype=np.int32))[rows]
+        return rows
 
     @cached_property
     def parent(self) -> Array:

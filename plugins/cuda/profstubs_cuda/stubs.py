@@ -1,0 +1,114 @@
+"""The eight methods, over NVTX, CUDA events and NVML."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from functools import cached_property
+from importlib import import_module
+from typing import Any
+
+from profstubs import DEFAULT_DOMAIN, BackendNotEnabledError, Event, ProfilerStubs, Span
+from profstubs_cuda import driver, events
+
+
+class CudaStubs(ProfilerStubs):
+    """Annotates when a tool is attached, and times when there is a driver."""
+
+    interface_version = 1
+
+    @cached_property
+    def _nvtx(self) -> Any:
+        """The module that talks to the tool, or None. Importing nvtx imports NumPy."""
+        if not os.getenv("NVTX_INJECTION64_PATH"):
+            return None
+        annotations = import_module("profstubs_cuda.annotations")
+        if not annotations.is_attached():
+            return None
+        # From here on, ranges skip the method below.
+        self.begin_range = annotations.begin_range  # type: ignore[method-assign]
+        return annotations
+
+    def enabled(self) -> bool:
+        try:
+            return self._nvtx is not None or driver.missing() is None
+        except ImportError:
+            return False
+
+    def disabled_reason(self) -> str:
+        return (
+            f"No NVTX tool is attached: run under `nsys profile`. {driver.missing() or ''}".strip()
+        )
+
+    def untimed_reason(self) -> str | None:
+        return driver.missing()
+
+    def mark(self, name: str) -> None:
+        if self._nvtx:
+            label = self._nvtx.label(DEFAULT_DOMAIN, name)
+            label.domain.mark(label.attributes)
+
+    def range_push(self, name: str) -> None:
+        if self._nvtx:
+            self._nvtx.label(DEFAULT_DOMAIN, name).push()
+
+    def range_pop(self) -> None:
+        if self._nvtx:
+            self._nvtx.label(DEFAULT_DOMAIN, "").pop()
+
+    def begin_range(self, span: Span) -> Callable[[], object] | None:
+        return self._nvtx.begin_range(span) if self._nvtx else None
+
+    def emit_mark(self, span: Span) -> None:
+        if self._nvtx:
+            self._nvtx.emit_mark(span)
+
+    def emit_counter(self, span: Span, value: float) -> None:
+        if self._nvtx:
+            self._nvtx.counter(span.domain, span.name).sample(value)
+
+    def record(self) -> Event:
+        _require_driver()
+        return events.record()
+
+    def elapsed(self, start: Event, end: Event) -> float:
+        _require_driver()
+        return events.elapsed_us(start, end)
+
+    def event_done(self, event: Event) -> bool:
+        return events.is_done(event)
+
+    def release_event(self, event: Event) -> None:
+        events.release(event)
+
+    def synchronize(self) -> None:
+        _require_driver()
+        events.synchronize()
+
+    def on_each_device(self, op: Callable[[int], None]) -> None:
+        """Visits the devices that the program uses: making another current would cost it memory."""
+        _require_driver()
+        for ordinal in driver.active_devices():
+            with driver.inside(driver.primary_context(ordinal)):
+                op(ordinal)
+
+    def device_label(self, device: int | None) -> str:
+        return f"cuda:{device}"
+
+    def list_devices(self) -> list[str]:
+        from profstubs_cuda import nvml
+
+        return nvml.list_devices()
+
+    def read_counters(self) -> dict[str, float]:
+        from profstubs_cuda import nvml
+
+        active = driver.active_devices()
+        return nvml.read_counters(
+            sorted(events.used_devices.union(active)) if driver.ordinals() else ()
+        )
+
+
+def _require_driver() -> None:
+    if reason := driver.missing():
+        raise BackendNotEnabledError(f"CUDA used in profiler but not enabled. {reason}")

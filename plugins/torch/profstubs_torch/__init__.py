@@ -1,0 +1,9 @@
+"""Ranges in torch.profiler, and ranges for a model's modules. Importing it registers it."""
+
+import profstubs
+from profstubs_torch.modules import AnnotatedModules, annotate_modules
+from profstubs_torch.stubs import TorchStubs
+
+__all__ = ["AnnotatedModules", "TorchStubs", "annotate_modules"]
+
+profstubs.register_methods("torch", TorchStubs())
