@@ -102,7 +102,6 @@ __all__ = [
     "range_pop",
     "range_push",
     "range_start",
-    "reduce_state",
     "register_cuda_methods",
     "register_itt_methods",
     "register_methods",

@@ -294,6 +294,9 @@ cdef class Log:
 
     cdef inline int write(self, int kind, Span span, Thread by, uint64_t value) except -1:
         """Append a range, mark or counter sample with its details, or count it as dropped."""
+        if self.full:
+            self.tally(DROPPED)
+            return 0
         cdef uint64_t label = self.label(span.route.labels, span.note.domain.name, span.note.name)
         cdef uint64_t thread = self.thread_slot(by)
         cdef uint64_t parent = self.scope_slot(span.parent)

@@ -84,16 +84,21 @@ cdef inline State copy_of(State state):
 
 # Python 3.11 collects garbage inside allocations, so a finalizer can run in the middle of anyone's
 # ContextVar.set(). Setting our variable there would free the mapping which that call is still
-# reading, and could leave the variable's cache pointing at a freed state. So what a finalizer
-# displaces stays alive for two more collections.
+# reading, so the mapping is kept for more collections than one call has allocations. That call may
+# also undo our change and leave our variable's cache pointing at the state, so that is kept too.
+cdef enum:
+    COLLECTIONS_KEPT = 32
 cdef bint collecting = False
+cdef uint64_t collections = 0
 cdef list displaced = [], displaced_before = []
+cdef State set_while_collecting = None
 
 
 def _watch_collector(phase, _info):
-    global collecting, displaced, displaced_before
+    global collecting, collections, displaced, displaced_before
     collecting = phase == "start"
-    if collecting and (displaced or displaced_before):
+    collections += collecting
+    if collecting and collections % COLLECTIONS_KEPT == 0:
         displaced, displaced_before = [], displaced
 
 
@@ -102,9 +107,11 @@ if PY_VERSION_HEX < 0x030C0000:
 
 
 cdef inline int install(State state) except -1:
+    global set_while_collecting
     if collecting:
-        displaced.append((PyContext_CopyCurrent(), state))
+        displaced.append(PyContext_CopyCurrent())
     PyContextVar_Set(variable, state)
+    set_while_collecting = state if collecting else None
     return 0
 
 

@@ -18,6 +18,8 @@ from profstubs.recorder.control import VARIABLE, Options, Recording
 from profstubs.recorder.devices import Device, Timer
 from profstubs.recorder.logfile import LogFile
 
+_FEW_SLOTS = 500
+
 
 class Session(LogFile):
     def __init__(self, shared: Recording) -> None:
@@ -43,6 +45,10 @@ class Session(LogFile):
         if self._exit_hook is None:
             self._exit_hook = multiprocessing.util.Finalize(None, self.flush, exitpriority=-1000)
         super().grow(slots)
+        # A spawned worker has no name while it imports. Come back for it at the next range.
+        importing = hasattr(multiprocessing.process.current_process(), "_inheriting")
+        if importing and self.count < _FEW_SLOTS:
+            self.shrink(slots)
 
     def on_trigger(self) -> bool:
         """Count an occurrence of the window's range, and say whether it is inside the window."""

@@ -27,6 +27,7 @@ class Lanes:
         stacks: dict[int, list[tuple[int, int]]] = defaultdict(list)
         free: dict[int, list[tuple[int, int]]] = defaultdict(list)
         process_of = tables.thread_process.tolist()
+        unfinished_starts = tables.start[rows[length < 0]]
 
         for block, lengths in zip(blocks(rows), blocks(length), strict=True):
             starts, thread, parent = (
@@ -35,8 +36,10 @@ class Lanes:
                 tables.range_parent[block],
             )
             ends = np.where(lengths < 0, np.iinfo(np.int64).max, starts + lengths)
-            parent = np.where(tables.thread[parent] == thread, parent, -1)
-            home = np.where(tables.suspendable[block] | (not on_threads), -1, thread)
+            # At equal starts, Perfetto would put an unfinished range inside a finished one.
+            apart = (lengths >= 0) & np.isin(starts, unfinished_starts)
+            parent = np.where((tables.thread[parent] == thread) & ~apart, parent, -1)
+            home = np.where(tables.suspendable[block] | apart | (not on_threads), -1, thread)
             columns = (c.tolist() for c in (block, starts, ends, thread, parent, home))
             for row, start, end, thread_id, above, own in zip(*columns, strict=True):
                 lane = lane_of[above]

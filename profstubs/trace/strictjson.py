@@ -7,7 +7,8 @@ import math
 from dataclasses import fields, is_dataclass
 from typing import Any
 
-_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+# Not escaped to ASCII: Perfetto does not join the two escapes of an emoji.
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, ensure_ascii=False).encode
 
 
 def utf8(text: str) -> str:

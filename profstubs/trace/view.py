@@ -61,7 +61,8 @@ class View:
             return tables.self_ns
         columns = map(self.column, (tables.start, tables.duration, tables.is_range))
         own = forest.self_times(self.range_parent, *columns)
-        return np.r_[own[: len(tables.kind)], tables.self_ns[self.copied]]
+        own[len(tables.kind) :] = tables.self_ns[self.copied]
+        return own
 
     def rows(self, kind: Kind) -> Array:
         """The recording's rows of that kind that are in the view, each once."""
