@@ -1,0 +1,371 @@
+"""Real processes that crash, race, fill their disk, or annotate at awkward moments."""
+
+import os
+import signal
+
+import pytest
+
+import profstubs as ps
+from support import Recorded, python, small_disk
+
+# AddressSanitizer keeps freed memory, so a process's size says nothing under it.
+measures_memory = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="under AddressSanitizer")
+
+RSS = """
+def rss_mb():
+    with open("/proc/self/statm") as file:
+        return int(file.read().split()[1]) * __import__("mmap").PAGESIZE / 2**20
+"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [
+        ("os.kill(os.getpid(), signal.SIGKILL)", -signal.SIGKILL),
+        ("os.kill(os.getpid(), signal.SIGTERM)", -signal.SIGTERM),
+        ("os._exit(7)", 7),
+        ("signal.signal(signal.SIGSEGV, signal.SIG_DFL); ctypes.string_at(1, 1)", -signal.SIGSEGV),
+        ("pass", 0),
+    ],
+)
+def test_every_finished_range_survives_the_end(ending, status):
+    python(
+        f"""
+import ctypes, os, resource, signal
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+ps.profile("run").start()
+ps.range_push("open")
+for i in range(30_000):
+    with ps.annotate("done", i=i):
+        pass
+{ending}
+""",
+        status=status,
+    )
+    run = Recorded("run")
+    assert [r.fields["i"] for r in run.all("done") if r.duration_ns is not None] == list(
+        range(30_000)
+    )
+    assert run["open"].duration_ns is None
+    assert "1 unfinished range" in run.trace.summary()
+
+
+def test_a_disk_that_runs_short_leaves_room_and_an_exact_count():
+    with small_disk("2m") as disk:
+        python("""
+            with ps.profile("disk/run"):
+                for i in range(200_000):
+                    with ps.annotate("step"):
+                        pass
+                open("disk/result", "wb").write(bytes(50_000))
+        """)
+        trace = ps.load(disk / "run")
+        assert trace.dropped > 0 and len(trace.ranges()) + trace.dropped == 200_000
+
+
+def test_a_disk_that_the_program_fills_still_gives_an_exact_count():
+    with small_disk("2m") as disk:
+        python(
+            """
+            import contextlib, os
+
+            def steps():
+                for i in range(10_000):
+                    with ps.annotate("step"):
+                        pass
+
+            with ps.profile("disk/run"):
+                steps()
+                with open("disk/filler", "wb", 0) as file, contextlib.suppress(OSError):
+                    while True:
+                        file.write(bytes(4096))
+                steps()
+                if not (child := os.fork()):  # It has no room even for a log.
+                    steps()
+                    os._exit(0)
+                assert os.waitpid(child, 0)[1] == 0
+            """,
+            env={"PYTHONWARNINGS": "error"},
+        )
+        trace = ps.load(disk / "run")
+        assert trace.dropped > 10_000 and len(trace.ranges()) + trace.dropped == 30_000
+        with pytest.raises(ps.RecordingError, match="No space left"):
+            ps.profile(disk / "another").start()
+        assert not (disk / "another").exists()
+
+
+THREADS = """
+import os, sys, threading, time
+sys.setswitchinterval(1e-5)
+done, counts = threading.Event(), []
+
+def annotate_until_done():
+    count = 0
+    while not done.is_set():
+        count += 1
+        with ps.debug_info(n=count), ps.annotate("outer", n=count):
+            with ps.annotate(f"inner {count % 50}"):
+                pass
+    counts.append(count)
+
+threads = [threading.Thread(target=annotate_until_done) for _ in range(8)]
+"""
+
+
+def assert_consistent(run):
+    for r in run.ranges:
+        if r.name == "outer":
+            assert r.fields in (r.info, {}) and r.parent_id is None
+        elif r.name.startswith("inner") and r.parent_id is not None:
+            assert (run.parent(r).info, run.parent(r).thread_id) == (r.info, r.thread_id)
+
+
+def test_recordings_start_and_stop_while_eight_threads_annotate():
+    done = python(
+        THREADS
+        + """
+[thread.start() for thread in threads]
+for i in range(30):
+    with ps.profile(f"run{i}"):
+        time.sleep(0.01)
+done.set()
+"""
+    )
+    runs = [Recorded(f"run{i}") for i in range(30)]
+    for run in runs:
+        assert_consistent(run)
+    assert sum(len(run.ranges) for run in runs) > 1000 and not done.stderr
+    assert not any(run.trace.dropped for run in runs)
+
+
+def test_forks_while_other_threads_write():
+    done = python(
+        THREADS
+        + """
+with ps.profile("run"):
+    [thread.start() for thread in threads]
+    for i in range(20):
+        if not (child := os.fork()):
+            with ps.annotate("child"):
+                pass
+            os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0
+    done.set()
+    [thread.join() for thread in threads]
+print(sum(counts))
+"""
+    )
+    run = Recorded("run")
+    assert_consistent(run)
+    assert len(run.all("outer")) == int(done.stdout)
+    assert len({r.pid for r in run.all("child")}) == 20
+
+
+def test_ranges_inside_signal_handlers():
+    done = python("""
+        import signal
+        from profstubs.testing import capturing
+        ticks = []
+
+        def tick(*_):
+            ticks.append(None)
+            with ps.annotate("tick", n=len(ticks)):
+                pass
+
+        signal.signal(signal.SIGALRM, tick)
+        with ps.profile("run"), capturing():
+            signal.setitimer(signal.ITIMER_REAL, 0.0005, 0.0005)
+            for i in range(40_000):
+                with ps.annotate(f"step {i}", value=[i]):
+                    pass
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        print(len(ticks))
+    """)
+    run = Recorded("run")
+    assert len(run.all("tick")) == int(done.stdout) > 0
+    assert len(run.ranges) == 40_000 + int(done.stdout)
+    assert None not in [r.duration_ns for r in run.ranges]
+
+
+def test_an_interrupt_inside_a_backend_reaches_the_program_and_leaves_no_scope():
+    python("""
+        from profstubs.testing import CapturingStubs, listening
+
+        class Interrupted(CapturingStubs):
+            def begin_range(self, span):
+                raise KeyboardInterrupt
+
+        with ps.profile("run"), listening(Interrupted()):
+            try:
+                with ps.annotate("x"):
+                    raise SystemExit("swallowed")
+            except KeyboardInterrupt:
+                assert ps.current_scope() == ""
+    """)
+
+
+def test_ranges_inside_finalizers_and_at_shutdown():
+    done = python("""
+        import atexit, contextvars, gc
+
+        class Garbage:
+            def __init__(self, name):
+                self.name, self.cycle = name, self
+
+            def __del__(self, ps=ps):
+                with ps.debug_info(a=1), ps.annotate(self.name):
+                    pass
+
+        atexit.register(ps.annotate("atexit")(lambda: None))
+        ps.profile("run").start()
+        variables = [contextvars.ContextVar(str(i)) for i in range(40)]
+        for i in range(20_000):
+            gc.set_threshold(2 + i % 11)
+            Garbage("collected")
+            variables[i % 40].set([i])  # On Python 3.11 a collection can begin inside this.
+            with ps.annotate("step"):
+                assert variables[i % 40].get() == [i]
+        gc.collect()
+        last = Garbage("shutdown")
+    """)
+    run = Recorded("run")
+    counts = [len(run.all(name)) for name in ("collected", "step", "atexit", "shutdown")]
+    assert counts == [20_000, 20_000, 1, 1] and not done.stderr
+    assert {r.parent_id for r in run.all("step")} == {None}
+
+
+@measures_memory
+def test_ten_thousand_short_lived_threads():
+    python(
+        RSS
+        + """
+import threading
+work = ps.annotate("work")(lambda: None)
+with ps.profile("run"):
+    before = rss_mb()
+    for i in range(10_000):
+        thread = threading.Thread(target=work)
+        thread.start()
+        thread.join()
+    assert rss_mb() - before < 8
+"""
+    )
+    assert len(ps.load("run").by("thread")) == 10_000
+
+
+@measures_memory
+def test_memory_is_bounded_under_a_million_names():
+    python(
+        RSS
+        + """
+def names():
+    before = rss_mb()
+    for i in range(1_000_000):
+        with ps.annotate(f"name {i}"):
+            pass
+    assert rss_mb() - before < 16
+
+names()
+with ps.profile("run"):
+    names()
+"""
+    )
+    trace = ps.load("run")
+    assert trace.summarize(limit=5).rows_left_out == 999_995
+    assert [trace.ranges()[i].name for i in (0, 500_000, -1)] == [
+        "name 0",
+        "name 500000",
+        "name 999999",
+    ]
+
+
+@measures_memory
+def test_a_callback_that_schedules_itself_does_not_pile_up_parents():
+    python(
+        RSS
+        + """
+import asyncio
+
+def tick(left, finished):
+    with ps.annotate("tick"), ps.scope("next"):
+        loop.call_soon(tick, left - 1, finished) if left else finished.set_result(rss_mb())
+
+loop = asyncio.new_event_loop()
+with ps.profile("run"):
+    before, finished = rss_mb(), loop.create_future()
+    loop.call_soon(tick, 200_000, finished)
+    assert loop.run_until_complete(finished) - before < 10
+"""
+    )
+    before_last, last = ps.load("run").ranges()[-2:]
+    assert last.parent_id == before_last.id
+
+
+def test_very_deep_state_is_freed_without_overflowing_the_stack():
+    python("""
+        import threading
+
+        def pile_up():
+            for i in range(200_000):
+                ps.context.debug_info.push("kind", i)
+                ps.range_push("never popped")
+
+        with ps.profile("run"):
+            thread = threading.Thread(target=pile_up)
+            thread.start()
+            thread.join()
+    """)
+    assert len(ps.load("run").ranges()) == 200_000
+
+
+def test_no_form_leaks_references():
+    done = python("""
+        import asyncio, gc, sys
+
+        class Silent(ps.HostStubs):
+            enabled = lambda self: True
+            mark = range_push = range_pop = lambda *_: None
+            untimed_reason = lambda self: None
+            event_done = lambda self, event: True
+
+        name, value, number = "".join("name"), object(), float("1.5")
+        shared = ps.annotate(name)
+
+        @ps.annotate
+        def generator():
+            with ps.annotate(name):
+                yield value
+
+        @ps.annotate
+        async def async_generator():
+            yield value
+
+        @ps.annotate
+        async def everything():
+            with shared, shared, ps.debug_info(a=value), ps.scope(name), ps.Sample(every=2):
+                with ps.annotate(name, a=number), ps.annotate(name, a=value, links=[ps.capture()]):
+                    ps.mark(name, a=value), ps.counter(name, number), next(generator())
+                    ps.range_push(name), ps.range_pop(), ps.range_end(ps.range_start(name))
+                    [item async for item in async_generator()]
+            try:
+                with ps.annotate(name):
+                    raise ValueError(value)
+            except ValueError:
+                pass
+
+        async def measure():
+            for _ in range(3000):
+                await everything()
+            gc.collect()
+            return [sys.getallocatedblocks(), *map(sys.getrefcount, (name, value, number, None))]
+
+        def check():
+            before, after = asyncio.run(measure()), asyncio.run(measure())
+            assert all(abs(b - a) < 300 for a, b in zip(before, after)), (before, after)
+
+        check()
+        ps.register_methods("silent", Silent())
+        with ps.profile("run", backends=["silent"], frames=True):
+            check()
+    """)
+    assert not done.stderr

@@ -1,0 +1,143 @@
+import os
+import stat
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+import profstubs as ps
+from support import Recorded, recording, wait_until
+
+
+def block(name="block", **fields):
+    with ps.annotate(name, **fields):
+        pass
+
+
+def size(folder):
+    return sum(file.stat().st_size for file in Path(folder).iterdir())
+
+
+def test_a_recording_overwrites_nothing_and_one_runs_at_a_time():
+    with ps.profile("run"):
+        block()
+        with pytest.raises(ps.RecordingError, match="already recording"):
+            ps.profile("other").start()
+    with pytest.raises(FileExistsError, match="run exists already"):
+        ps.profile("run").start()
+    assert Recorded("run").names == ["block"] and os.listdir() == ["run"]
+
+
+def test_default_folders_differ_and_are_their_owners_alone():
+    paths = []
+    for _ in range(2):
+        with ps.profile() as profile:
+            paths.append(Path(profile.path))
+    assert paths[0] != paths[1] and paths[0].suffix == ".profstubs"
+    assert [stat.S_IMODE(p.stat().st_mode) for p in (paths[0], *paths[0].iterdir())] == [
+        0o700,
+        0o600,
+        0o600,
+    ]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"max_bytes": 10},
+        {"delay": -1},
+        {"duration": float("nan")},
+        {"window": ("step", 5, 2)},
+        {"window": "step"},
+    ],
+)
+def test_bad_options_are_refused(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        ps.profile("run", **options)
+
+
+def test_a_backend_that_cannot_work_is_refused_before_anything_is_made():
+    with pytest.raises(ps.BackendNotEnabledError, match=r"^ITT used in profiler but not enabled\."):
+        ps.profile("run", backends=["ITT "]).start()
+    assert os.listdir() == []
+
+
+def test_a_plain_range_takes_forty_bytes_and_an_old_one_can_still_end():
+    with recording() as run, ps.annotate("long"):
+        for _ in range(100_000):
+            block()
+    assert size("run") < 100_000 * 40 + 1000
+    assert run["long"].duration_ns == run["long"].self_ns + sum(
+        r.duration_ns for r in run.all("block")
+    )
+
+
+def test_it_is_read_while_it_is_written():
+    with ps.profile("run"), ps.debug_info(request=3), ps.annotate("serve"):
+        block()
+        with ps.annotate("stuck"):
+            run = Recorded("run")
+    assert [r.duration_ns is None for r in run.ranges] == [True, False, True]
+    assert run["stuck"].self_ns is None and run["stuck"].busy_ns is None
+    text = run.trace.summary()
+    assert "still recording" in text and "serve.1/stuck.2 request=3, open for" in text
+    assert "still recording" not in ps.load("run").summary()
+
+
+def test_a_range_open_at_the_stop_stays_unfinished():
+    profile = ps.profile("run").start()
+    with ps.annotate("open"):
+        stopper = threading.Thread(target=profile.stop)
+        stopper.start()
+        stopper.join()
+    profile.stop()
+    assert Recorded("run")["open"].duration_ns is None
+
+
+def test_max_bytes_counts_exactly_what_is_dropped():
+    with pytest.warns(ps.ProfstubsWarning, match="max_bytes"), recording(max_bytes=50_000) as run:
+        with pytest.raises(KeyError), ps.annotate("outer"):
+            for i in range(5000):
+                block(f"name {i}", i=i)
+            raise KeyError
+    assert size("run") <= 50_000
+    assert len(run.ranges) + run.trace.dropped == 5001
+    assert all(r.name == f"name {r.fields['i']}" and r.duration_ns for r in run.ranges[1:])
+    assert run["outer"].error == "KeyError"
+    assert f"{run.trace.dropped} dropped" in run.trace.summary()
+
+
+def test_the_program_may_change_folder_or_delete_the_recording():
+    with ps.profile("run") as profile:
+        os.chdir("/")
+        for _ in range(2000):
+            block()
+        assert len(ps.load(profile.path).ranges()) == 2000
+        for file in Path(profile.path).iterdir():
+            file.unlink()
+        with pytest.warns(ps.ProfstubsWarning, match="stopped"):
+            for _ in range(2000):
+                block()
+    assert os.listdir(profile.path) == []
+
+
+def test_a_window_counts_occurrences():
+    with recording(window=("step", 10, 20)) as run:
+        for i in range(1, 31):
+            with ps.annotate("step", i=i):
+                block("child", i=i)
+    for name in ("step", "child"):
+        assert [r.fields["i"] for r in run.all(name)] == list(range(10, 21))
+    assert None not in [r.duration_ns for r in run.ranges]
+
+
+def test_delay_and_duration_open_and_stop_by_themselves():
+    begin = time.time_ns()
+    ps.profile("run", delay=0.2, duration=0.3).start()
+    wait_until(lambda: block() or "PROFSTUBS_RECORDING" not in os.environ)
+    ranges = Recorded("run").ranges
+    assert ranges[0].start_ns - begin >= 0.2e9 and time.time_ns() - begin >= 0.5e9
+    with recording("next") as run:
+        block()
+    assert run.names == ["block"] and len(Recorded("run").ranges) == len(ranges)

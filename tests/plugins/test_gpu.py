@@ -1,0 +1,112 @@
+"""For a real card: `make test PYTEST_ARGS="-m gpu"`, with a CUDA build of PyTorch and CuPy."""
+
+import multiprocessing
+import time
+
+import pytest
+
+import profstubs as ps
+import profstubs_cuda
+from profstubs.testing import Conformance
+from support import Recorded, python, recording
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture(autouse=True)
+def torch():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("PyTorch sees no NVIDIA card")
+    work(torch)
+    torch.cuda.synchronize()
+    return torch
+
+
+def work(torch):
+    torch.cuda._sleep(500_000_000)  # Cycles: at least 150 ms on any card.
+
+
+def timed_by_both(torch):
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    with recording(backends=["cuda"]) as run:
+        work(torch)  # Keeps the stream busy, so that neither pair of events sees the host's delays.
+        with ps.annotate("step"):
+            start.record(), work(torch), end.record()
+    return run["step"], start.elapsed_time(end) * 1000
+
+
+class TestOnACard(Conformance):
+    make_stubs = profstubs_cuda.CudaStubs
+
+    def queue_work(self, stubs):
+        work(pytest.importorskip("torch"))
+
+
+def test_device_time_is_within_two_percent_of_pytorchs(torch):
+    step, expected_us = timed_by_both(torch)
+    assert step.device_us == pytest.approx(expected_us, rel=0.02)
+    assert step.duration_ns / 1000 < expected_us / 10
+
+
+def test_a_side_stream(torch):
+    with torch.cuda.stream(torch.cuda.Stream()):
+        step, expected_us = timed_by_both(torch)
+    assert step.device_us == pytest.approx(expected_us, rel=0.02)
+
+
+def test_cupy():
+    pytest.importorskip("cupy")
+    done = python("""
+        import cupy
+        with cupy.cuda.Stream(non_blocking=True), ps.profile("run", backends=["cuda"]):
+            x, start, end = cupy.ones((8192, 8192)), cupy.cuda.Event(), cupy.cuda.Event()
+            x @ x
+            with ps.annotate("step"):
+                start.record(), [x @ x for _ in range(5)], end.record()
+        print(cupy.cuda.get_elapsed_time(start, end) * 1000)
+    """)
+    assert Recorded("run")["step"].device_us == pytest.approx(float(done.stdout), rel=0.02)
+
+
+def test_a_graph_capture_survives(torch):
+    x, graph = torch.zeros(8, device="cuda"), torch.cuda.CUDAGraph()
+    with recording(backends=["cuda"]) as run:
+        with ps.annotate("before"):
+            x.add_(1)
+        with torch.cuda.graph(graph), ps.annotate("captured"):
+            x.add_(1)
+        with ps.annotate("replay"):
+            graph.replay()
+    assert x.tolist() == [2] * 8
+    assert [r.device_us is not None for r in run.ranges] == [True, False, True]
+
+
+def test_a_forked_child_records_without_device_time():
+    with recording(backends=["cuda"]) as run:
+        child = multiprocessing.get_context("fork").Process(
+            target=ps.annotate("child")(lambda: None)
+        )
+        child.start(), child.join()
+    assert child.exitcode == 0 and run["child"].device_us is None
+
+
+def test_a_child_can_start_cuda_after_its_parent_has_profiled():
+    python("""
+        import os, torch
+        with ps.profile("run", backends=["cuda"]):
+            with ps.annotate("parent"):
+                pass
+            if child := os.fork():
+                assert os.waitpid(child, 0)[1] == 0
+            else:
+                assert torch.ones(1, device="cuda").item() == 1
+    """)
+
+
+def test_nvml_names_the_card_and_samples_it(torch):
+    [card] = [line for line in ps.cuda_stubs().list_devices() if line.endswith("cuda:0")]
+    assert str(torch.cuda.get_device_properties(0).uuid) in card
+    with recording(backends=["cuda"]) as run:
+        time.sleep(1)
+    assert {c.name: c.value for c in run.trace.counters()}["cuda:0 memory MiB"] > 0
