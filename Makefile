@@ -1,0 +1,48 @@
+# Each target sets up all that it needs, in $(VENV) and .tools/.
+PYTHON ?= python3
+VENV ?= .venv
+
+BIN := $(abspath $(VENV))/bin
+INSTALL := $(BIN)/python -m pip install --quiet
+DONE := $(VENV)/done
+COMPILED := setup.py $(wildcard $(addprefix profstubs/_core/*., pyx pxi h))
+
+.PHONY: demo test lint bench asan tools
+
+demo: $(DONE)-core
+	$(BIN)/profstubs run examples/index_stdlib.py
+
+test: $(DONE)-plugins $(DONE)-group-test
+	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+# The types of the plugins are checked against the real PyTorch and PyOpenCL.
+lint: $(DONE)-plugins $(DONE)-group-lint $(DONE)-group-judges
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: tools $(DONE)-plugins $(DONE)-group-test $(DONE)-group-peers
+	PYTHONPATH=$(CURDIR)/tests $(BIN)/python -m benchmarks $(BENCH_ARGS)
+
+asan: $(DONE)-plugins $(DONE)-group-test
+	.ci/asan $(BIN)/python $(PYTEST_ARGS)
+
+tools: $(DONE)-group-judges
+	.ci/tools $(BIN)/python
+
+$(DONE)-venv:
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) --upgrade "pip>=25.1"
+	@touch $@
+
+$(DONE)-core: $(DONE)-venv pyproject.toml $(COMPILED)
+	$(INSTALL) --editable .
+	@touch $@
+
+$(DONE)-plugins: $(wildcard plugins/*/pyproject.toml) | $(DONE)-core
+	$(INSTALL) $(addprefix --editable , $(wildcard plugins/*))
+	@touch $@
+
+$(DONE)-group-%: $(DONE)-venv pyproject.toml
+	$(INSTALL) --group $*
+	@touch $@

@@ -1,0 +1,1 @@
+"""What profstubs costs, beside its peers in one run. `make bench` runs all of it."""

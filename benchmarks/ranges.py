@@ -1,0 +1,82 @@
+"""A range with an empty body, while no tool is attached."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import partial
+from itertools import repeat
+
+import profstubs as ps
+from benchmarks import loops
+from benchmarks.measuring import Case, best_ns, recording, table
+
+N = "nvtx.annotate, no tool (N)"
+_FEW = 20_000
+
+
+@contextmanager
+def _recording_inside(enter: Callable[[], AbstractContextManager], times: int) -> Iterator[None]:
+    with recording(), ExitStack() as stack:
+        for _ in range(times):
+            stack.enter_context(enter())
+        yield
+
+
+def _ours() -> dict[str, Case]:
+    nested = partial(_recording_inside, lambda: ps.annotate("outer"))
+    labelled = partial(_recording_inside, lambda: ps.debug_info(request=17))
+    return {
+        "profstubs, off": Case(loops.block),
+        "profstubs, off, decorated call": Case(loops.decorated),
+        "profstubs, off, two fields": Case(loops.with_fields),
+        "profstubs, recorded": Case(loops.block, recording),
+        "  decorated call": Case(loops.decorated, recording),
+        "  two fields": Case(loops.with_fields, recording),
+        "  in an asyncio task": Case(loops.in_task, recording),
+        "  under debug_info": Case(loops.block, partial(labelled, 1)),
+        "  under 1,000 debug_info": Case(loops.block, partial(labelled, 1000)),
+        "  inside a range": Case(loops.block, partial(nested, 1)),
+        "  inside 1,000 ranges": Case(loops.block, partial(nested, 1000)),
+        "  on 8 threads": Case(loops.in_threads, recording),
+    }
+
+
+def _peer(enter: Callable[[str], AbstractContextManager], setting: Callable = nullcontext) -> Case:
+    def loop(count: int) -> None:
+        for _ in repeat(None, count):
+            with enter("x"):
+                pass
+
+    return Case(loop, setting, _FEW)
+
+
+def _peers() -> dict[str, Case]:
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # Else torch.profiler logs each start and stop.
+    import torch
+    from opentelemetry.sdk.trace import TracerProvider
+    from viztracer import VizTracer
+
+    fast, profiler = torch._C._profiler._RecordFunctionFast, torch.profiler.profile
+    tracer = VizTracer(verbose=0, log_sparse=True, register_global=False)
+
+    @contextmanager
+    def tracing() -> Iterator[None]:
+        tracer.start()
+        yield
+        tracer.stop()
+
+    return {
+        "_RecordFunctionFast, off": _peer(fast),
+        "_RecordFunctionFast, recorded": _peer(fast, profiler),
+        "ittapi.task, no collector": Case(loops.ittapi_block, count=_FEW),
+        "viztracer log_event, recorded": _peer(tracer.log_event, tracing),
+        "record_function, off": _peer(torch.profiler.record_function),
+        "record_function, recorded": _peer(torch.profiler.record_function, profiler),
+        "OpenTelemetry, no exporter": _peer(TracerProvider().get_tracer("x").start_as_current_span),
+    }
+
+
+def main() -> None:
+    times = best_ns({**_ours(), N: Case(loops.nvtx_block), **_peers()})
+    rows = ([name, f"{ns:,.0f}", f"{ns / times[N]:.2f}"] for name, ns in times.items())
+    table(["One range", "ns", "times N"], *rows)
