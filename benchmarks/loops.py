@@ -52,6 +52,12 @@ def nvtx_block(count: int) -> None:
             pass
 
 
+def nvtx_with_payload(count: int) -> None:
+    for _ in repeat(None, count):
+        with nvtx.annotate("x", payload=128):
+            pass
+
+
 def ittapi_block(count: int) -> None:
     for _ in repeat(None, count):
         with ittapi.task("x"):

@@ -1,33 +1,41 @@
-"""Timing cases in turns, and printing tables."""
+"""Timing a case beside a peer, and printing tables."""
 
 import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from statistics import median
 from typing import NamedTuple
 
 import profstubs as ps
 
-ROUNDS = 15
+ROUNDS = 25
 
 
 class Case(NamedTuple):
     loop: Callable[[int], object]
     """Runs that many ranges with an empty body."""
     setting: Callable[[], AbstractContextManager[object]] = nullcontext
-    count: int = 300_000
+    count: int = 100_000
 
 
-def best_ns(cases: dict[str, Case]) -> dict[str, float]:
-    """Each case's best time for a range. They take turns, so that a slow spell hits them all."""
-    best = dict.fromkeys(cases, float("inf"))
-    for _ in range(ROUNDS):
-        for name, case in cases.items():
-            with case.setting():
-                start = time.perf_counter_ns()
-                case.loop(case.count)
-                best[name] = min(best[name], (time.perf_counter_ns() - start) / case.count)
-    return best
+def _ns(case: Case) -> float:
+    start = time.perf_counter_ns()
+    case.loop(case.count)
+    return (time.perf_counter_ns() - start) / case.count
+
+
+def beside(peer: Case, case: Case) -> tuple[float, float]:
+    """The median time of a range, and its median ratio to the peer's.
+
+    A shared machine changes speed from moment to moment, so each burst is compared with the
+    peer's bursts just before and after it. The first burst only warms up.
+    """
+    with case.setting():
+        _ns(case)
+        times = [_ns(each) for _ in range(ROUNDS) for each in (peer, case)] + [_ns(peer)]
+    ratios = [2 * times[i] / (times[i - 1] + times[i + 1]) for i in range(1, len(times), 2)]
+    return median(times[1::2]), median(ratios)
 
 
 @contextmanager

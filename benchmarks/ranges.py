@@ -8,10 +8,9 @@ from itertools import repeat
 
 import profstubs as ps
 from benchmarks import loops
-from benchmarks.measuring import Case, best_ns, recording, table
+from benchmarks.measuring import Case, beside, recording, table
 
-N = "nvtx.annotate, no tool (N)"
-_FEW = 20_000
+_FEW = 4000
 
 
 @contextmanager
@@ -77,6 +76,8 @@ def _peers() -> dict[str, Case]:
 
 
 def main() -> None:
-    times = best_ns({**_ours(), N: Case(loops.nvtx_block), **_peers()})
-    rows = ([name, f"{ns:,.0f}", f"{ns / times[N]:.2f}"] for name, ns in times.items())
+    peer, rows = Case(loops.nvtx_block, count=50_000), []
+    for name, case in {**_ours(), "nvtx.annotate, no tool (N)": peer, **_peers()}.items():
+        ns, ratio = beside(peer, case)
+        rows.append([name, f"{ns:,.0f}", f"{ratio:.2f}"])
     table(["One range", "ns", "times N"], *rows)

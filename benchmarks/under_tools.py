@@ -5,27 +5,35 @@ import sys
 from pathlib import Path
 
 from benchmarks import loops
-from benchmarks.measuring import Case, best_ns, table
+from benchmarks.measuring import Case, beside, table
 from support import ROOT, run, tools
 
-_PEERS = {"nvtx.annotate": loops.nvtx_block, "ittapi.task": loops.ittapi_block}
+_PAIRS = {
+    "nsys": {
+        "Nsight Systems, against nvtx.annotate": (loops.block, loops.nvtx_block),
+        "  two fields, against one payload": (loops.with_fields, loops.nvtx_with_payload),
+        "  in an asyncio task": (loops.in_task, loops.nvtx_block),
+    },
+    "itt": {"ITT collector, against ittapi.task": (loops.block, loops.ittapi_block)},
+}
 
 
-def _row(tool: str, peer: str, command: list[object], **environment: object) -> list[str]:
-    run(*command, sys.executable, "-m", __name__, peer, Path.cwd(), env=environment, cwd=ROOT)
-    ours, theirs = json.loads(Path("times.json").read_text())
-    return [tool, f"{ours:,.0f}", peer, f"{theirs:,.0f}", f"{ours / theirs:.2f}"]
+def _rows(tool: str, command: list[object], **environment: object) -> list[list[str]]:
+    run(*command, sys.executable, "-m", __name__, tool, Path.cwd(), env=environment, cwd=ROOT)
+    return json.loads(Path("rows.json").read_text())
 
 
 def main() -> None:
     table(
-        ["Under a tool", "ns", "peer", "its ns", "ratio"],
-        _row("Nsight Systems", "nvtx.annotate", tools.nsys_command(Path("out").absolute())),
-        _row("ITT collector", "ittapi.task", [], INTEL_LIBITTNOTIFY64=tools.timing_collector()),
+        ["Under a tool", "ns", "ratio"],
+        *_rows("nsys", tools.nsys_command(Path("out").absolute())),
+        *_rows("itt", [], INTEL_LIBITTNOTIFY64=tools.timing_collector()),
     )
 
 
 if __name__ == "__main__":
-    loop_of = {"ours": loops.block, "peer": _PEERS[sys.argv[1]]}
-    times = best_ns({name: Case(loop, count=20_000) for name, loop in loop_of.items()})
-    Path(sys.argv[2], "times.json").write_text(json.dumps(list(times.values())))
+    rows = []
+    for name, (ours, peer) in _PAIRS[sys.argv[1]].items():
+        ns, ratio = beside(Case(peer, count=10_000), Case(ours, count=10_000))
+        rows.append([name, f"{ns:,.0f}", f"{ratio:.2f}"])
+    Path(sys.argv[2], "rows.json").write_text(json.dumps(rows))

@@ -83,6 +83,14 @@ class ProfilerStubs(ABC):
         self.range_push(span.name)
         return self.range_pop
 
+    def prepare_range(self, span: Span) -> tuple[Callable[[], Any], Callable[..., object]] | None:
+        """A shortcut past `begin_range`: the calls that open and close every range like this one.
+
+        The core may keep them for ranges with no fields and the same domain, name, colour and
+        `suspendable`. If that is true, the second call is given what the first returned.
+        """
+        return None
+
     def emit_mark(self, span: Span) -> None:
         """Mark an instant, with its domain, colour, fields and context at hand."""
         self.mark(span.name)

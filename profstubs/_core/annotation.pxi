@@ -35,6 +35,8 @@ cdef class Annotation:
     cdef tuple fields  # Key, value, key, value: cheaper to make than a dict.
     cdef bint needs_describing
     cdef Extras extras
+    cdef void* vectorcall  # These two are for fastcall.pxi.
+    cdef bint was_bound
 
     # The entries that are open. An exit belongs to the last entry made by the same runner.
     cdef Span only
@@ -45,6 +47,9 @@ cdef class Annotation:
     def __enter__(self):
         self.enter()
         return self
+
+    def __exit__(self, _kind, error, _traceback, /):
+        self.exit(error)
 
     def __call__(self, function, /):
         return _hooks.decorate(self, function)
@@ -92,7 +97,12 @@ cdef class Annotation:
         if self.only is None and not self.others:
             self.idle -= self.idle > 0
             return 0
-        cdef Span span = self.take(PyThreadState_Get())
+        cdef PyThreadState* ts = PyThreadState_Get()
+        cdef Span span = self.only
+        if not self.others and self.only_runner == ts.exc_info:
+            self.only = None
+        else:
+            span = self.take(ts)
         return 0 if span is None else end(span, error)
 
     cdef Span take(self, PyThreadState* ts):
@@ -153,6 +163,7 @@ cdef inline Annotation new_annotation(Domain domain, str name):
     cdef Annotation note = Annotation.__new__(Annotation)
     note.domain = domain
     note.name = name
+    note.vectorcall = <void*>call_annotation
     return note
 
 

@@ -1,6 +1,6 @@
-# Domain.annotate and Annotation.__exit__, in CPython's own calling convention. Written as `def`
-# they would build a dict of keywords and count references to each argument, which is a quarter
-# of the cost of a range that is off.
+# The three calls of `with annotate("x"):`, in CPython's own calling convention. Written as plain
+# methods they would build a dict of keywords and two bound methods, which is half the cost of a
+# range that is off.
 
 cdef object annotate(Domain domain, PyObject** args, Py_ssize_t count, PyObject* keywords):
     cdef Annotation note
@@ -34,25 +34,52 @@ cdef inline bint take_plain_fields(Annotation note, tuple keys, PyObject** value
     return True
 
 
-cdef object exit_block(Annotation note, PyObject** args, Py_ssize_t count):
-    if count != 3:
-        raise TypeError("__exit__() takes an exception's type, value and traceback")
-    note.exit(<object>args[1])
+cdef object call_annotation(Annotation note, PyObject** args, size_t flags, PyObject* keywords):
+    """An annotation is its own bound `__enter__` and `__exit__`. The arguments tell which."""
+    cdef Py_ssize_t count = PyVectorcall_NARGS(flags) if keywords == NULL else -1
+    if count == 0 and note.was_bound:
+        note.enter()
+        return note
+    if count == 3 and note.was_bound:
+        note.exit(<object>args[1])
+        return None
+    if count != 1:
+        raise TypeError("an annotation takes one argument, the function to decorate")
+    return note.__call__(<object>args[0])
 
 
-cdef PyMethodDef[2] methods
-methods[0] = PyMethodDef(
+@cython.final
+cdef class SelfBinding:
+    cdef object unbound
+
+    def __init__(self, unbound):
+        self.unbound = unbound
+
+    def __get__(self, Annotation note, _owner):
+        if note is None:
+            return self.unbound
+        note.was_bound = True
+        return note
+
+
+cdef PyMethodDef annotate_method = PyMethodDef(
     "annotate", <void*>annotate, METH_FASTCALL | METH_KEYWORDS,
     "annotate($self, name=..., /, **fields)\n--\n\n"
     "Mark a block or a function as a range. Keywords but `color` and `links` are fields.",
 )
-methods[1] = PyMethodDef("__exit__", <void*>exit_block, METH_FASTCALL, NULL)
 
 
-cdef add_method(PyTypeObject* owner, PyMethodDef* method):
-    (<dict>owner.tp_dict)[sys.intern(method.ml_name.decode())] = PyDescr_NewMethod(owner, method)
-    PyType_Modified(owner)
+cdef set_method(owner, str name, method):
+    (<dict>(<PyTypeObject*>owner).tp_dict)[name] = method
+    PyType_Modified(<PyTypeObject*>owner)
 
 
-add_method(<PyTypeObject*>Domain, &methods[0])
-add_method(<PyTypeObject*>Annotation, &methods[1])
+cdef install_methods():
+    cdef Annotation note = new_annotation(None, None)
+    set_method(Domain, "annotate", PyDescr_NewMethod(<PyTypeObject*>Domain, &annotate_method))
+    for name in ("__enter__", "__exit__"):
+        set_method(Annotation, name, SelfBinding(getattr(Annotation, name)))
+    enable_vectorcall(Py_TYPE(note), <char*>&note.vectorcall - <char*><PyObject*>note)
+
+
+install_methods()

@@ -17,7 +17,6 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 import gc
-import sys
 
 from profstubs.errors import warn_once
 from profstubs.values import clip, describe, describe_error, to_float, without_data
@@ -25,6 +24,7 @@ from profstubs.values import clip, describe, describe_error, to_float, without_d
 cdef extern from "platform.h":
     void shared_add(volatile int64_t* word, int64_t amount)
     void on_fork_in_child(void (*handler)() noexcept nogil)
+    void enable_vectorcall(PyTypeObject* owner, Py_ssize_t offset)
 
 cdef extern from "Python.h":
     ctypedef struct Runner "_PyErr_StackItem":
@@ -49,6 +49,8 @@ cdef extern from "Python.h":
         int ml_flags
         const char* ml_doc
     object PyDescr_NewMethod(PyTypeObject* owner, PyMethodDef* method)
+    object PyMethod_New(object function, object first_argument)
+    Py_ssize_t PyVectorcall_NARGS(size_t flags)
     void PyType_Modified(PyTypeObject* owner)
     ctypedef struct PyFrameObject
     PyFrameObject* PyEval_GetFrame()

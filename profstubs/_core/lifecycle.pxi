@@ -23,9 +23,8 @@ cdef inline object described(value, tuple modes):
     return value if is_plain(value) else describe(value, modes[1] == "enabled")
 
 
-cdef inline Span prepare(Annotation note, Route route, Span parent):
+cdef inline Span prepare(Annotation note, Route route, State state, Span parent):
     cdef Span span = new_span(note, parent)
-    cdef State state = current()
     span.route = route
     span.mode_state = state.modes
     if state.info is not None:
@@ -48,7 +47,8 @@ cdef Span begin(Annotation note, How how):
     if log is None and not route.backends:
         return None
     cdef PyThreadState* ts = PyThreadState_Get()
-    cdef Span parent = visible_scope(current(), ts)
+    cdef State state = current()
+    cdef Span parent = visible_scope(state, ts)
     if parent is not None and parent.muted:
         return None
     cdef bint is_trigger = False
@@ -59,7 +59,8 @@ cdef Span begin(Annotation note, How how):
                 return None
             log = None
 
-    cdef Span span = prepare(note, route, parent)
+    cdef Span span = prepare(note, route, state, parent)
+    state = None  # Or nest() would have to copy it.
     cdef Thread thread = this_thread(ts)
     span.holds_window = is_trigger and log is not None
     number(span, thread)
@@ -143,7 +144,8 @@ cdef int emit(Annotation note, int kind, number) except -1:
     if not recorded and not route.backends:
         return 0
     cdef PyThreadState* ts = PyThreadState_Get()
-    cdef Span span = prepare(note, route, visible_scope(current(), ts))
+    cdef State state = current()
+    cdef Span span = prepare(note, route, state, visible_scope(state, ts))
     cdef double value = to_float(number) if kind == COUNTER else 0
     if span.muted and kind == MARK:
         return 0

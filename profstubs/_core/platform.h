@@ -1,4 +1,7 @@
-/* The two operations that C spells differently on Windows. */
+/* What Cython has no words for, and two operations that C spells differently on Windows. */
+#define enable_vectorcall(type, offset) \
+    ((type)->tp_vectorcall_offset = (offset), (type)->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL)
+
 #ifdef _WIN32
 #include <intrin.h>
 #define shared_add(word, amount) _InterlockedExchangeAdd64((word), (amount))

@@ -26,8 +26,9 @@ cdef class Span:
     cdef public object error
     cdef public tuple modes  # Those that let it start.
     cdef object events
-    cdef list closers
-    cdef Thread thread  # Whose native stack it is on.
+    cdef list closers  # One for each backend. The first `unclosed` have yet to be called.
+    cdef Py_ssize_t unclosed
+    cdef Span beneath  # On its thread's native stack.
     cdef uint64_t forks
 
     # Its place in the context. The context's address is compared and never followed.
@@ -63,10 +64,6 @@ cdef class Span:
         if self.own_fields is None:
             self.own_fields = as_dict(self.note.fields)
         return self.own_fields
-
-    @property
-    def has_fields(self):
-        return self.note.fields is not None or bool(self.own_fields)
 
     @property
     def info(self):
@@ -160,12 +157,13 @@ cdef void cover(Span span, Span top) noexcept:
 cdef inline int unnest(Span span, PyThreadState* ts) except -1:
     cdef State state
     cdef bint at_home = span.context == ts.context
+    cdef PyObject* found = borrow_state()
     span.context = NULL
-    if (<State>borrow_state()).scope is not span:
+    if (<State>found).scope is not span:
         return unlink(span, at_home)
     # The context that it was opened in may be out of reach. That one will pass over it.
     span.gone = not at_home
-    state = own_state(ts)
+    state = owned(found, ts)
     state.pinned = span.was_pinned
     state.scope = below(span)
     return 0

@@ -133,7 +133,10 @@ cdef inline State own_state(PyThreadState* ts):
     on write. If each reference from the context down to it is the only one, then no task, copied
     context or captured state can see the change. In any doubt it is copied.
     """
-    cdef PyObject* value = borrow_state()
+    return owned(borrow_state(), ts)
+
+
+cdef inline State owned(PyObject* value, PyThreadState* ts):
     if ts.context != NULL and ts.context.ob_type.tp_traverse(ts.context, leads_only_to, value):
         return <State>value
     cdef State copy = copy_of(<State>value)
@@ -208,7 +211,7 @@ cdef class Thread:
     cdef uint64_t roots_epoch
     cdef uint64_t log_token
     cdef uint32_t slot
-    cdef list stack  # The ranges that backends hold on this thread's native stack.
+    cdef Span top  # Of the ranges that backends hold on this thread's native stack.
     cdef uint64_t forks
     cdef bint in_backend
     cdef Resumable resumed  # The decorated generator or coroutine now running.
@@ -228,9 +231,7 @@ cdef Thread switch_thread(PyThreadState* ts):
     cdef dict storage = <dict>PyThreadState_GetDict()
     cdef Thread thread = storage.get(variable)
     if thread is None:
-        thread = Thread.__new__(Thread)
-        thread.stack = []
-        thread = storage.setdefault(variable, thread)
+        thread = storage.setdefault(variable, Thread.__new__(Thread))
     previous = last_thread  # Freed only once both globals agree.
     last_thread = thread
     last_thread_id = ts.id

@@ -22,13 +22,14 @@ cdef class Route:
     cdef readonly Log log
     cdef readonly tuple backends
     cdef tuple begins
-    cdef dict labels
+    cdef dict labels, prepared
     cdef object timer
 
     def __init__(self, str domain, Log log, tuple backends, timer):
         self.log = log
         self.backends = backends
         self.begins = tuple([backend.stubs.begin_range for backend in backends])
+        self.prepared = {} if len(backends) == 1 else None
         self.timer = timer
         if log is not None:
             self.labels = log.labels.setdefault(domain, {})

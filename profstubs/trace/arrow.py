@@ -11,6 +11,7 @@ from profstubs.errors import TraceError
 from profstubs.logformat import Kind
 from profstubs.trace import forest, records
 from profstubs.trace.forest import Array
+from profstubs.trace.spelling import Speller, strings
 from profstubs.trace.strictjson import dumps, utf8
 from profstubs.trace.tables import Tables
 
@@ -59,9 +60,9 @@ def _optional(values: Array) -> Any:
 
 
 def _batches(tables: Tables, ranges: Array) -> Iterator[Any]:
-    names = [utf8(name) for name in tables.names]
+    spell = Speller(tables, utf8)
     processes, threads = tables.processes, tables.threads
-    lookups = {"name": pa.array(names, _TEXT), "domain": _texts(tables.domains)}
+    lookups = {"name": pa.array(spell.names, _TEXT), "domain": _texts(tables.domains)}
     of_process = {
         "host": _texts(p.facts.get("host") for p in processes),
         "process": _texts(p.name for p in processes),
@@ -74,8 +75,11 @@ def _batches(tables: Tables, ranges: Array) -> Iterator[Any]:
     }
     for rows in forest.blocks(ranges):
         size, process = len(rows), tables.process_of(rows)
-        fields, links = records.fields(tables, rows), records.links(tables, rows)
-        chains, chain = forest.numbered(tables.info[rows])
+        links, fields = records.links(tables, rows), np.full(size, "{}", object)
+        having, members = spell.fields(rows)
+        fields[having] = "{" + members + "}"
+        numbers, number = forest.numbered(tables.number[rows])
+        own_scope = spell.names[tables.name[rows]] + strings(f".{n}" for n in numbers)[number]
         timed, device_us, notes = tables.device_us(rows)
         devices = map(tables.notes.text, tables.notes.key[notes].tolist())
         times = np.full(size, -1.0)
@@ -85,7 +89,7 @@ def _batches(tables: Tables, ranges: Array) -> Iterator[Any]:
             "parent_id": _optional(tables.ids(tables.range_parent[rows])),
             "name": lookups["name"].take(tables.name[rows]),
             "domain": lookups["domain"].take(tables.domain[rows]),
-            "scope": tables.scopes(rows, names),
+            "scope": spell.scopes_above(rows) + own_scope,
             **{name: values.take(process) for name, values in of_process.items()},
             **{name: values.take(tables.thread[rows]) for name, values in of_thread.items()},
             "start_ns": tables.start[rows],
@@ -94,8 +98,8 @@ def _batches(tables: Tables, ranges: Array) -> Iterator[Any]:
             "busy_ns": _optional(tables.busy_ns(rows)),
             "device_us": _optional(times),
             "device": _texts(records.spread(size, timed, devices)),
-            "fields": [dumps(fields[i]) if i in fields else "{}" for i in range(size)],
-            "info": _texts(dumps(tables.notes.chain(c)) for c in chains.tolist()).take(chain),
+            "fields": fields,
+            "info": spell.info(rows, "{%s}", "{}"),
             "links": [links.get(i, ()) for i in range(size)],
             "error": _texts(records.texts(tables, Kind.ERROR, rows)),
             "location": _texts(records.texts(tables, Kind.LOCATION, rows)),

@@ -15,8 +15,8 @@ Array: TypeAlias = np.ndarray[Any, Any]
 BLOCK_ROWS = 1 << 16
 
 
-def blocks(rows: Array) -> Iterator[Array]:
-    return (rows[start : start + BLOCK_ROWS] for start in range(0, len(rows), BLOCK_ROWS))
+def blocks(rows: Array, size: int = BLOCK_ROWS) -> Iterator[Array]:
+    return (rows[start : start + size] for start in range(0, len(rows), size))
 
 
 def rows_where(mask: Array) -> Array:

@@ -47,18 +47,19 @@ class Sums:
         tables, source = view.tables, view.source(rows)
 
         def total(places: Array, weights: Array | None = None) -> Array:
-            return np.bincount(places, weights, cells)
+            known = None if weights is None else np.maximum(weights, 0, dtype=float)
+            return np.bincount(places, known, cells)
 
         duration = tables.duration[source]
         self.calls = total(cell)
         self.unfinished = total(cell[duration < 0])
-        self.total = total(cell, duration) + self.unfinished  # Each of those added -1.
-        self.self = total(cell, self_ns[rows]) + self.unfinished
+        self.total = total(cell, duration)
+        self.self = total(cell, self_ns[rows])
         self.p50, self.p99, self.max = self._percentiles(cell, duration)
         del duration
         busy = tables.busy_ns(source)
         known = total(cell[busy < 0]) == self.unfinished
-        self.busy = np.where(known, total(cell, busy) + self.unfinished, -1)
+        self.busy = np.where(known, total(cell, busy), -1)
         self.errors = total(cell[tables.notes.first(Kind.ERROR, source)[0]])
         timed, device_us, _ = tables.device_us(source)
         self.device_calls, self.device = total(cell[timed]), total(cell[timed], device_us)

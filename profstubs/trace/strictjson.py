@@ -33,4 +33,5 @@ def strict(value: Any) -> Any:
 
 
 def dumps(value: Any) -> str:
-    return _encode(strict(value))
+    value = strict(value)
+    return repr(value) if type(value) is float else _encode(value)  # The encoder is slow to start.

@@ -15,7 +15,6 @@ from profstubs.trace.notes import Notes
 from profstubs.trace.reader import PARENT_KINDS
 
 _SAME_CLOCK_NS = 10**9
-_LONGEST_EXPORTED_SCOPE = 1000
 
 
 class Thread(NamedTuple):
@@ -163,20 +162,3 @@ class Tables:
             parts.append(f"{name}.{number}" if number else name)
             row, length = int(self.parent[row]), length + len(parts[-1]) + 1
         return "/".join(reversed([*parts, "…"] if row >= 0 else parts))
-
-    def scopes(self, rows: Array, names: list[str]) -> list[str]:
-        """Many paths at once, in the given spelling of the names, and of bounded length."""
-        known: dict[int, str] = {}
-        columns = (rows, self.parent[rows], self.name[rows], self.number[rows])
-        for row, parent, name, number in zip(*(c.tolist() for c in columns), strict=True):
-            if parent < 0:
-                known[row] = f"{names[name]}.{number}"
-                continue
-            above = known.get(parent)
-            if above is None:
-                above = known[parent] = self.scope(parent, names, _LONGEST_EXPORTED_SCOPE)
-            if len(above) > _LONGEST_EXPORTED_SCOPE:
-                _, slash, rest = above[-_LONGEST_EXPORTED_SCOPE:].partition("/")
-                above = f"…{slash}{rest}"
-            known[row] = f"{above}/{names[name]}.{number}"
-        return [known[row] for row in rows.tolist()]

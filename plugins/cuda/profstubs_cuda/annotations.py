@@ -9,7 +9,7 @@ from typing import Any
 import nvtx
 
 # Domain.get_event_attributes() would make these too, but remembers every name for ever.
-from nvtx._lib import DummyDomain, EventAttributes, RegisteredString
+from nvtx._lib import DummyDomain, EventAttributes, RegisteredString, pop_range, push_range
 
 from profstubs import DEFAULT_DOMAIN, Span, c_text
 from profstubs_cuda.colors import argb
@@ -31,12 +31,12 @@ class Label:
         # Registered, because Nsight's --nvtx-capture trigger only sees registered names.
         message = RegisteredString(self.domain.handle, c_text(name))
         self.attributes = EventAttributes(self.domain, message, argb(color))
-        self.push = partial(nvtx._lib.push_range, self.attributes, self.domain.handle)
-        self.pop: Callable[[], object] = partial(nvtx._lib.pop_range, self.domain.handle)
+        self.push = partial(push_range, self.attributes, self.domain.handle)
+        self.pop: Callable[[], object] = partial(pop_range, self.domain.handle)
 
     def with_payload(self, span: Span) -> Any:
         """The attributes, with the span's first numeric field if it has one."""
-        for value in span.fields.values() if span.has_fields else ():
+        for value in span.fields.values():
             if type(value) is float or (type(value) is int and -(2**63) <= value < 2**63):
                 plain = self.attributes
                 return EventAttributes(self.domain, plain.message, plain.color, None, value)
@@ -50,16 +50,18 @@ def label(domain: str, name: str, color: str | int | None = None) -> Label:
     return (_cached_label if len(name) <= _LONGEST_CACHED_NAME else Label)(domain, name, color)
 
 
+def prepare_range(span: Span) -> tuple[Callable[[], Any], Callable[..., object]]:
+    found = label(span.domain, span.name, span.color)
+    if span.suspendable:
+        return partial(found.domain.start_range, found.attributes), found.domain.end_range
+    return found.push, found.pop
+
+
 def begin_range(span: Span) -> Callable[[], object]:
-    name = span.name
-    make = _cached_label if len(name) <= _LONGEST_CACHED_NAME else Label  # label(), less a call.
-    found = make(span.domain, name, span.color)
+    found = label(span.domain, span.name, span.color)
     if span.suspendable:
         return partial(found.domain.end_range, found.domain.start_range(found.with_payload(span)))
-    if span.has_fields:
-        found.domain.push_range(found.with_payload(span))
-    else:
-        found.push()
+    found.domain.push_range(found.with_payload(span))
     return found.pop
 
 

@@ -23,11 +23,7 @@ class CudaStubs(ProfilerStubs):
         if not os.getenv("NVTX_INJECTION64_PATH"):
             return None
         annotations = import_module("profstubs_cuda.annotations")
-        if not annotations.is_attached():
-            return None
-        # From here on, ranges skip the method below.
-        self.begin_range = annotations.begin_range  # type: ignore[method-assign]
-        return annotations
+        return annotations if annotations.is_attached() else None
 
     def enabled(self) -> bool:
         try:
@@ -58,6 +54,9 @@ class CudaStubs(ProfilerStubs):
 
     def begin_range(self, span: Span) -> Callable[[], object] | None:
         return self._nvtx.begin_range(span) if self._nvtx else None
+
+    def prepare_range(self, span: Span) -> tuple[Callable[[], Any], Callable[..., object]] | None:
+        return self._nvtx.prepare_range(span) if self._nvtx else None
 
     def emit_mark(self, span: Span) -> None:
         if self._nvtx:
