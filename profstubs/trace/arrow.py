@@ -78,8 +78,6 @@ def _batches(tables: Tables, ranges: Array) -> Iterator[Any]:
         links, fields = records.links(tables, rows), np.full(size, "{}", object)
         having, members = spell.fields(rows)
         fields[having] = "{" + members + "}"
-        numbers, number = forest.numbered(tables.number[rows])
-        own_scope = spell.names[tables.name[rows]] + strings(f".{n}" for n in numbers)[number]
         timed, device_us, notes = tables.device_us(rows)
         devices = map(tables.notes.text, tables.notes.key[notes].tolist())
         times = np.full(size, -1.0)
@@ -89,7 +87,7 @@ def _batches(tables: Tables, ranges: Array) -> Iterator[Any]:
             "parent_id": _optional(tables.ids(tables.range_parent[rows])),
             "name": lookups["name"].take(tables.name[rows]),
             "domain": lookups["domain"].take(tables.domain[rows]),
-            "scope": spell.scopes_above(rows) + own_scope,
+            "scope": spell.scopes_above(rows) + strings(spell.own_scopes(rows)),
             **{name: values.take(process) for name, values in of_process.items()},
             **{name: values.take(tables.thread[rows]) for name, values in of_thread.items()},
             "start_ns": tables.start[rows],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO
@@ -17,11 +18,12 @@ from profstubs.trace.strictjson import dumps
 from profstubs.trace.tables import Tables
 
 _MADE_UP_IDS = 1 << 30  # Above any real process or thread id, and within 32 bits.
-_BLOCK_ROWS = 8192  # Few enough that their text stays in the processor's cache.
+# Few enough rows at a time that their text stays in the processor's cache.
+_BLOCK_ROWS, _FORMATTED_ROWS = 8192, 256
+_WAITING_BLOCKS = 8
 
 # Times are microseconds. `1234e-3` is exact, and far cheaper to write than a float.
 _HEAD = '"ts":%de-3,"name":"%s",%s'
-_ARGUMENTS = '"cat":%s,"args":{"id":"%d","scope":"%s%s.%d"%s}'
 _DETAILS = {
     "error": Kind.ERROR,
     "location": Kind.LOCATION,
@@ -35,22 +37,27 @@ def write(
 ) -> None:
     writer = _Writer(tables, rows)
     head = f'{{"otherData":{writer.about()},"displayTimeUnit":"ns","traceEvents":['
-    with ThreadPoolExecutor(1) as disk:  # It compresses and writes while the next block is made.
-        written, comma = disk.submit(file.write, head.encode()), 1
+    with ThreadPoolExecutor(1) as disk:  # It compresses and writes while the next blocks are made.
+        writes, comma = deque([disk.submit(file.write, head.encode())]), 1
         for events in filter(None, writer.events(advance)):
-            data, comma = events[comma:].encode(), 0
-            written.result()
-            written = disk.submit(file.write, data)
-        written.result()
+            writes.append(disk.submit(file.write, events[comma:].encode()))
+            comma = 0
+            if len(writes) > _WAITING_BLOCKS:
+                writes.popleft().result()
+        for waiting in writes:
+            waiting.result()
     file.write(b"\n]}\n")
 
 
 def _events(members: str, *columns: Array) -> str:
-    """An event for each row, each after a comma. One `%` for all is twice as fast as one each."""
-    cells = np.empty((len(columns[0]), len(columns)), object)
-    for i, column in enumerate(columns):
-        cells[:, i] = column
-    return f",\n{{{members}}}" * len(cells) % tuple(cells.ravel().tolist())
+    """An event for each row, each after a comma. One `%` for many is twice as fast as one each."""
+    parts, template = [], f",\n{{{members}}}"
+    for block in zip(*(blocks(column, _FORMATTED_ROWS) for column in columns), strict=True):
+        cells: list[object] = [None] * len(block[0]) * len(block)
+        for i, column in enumerate(block):
+            cells[i :: len(block)] = column.tolist()
+        parts.append(template * len(block[0]) % tuple(cells))
+    return "".join(parts)
 
 
 def _distinct(ids: Iterable[int | None]) -> list[int]:
@@ -123,8 +130,8 @@ class _Writer:
                 yield f'{{"ph":"M","name":"thread_name",{track},"args":{dumps({"name": name})}}}'
 
     def _head(self, rows: Array, lanes: Array) -> tuple[Array, Array, Array]:
-        names = self._spell.names[self._tables.name[rows]]
-        return self._tables.start[rows] - self._origin, names, self._tracks[lanes]
+        names = self._spell.names.take(self._tables.name[rows])
+        return self._tables.start[rows] - self._origin, names, self._tracks.take(lanes)
 
     def _context(self, rows: Array) -> Array:
         """Each row's further arguments, each with a comma before it."""
@@ -141,9 +148,10 @@ class _Writer:
         tables = self._tables
         start, name, track = self._head(rows, self._lane[rows])
         scope = (self._spell.scopes_above(rows), name, tables.number[rows])
-        arguments = (self._domains[tables.domain[rows]], tables.ids(rows), *scope)
+        arguments = (self._domains.take(tables.domain[rows]), tables.ids(rows), *scope)
         columns = (tables.duration[rows], start, name, track, *arguments, self._context(rows))
-        members, done = f"{_HEAD},{_ARGUMENTS}", columns[0] >= 0
+        members = _HEAD + ',"cat":%s,"args":{"id":"%d","scope":"%s%s.%d"%s}'
+        done = columns[0] >= 0
         if done.all():
             return _events(f'"ph":"X","dur":%de-3,{members}', *columns)
         finished = _events(f'"ph":"X","dur":%de-3,{members}', *(c[done] for c in columns))

@@ -15,13 +15,14 @@ import numpy as np
 from profstubs import logformat as fmt
 from profstubs.errors import TraceError
 from profstubs.logformat import Kind, ValueType
-from profstubs.trace.forest import BLOCK_ROWS, Array
+from profstubs.trace.forest import Array
 from profstubs.values import Value
 
 if sys.platform != "win32":
     import fcntl
 
 PARENT_KINDS = (Kind.RANGE, Kind.SCOPE, Kind.REMOTE)
+_BLOCK_SLOTS = 16384
 
 COLUMNS: dict[str, dict[str, type]] = {
     "node": {
@@ -117,13 +118,12 @@ class Reader:
     def __init__(self) -> None:
         self.processes: list[Process] = []
         self.problems: list[str] = []
-        self._parts: dict[tuple[str, str], list[Array]] = defaultdict(list)
+        self._parts: dict[tuple[str, str], bytearray] = defaultdict(bytearray)
         self._rows = dict.fromkeys(COLUMNS, 0)
 
     def column(self, table: str, name: str) -> Array:
         """Hand a whole column over."""
-        parts = self._parts.pop((table, name), [])
-        return np.concatenate([np.empty(0, COLUMNS[table][name]), *parts])
+        return np.frombuffer(self._parts.pop((table, name), bytearray()), COLUMNS[table][name])
 
     def read(self, path: Path) -> None:
         try:
@@ -155,8 +155,8 @@ class Reader:
         self._kind = np.zeros(present + 1, np.uint8)
         self._row = np.zeros(present + 1, np.int32)
         damaged = 0
-        for first in range(2, present, BLOCK_ROWS):
-            data = file.read(min(BLOCK_ROWS, present - first) * fmt.SLOT_BYTES)
+        for first in range(2, present, _BLOCK_SLOTS):
+            data = file.read(min(_BLOCK_SLOTS, present - first) * fmt.SLOT_BYTES)
             words = np.frombuffer(data, "<u8", len(data) // fmt.SLOT_BYTES * 5).reshape(-1, 5)
             damaged += self._block(words, first, count)
         del self._kind, self._row
@@ -173,31 +173,27 @@ class Reader:
         kind[~whole] = 0
         self._kind[first : first + len(words)] = kind
 
-        pieces = whole & (kind <= Kind.MORE)
-        nodes = (kind > Kind.MORE) & (kind <= Kind.REMOTE)
-        notes = kind > Kind.REMOTE
+        pieces = np.flatnonzero(whole & (kind <= Kind.MORE))
+        nodes = np.flatnonzero((kind > Kind.MORE) & (kind <= Kind.REMOTE))
+        notes = np.flatnonzero(kind > Kind.REMOTE)
         # A slot with two fields becomes two rows.
-        rows = notes.astype(np.int32) + ((kind == Kind.FIELD) & (words[:, 4] != 0))
-        for table, mask, size in (
-            ("piece", pieces, pieces),
-            ("node", nodes, nodes),
-            ("note", notes, rows),
-        ):
-            self._row[slot[mask]] = self._rows[table] + (np.cumsum(size) - size)[mask]
+        notes = np.repeat(notes, 1 + ((kind[notes] == Kind.FIELD) & (words[notes, 4] != 0)))
+        for table, places in (("piece", pieces), ("node", nodes), ("note", notes)):
+            self._row[first + places] = self._rows[table] + np.arange(len(places))
         self._add(
             "piece",
             slot=slot[pieces],
             size=words[pieces, 0] >> 32,
             payload=words[pieces, 1:].ravel(),
         )
-        self._nodes(words[nodes], slot[nodes], kind[nodes])
-        self._notes(np.repeat(words, rows, axis=0), np.repeat(slot, rows), np.repeat(kind, rows))
+        self._nodes(words.take(nodes, axis=0), slot[nodes], kind[nodes])
+        self._notes(words.take(notes, axis=0), slot[notes], kind[notes])
         return int(np.count_nonzero(~whole & (slot < count)))
 
     def _add(self, table: str, **columns: Array) -> None:
         self._rows[table] += len(next(iter(columns.values())))
         for name, values in columns.items():
-            self._parts[table, name].append(values.astype(COLUMNS[table][name]))
+            self._parts[table, name] += values.astype(COLUMNS[table][name]).data
 
     def _resolve(self, target: Array, source: Array, *kinds: Kind) -> Array:
         """The rows of the slots referred to. A reference only ever points back."""

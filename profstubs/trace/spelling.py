@@ -20,7 +20,7 @@ def strings(values: Iterable[str]) -> Array:
 
 
 class Speller:
-    """Each method returns an array of strings, and makes each distinct one only once."""
+    """Makes each distinct string of a block only once."""
 
     def __init__(self, tables: Tables, escape: Callable[[str], str]) -> None:
         self._tables, self._notes = tables, tables.notes
@@ -28,20 +28,28 @@ class Speller:
         self.names = strings(self._names)
         self._json = lru_cache(4096)(lambda kind, bits: dumps(self._notes.decode(kind, bits)))
 
+    def own_scopes(self, rows: Array, after: str = "") -> list[str]:
+        """The last part of each row's path."""
+        names = self._names
+        pairs = zip(
+            self._tables.name[rows].tolist(), self._tables.number[rows].tolist(), strict=True
+        )
+        return [f"{names[n]}.{i}{after}" if i else names[n] + after for n, i in pairs]
+
     def scopes_above(self, rows: Array) -> Array:
         """The path of each row's parent with a last slash, its outer parts left out if long."""
-        tables, names, known = self._tables, self._names, {-1: ""}
+        tables, known = self._tables, {-1: ""}
         parents, place = numbered(tables.parent[rows])
         real = parents[parents >= 0]
-        columns = (real, tables.parent[real], tables.name[real], tables.number[real])
-        for row, parent, name, number in zip(*(c.tolist() for c in columns), strict=True):
-            above = known.get(parent)
-            if above is None:
-                above = known[parent] = tables.scope(parent, names, _LONGEST_SCOPE) + "/"
+        columns = (real.tolist(), tables.parent[real].tolist(), self.own_scopes(real, "/"))
+        for row, parent, own in zip(*columns, strict=True):
+            if parent not in known:
+                known[parent] = tables.scope(parent, self._names, _LONGEST_SCOPE) + "/"
+            above = known[parent]
             if len(above) > _LONGEST_SCOPE:
                 above = "…/" + above[-_LONGEST_SCOPE:].partition("/")[2]
-            known[row] = f"{above}{names[name]}.{number}/" if number else f"{above}{names[name]}/"
-        return strings(map(known.__getitem__, parents.tolist()))[place]
+            known[row] = above + own
+        return strings(map(known.__getitem__, parents.tolist())).take(place)
 
     def values(self, notes: Array) -> list[str]:
         """The values of those notes, as JSON."""
@@ -69,7 +77,7 @@ class Speller:
         texts = (
             template % ",".join(members[c].values()) if c >= 0 else empty for c in chains.tolist()
         )
-        return strings(texts)[place]
+        return strings(texts).take(place)
 
     def fields(self, rows: Array) -> tuple[Array, Array]:
         """Which of those rows have fields, and the members of each one's JSON object."""

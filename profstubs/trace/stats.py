@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from profstubs.errors import TraceError
 from profstubs.logformat import Kind
 from profstubs.trace import forest
 from profstubs.trace.forest import Array, pick, rows_where
@@ -43,7 +42,7 @@ class Row:
 class Sums:
     """The figures of each cell, given the cell of each of some rows of a view."""
 
-    def __init__(self, view: View, self_ns: Array, rows: Array, cell: Array, cells: int) -> None:
+    def __init__(self, view: View, rows: Array, cell: Array, cells: int) -> None:
         tables, source = view.tables, view.source(rows)
 
         def total(places: Array, weights: Array | None = None) -> Array:
@@ -54,7 +53,7 @@ class Sums:
         self.calls = total(cell)
         self.unfinished = total(cell[duration < 0])
         self.total = total(cell, duration)
-        self.self = total(cell, self_ns[rows])
+        self.self = total(cell, view.self_ns[rows])
         self.p50, self.p99, self.max = self._percentiles(cell, duration)
         del duration
         busy = tables.busy_ns(source)
@@ -94,13 +93,25 @@ class Sums:
         return row
 
 
-class Stats:
-    """A view's ranges in cells: one for each group and path, or if flat for each group and name."""
+class Groups:
+    """A view's groups, each with the figures of its outermost ranges."""
 
-    def __init__(self, view: View, flat: bool) -> None:
+    def __init__(self, view: View) -> None:
         tables = view.tables
-        self._names, self._flat = tables.names, flat
-        self_ns = view.self_ns()
+        counted = view.column(tables.is_range) & (view.group >= 0)
+        above = view.range_parent
+        inner = pick(counted & (view.column(tables.duration) >= 0), above, 0)
+        rows = rows_where(counted & ~(inner & (pick(view.group, above) == view.group)))
+        self.numbers, cell = forest.numbered(view.group[rows])
+        self.sums = Sums(view, rows, cell, len(self.numbers))
+
+
+class Stats:
+    """Some groups' ranges in cells: one for each group and path, or if flat each group and name."""
+
+    def __init__(self, view: View, groups: Groups, places: list[int], flat: bool) -> None:
+        tables = view.tables
+        self._names, self._groups, self._flat = tables.names, groups, flat
         name = view.column(tables.name)
         if len(view.copied):
             name[len(tables.name) :][view.copy_is_root] += len(tables.names)
@@ -109,8 +120,9 @@ class Stats:
         example = np.zeros(path.max(initial=-1) + 1, np.int32)
         example[path] = np.arange(len(path), dtype=np.int32)
         self._path_name, self._path_parent = name[example], pick(path, view.parent[example])
-        counted = view.column(tables.is_range) & (view.group >= 0)
-        rows = rows_where(counted)
+        rows = rows_where(
+            view.column(tables.is_range) & np.isin(view.group, groups.numbers[places])
+        )
         group, path = view.group[rows], path[rows]
         if flat:
             nested = self._inside_its_own_name(np.unique(path))[path]
@@ -119,20 +131,12 @@ class Stats:
         keys, cell = forest.numbered(group.astype(np.int64) << 32 | path)
         del path
         self._cell_group, self._cell_path = keys >> 32, keys & 0xFFFFFFFF
-        self.sums = Sums(view, self_ns, rows, cell, len(keys))
+        self.sums = Sums(view, rows, cell, len(keys))
         if flat and nested.any():
-            outer = Sums(view, self_ns, rows[~nested], cell[~nested], len(keys))
+            outer = Sums(view, rows[~nested], cell[~nested], len(keys))
             for figure in ("total", "busy", "device"):
                 whole = outer.calls > outer.unfinished
                 getattr(self.sums, figure)[whole] = getattr(outer, figure)[whole]
-        del cell
-
-        # A group's own figures are those of its outermost ranges.
-        above = view.range_parent[rows]
-        finished = counted & (view.column(tables.duration) >= 0)
-        outermost = ~pick(finished, above, 0) | (pick(view.group, above) != group)
-        self.groups, cell = forest.numbered(group[outermost])
-        self.group_sums = Sums(view, self_ns, rows[outermost], cell, len(self.groups))
         self._depth = forest.depths(self._path_parent)[self._cell_path]
 
     def _inside_its_own_name(self, counted: Array) -> Array:
@@ -171,13 +175,11 @@ class Stats:
         own = self.sums.self[cell]
         return self._name(self._cell_path[cell]), int(own), float(own / self.sums.self.sum())
 
-    def rows(self, group: int, sort: str, depth: int | None, limit: int | None) -> Iterator[Row]:
+    def rows(self, place: int, sort: str, depth: int | None, limit: int | None) -> Iterator[Row]:
         """A group's largest cells with those that lead to them, parents first."""
-        if sort not in SORT_KEYS:
-            raise TraceError(f"cannot sort by {sort!r}; choose from {', '.join(SORT_KEYS)}")
+        group = int(self._groups.numbers[place])
         cells = np.arange(*np.searchsorted(self._cell_group, [group, group + 1]))
-        place = np.searchsorted(self.groups, group)
-        whole = self.sums.self[cells].sum() if self._flat else self.group_sums.total[place]
+        whole = self.sums.self[cells].sum() if self._flat else self._groups.sums.total[place]
         if depth is not None:
             cells = cells[self._depth[cells] < depth]
         size = getattr(self.sums, "total" if sort == "name" else sort)

@@ -13,7 +13,7 @@ from profstubs.errors import TraceError
 from profstubs.logformat import Kind
 from profstubs.trace import forest, keys
 from profstubs.trace.forest import Array
-from profstubs.trace.stats import Row, Stats
+from profstubs.trace.stats import SORT_KEYS, Groups, Row, Stats
 from profstubs.trace.tables import Tables
 from profstubs.trace.view import View
 from profstubs.values import Value
@@ -92,13 +92,16 @@ def summarize(
             raise TraceError(f"{name} must be 1 or more, not {number}")
     tables = view.tables
     sort = sort.strip().lower() if sort else "self" if flat else "total"
+    if sort not in SORT_KEYS:
+        raise TraceError(f"cannot sort by {sort!r}; choose from {', '.join(SORT_KEYS)}")
     key = None if by is None else keys.find(tables, by)
-    stats = Stats(view if key is None else view.by(key), flat)
-    if key is not None:
-        rows, groups_left_out = _grouped_rows(stats, key, sort, depth, limit)
-    else:
-        rows = list(stats.rows(0, sort, depth, limit)) if len(stats) else []
-        groups_left_out = 0
+    grouped = view if key is None else view.by(key)
+    groups = Groups(grouped)
+    places = [0] * len(groups.numbers) if key is None else _shown(groups, key, sort, limit)
+    stats, rows = Stats(grouped, groups, places, flat), []
+    for place in places:
+        below = list(stats.rows(place, sort, depth, limit and max(limit // len(places), 1)))
+        rows += below if key is None else _under_heading(groups, key, place, below)
 
     few = None if limit is None else max(limit // 6, 1)
     ranges = view.rows(Kind.RANGE)
@@ -121,7 +124,7 @@ def summarize(
         devices=tables.notes.intern(tables.notes.key[tables.device_us(ranges)[2]])[0],
         rows=rows,
         rows_left_out=len(stats) - sum(row.calls > 0 and bool(row.path or not key) for row in rows),
-        groups_left_out=groups_left_out,
+        groups_left_out=len(groups.numbers) - len(places),
         most_self_time=None if key else stats.most_self_time(),
         gaps=_gaps(rows),
         open=[_open(tables, row) for row in oldest.tolist()],
@@ -141,32 +144,31 @@ def _wall_ns(tables: Tables, ranges: Array) -> int | None:
     return int(times.max()) - first
 
 
-def _grouped_rows(
-    stats: Stats, key: keys.Key, sort: str, depth: int | None, limit: int | None
-) -> tuple[list[Row], int]:
-    """A row for each group, with its ranges below it: in order of value if they all fit."""
-    size = getattr(stats.group_sums, sort, stats.group_sums.total)
+def _shown(groups: Groups, key: keys.Key, sort: str, limit: int | None) -> list[int]:
+    """The places of the largest groups, or of all in order of value if they all fit."""
+    size = getattr(groups.sums, "total" if sort == "name" else sort)
     most = None if limit is None else max(limit // _FEWEST_ROWS_PER_GROUP, 2)
-    places = np.lexsort((-size, stats.groups == len(key.values)))[:most].tolist()
-    values = [*key.values, "(none)"]
+    places: list[int] = np.lexsort((-size, groups.numbers == len(key.values)))[:most].tolist()
 
     def by_value(place: int) -> tuple[bool, float, str]:
-        value = values[stats.groups[place]]
-        is_number = isinstance(value, (int, float))
-        return not is_number, value if isinstance(value, (int, float)) else 0, str(value)
+        value = _value(groups, key, place)
+        return (False, value, "") if isinstance(value, (int, float)) else (True, 0, str(value))
 
-    if len(places) == len(size):
-        places.sort(key=by_value)
-    rows = []
-    for place in places:
-        group = int(stats.groups[place])
-        label = f"{key.name}={values[group]}"
-        rows.append(stats.group_sums.fill(Row(label, "", 0, label), place))
-        rows[-1].self_ns = None
-        for row in list(stats.rows(group, sort, depth, limit and max(limit // len(places), 1))):
-            row.group, row.depth = label, row.depth + 1
-            rows.append(row)
-    return rows, len(size) - len(places)
+    return sorted(places, key=by_value) if len(places) == len(size) else places
+
+
+def _value(groups: Groups, key: keys.Key, place: int) -> Value:
+    group = int(groups.numbers[place])
+    return key.values[group] if group < len(key.values) else "(none)"
+
+
+def _under_heading(groups: Groups, key: keys.Key, place: int, rows: list[Row]) -> list[Row]:
+    label = f"{key.name}={_value(groups, key, place)}"
+    heading = groups.sums.fill(Row(label, "", 0, label), place)
+    heading.self_ns = None
+    for row in rows:
+        row.group, row.depth = label, row.depth + 1
+    return [heading, *rows]
 
 
 def _gaps(rows: list[Row]) -> list[Gap]:

@@ -54,6 +54,7 @@ class View:
             return self.tables.range_parent
         return pick(forest.nearest(self.parent, self.column(self.tables.is_range)), self.parent)
 
+    @cached_property
     def self_ns(self) -> Array:
         """As recorded, less the time that linked ranges account for."""
         tables = self.tables
