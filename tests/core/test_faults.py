@@ -327,6 +327,7 @@ def test_no_form_leaks_references():
             mark = range_push = range_pop = lambda *_: None
             untimed_reason = lambda self: None
             event_done = lambda self, event: True
+            prepare_range = lambda self, span: (object, lambda *_: None)
 
         name, value, number = "".join("name"), object(), float("1.5")
         shared = ps.annotate(name)

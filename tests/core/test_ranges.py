@@ -196,6 +196,7 @@ def test_a_name_that_is_no_str_raises_listening_or_not(form, name):
         (lambda: ps.annotate("a", "b"), "one name"),
         (lambda: ps.annotate("a", links=[17]), "states from capture"),
         (lambda: ps.counter("a", "3"), "must be a number"),
+        (lambda: ps.annotate("a")(), "takes one argument"),
         (lambda: ps.range_end(17), "takes a handle"),
         (lambda: ps.scope("a")(len), "decorate with annotate"),
     ],

@@ -169,3 +169,31 @@ def test_asking_for_a_broken_plugin_by_name_raises(installed):
 @pytest.mark.parametrize("module", [ps, ps.context, ps.context.modes, ps.context.scopes])
 def test_every_listed_name_exists(module):
     assert [name for name in module.__all__ if not hasattr(module, name)] == []
+
+
+class Prepared(StackStubs):
+    def prepare_range(self, span):
+        self.calls.append(f"prepare {span.name} {span.color} {span.suspendable}")
+        name, note = span.name, self.calls.append
+        if name == "broken":
+            return lambda: 1 / 0, lambda: note("closed what never opened")
+        if span.suspendable:
+            return lambda: name, lambda handle: note(f"end {handle}")
+        return (lambda: note(f"open {name}"), lambda: note("close")) if name != "declined" else None
+
+
+def test_prepared_calls_are_kept_for_ranges_that_look_alike():
+    with listening(Prepared()) as stubs:
+        for name, keywords in [("a", {})] * 2 + [("a", {"color": 1}), ("a", {"n": 1})]:
+            with ps.annotate(name, **keywords):
+                pass
+        ps.range_end(ps.range_start("a"))
+        ps.range_push("declined"), ps.range_pop()
+        with pytest.warns(ps.ProfstubsWarning, match="ZeroDivision"), ps.annotate("broken"):
+            pass
+    assert stubs.calls == [
+        *["prepare a None False", "open a", "close", "open a", "close"],
+        *["prepare a 1 False", "open a", "close", "push a", "pop"],
+        *["prepare a None True", "end a"],
+        *["prepare declined None False", "push declined", "pop", "prepare broken None False"],
+    ]
