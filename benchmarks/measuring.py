@@ -1,6 +1,7 @@
 """Timing a case beside a peer, and printing tables."""
 
 import shutil
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -20,6 +21,7 @@ class Case(NamedTuple):
 
 
 def _ns(case: Case) -> float:
+    assert sys.getprofile() is None and sys.gettrace() is None, "a hook would distort the times"
     start = time.perf_counter_ns()
     case.loop(case.count)
     return (time.perf_counter_ns() - start) / case.count

@@ -1,6 +1,8 @@
 """A range with an empty body, while no tool is attached."""
 
 import os
+import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
@@ -56,13 +58,15 @@ def _peers() -> dict[str, Case]:
     from viztracer import VizTracer
 
     fast, profiler = torch._C._profiler._RecordFunctionFast, torch.profiler.profile
+    # A sparse tracer records without being started. Making one installs hooks that slow all code.
     tracer = VizTracer(verbose=0, log_sparse=True, register_global=False)
+    sys.setprofile(None)
+    threading.setprofile(None)
 
     @contextmanager
     def tracing() -> Iterator[None]:
-        tracer.start()
         yield
-        tracer.stop()
+        assert tracer.parse() > _FEW
 
     return {
         "_RecordFunctionFast, off": _peer(fast),
