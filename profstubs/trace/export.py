@@ -5,7 +5,9 @@ from __future__ import annotations
 import gzip
 import os
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, cast
@@ -17,6 +19,7 @@ from profstubs.trace.forest import Array
 from profstubs.trace.tables import Tables
 
 _FORMATS = (".json", ".json.gz", ".parquet")
+_SYNC_SECONDS = 0.1
 
 
 def format_of(path: str | os.PathLike[str]) -> str:
@@ -27,14 +30,32 @@ def format_of(path: str | os.PathLike[str]) -> str:
 
 
 @contextmanager
+def _syncing(descriptor: int) -> Iterator[None]:
+    """Keep the disk busy during the block, so that little is left for the sync at its end."""
+    finished = threading.Event()
+
+    def keep_up() -> None:
+        while not finished.wait(_SYNC_SECONDS):
+            os.fsync(descriptor)
+
+    with ThreadPoolExecutor(1) as pool:
+        syncs = pool.submit(keep_up)
+        try:
+            yield
+        finally:
+            finished.set()
+    syncs.result()
+    os.fsync(descriptor)
+
+
+@contextmanager
 def _replacing(target: Path) -> Iterator[IO[bytes]]:
     # mkstemp makes the file its owner's alone, like the recording that it comes from.
     descriptor, partial = tempfile.mkstemp(".partial", ".profstubs-", target.parent)
     try:
-        with open(descriptor, "wb") as file:
+        with open(descriptor, "wb") as file, _syncing(descriptor):
             yield file
             file.flush()
-            os.fsync(descriptor)
         os.replace(partial, target)
     finally:
         with suppress(FileNotFoundError):

@@ -110,7 +110,7 @@ class _Writer:
             (Kind.COUNTER, self._counters),
         ):
             for rows in blocks(self._rows[kind], _BLOCK_ROWS):
-                yield events(rows)
+                yield events(rows.astype(np.intp))  # NumPy would convert it at each lookup.
                 advance(len(rows))
         for columns in self._on_devices:
             yield from map(self._device_times, *map(blocks, columns))
