@@ -35,13 +35,11 @@ def perfetto():
         opened.append(TraceProcessor(name))
         query = opened[-1].query
         assert query(IMPORT_PROBLEMS) == []
-        own_id = "extract_arg(arg_set_id, 'args.id')"
-        slices = query(
-            f"select {own_id}, ts, dur from slice where {own_id} is not null order by ts"
-        )
-        origin = trace.ranges()[0].start_ns - slices[0][1]
+        scope = "extract_arg(arg_set_id, 'args.scope')"
+        slices = query(f"select ts, dur from slice where {scope} is not null order by ts")
+        origin = trace.ranges()[0].start_ns - slices[0][0]
         assert Counter(slices) == Counter(
-            (str(r.id), r.start_ns - origin, -1 if r.duration_ns is None else r.duration_ns)
+            (r.start_ns - origin, -1 if r.duration_ns is None else r.duration_ns)
             for r in trace.ranges()
         )
         return query

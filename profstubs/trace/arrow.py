@@ -11,7 +11,7 @@ from profstubs.errors import TraceError
 from profstubs.logformat import Kind
 from profstubs.trace import forest, records
 from profstubs.trace.forest import Array
-from profstubs.trace.spelling import Speller, strings
+from profstubs.trace.spelling import Speller
 from profstubs.trace.strictjson import dumps, utf8
 from profstubs.trace.tables import Tables
 
@@ -87,7 +87,7 @@ def _batches(tables: Tables, ranges: Array) -> Iterator[Any]:
             "parent_id": _optional(tables.ids(tables.range_parent[rows])),
             "name": lookups["name"].take(tables.name[rows]),
             "domain": lookups["domain"].take(tables.domain[rows]),
-            "scope": spell.scopes_above(rows) + strings(spell.own_scopes(rows)),
+            "scope": spell.scopes(rows),
             **{name: values.take(process) for name, values in of_process.items()},
             **{name: values.take(tables.thread[rows]) for name, values in of_thread.items()},
             "start_ns": tables.start[rows],

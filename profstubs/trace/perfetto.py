@@ -148,9 +148,9 @@ class _Writer:
         tables = self._tables
         start, name, track = self._head(rows, self._lane[rows])
         scope = (self._spell.scopes_above(rows), name, tables.number[rows])
-        arguments = (self._domains.take(tables.domain[rows]), tables.ids(rows), *scope)
+        arguments = (self._domains.take(tables.domain[rows]), *scope)
         columns = (tables.duration[rows], start, name, track, *arguments, self._context(rows))
-        members = _HEAD + ',"cat":%s,"args":{"id":"%d","scope":"%s%s.%d"%s}'
+        members = _HEAD + ',"cat":%s,"args":{"scope":"%s%s.%d"%s}'
         done = columns[0] >= 0
         if done.all():
             return _events(f'"ph":"X","dur":%de-3,{members}', *columns)

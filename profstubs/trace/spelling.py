@@ -28,27 +28,23 @@ class Speller:
         self.names = strings(self._names)
         self._json = lru_cache(4096)(lambda kind, bits: dumps(self._notes.decode(kind, bits)))
 
-    def own_scopes(self, rows: Array, after: str = "") -> list[str]:
-        """The last part of each row's path."""
-        names = self._names
-        pairs = zip(
-            self._tables.name[rows].tolist(), self._tables.number[rows].tolist(), strict=True
-        )
-        return [f"{names[n]}.{i}{after}" if i else names[n] + after for n, i in pairs]
+    def scopes(self, rows: Array) -> Array:
+        names = self.names.take(self._tables.name[rows])
+        numbers = strings(f".{number}" for number in self._tables.number[rows].tolist())
+        return self.scopes_above(rows) + names + numbers  # type: ignore[no-any-return]
 
     def scopes_above(self, rows: Array) -> Array:
         """The path of each row's parent with a last slash, its outer parts left out if long."""
         tables, known = self._tables, {-1: ""}
         parents, place = numbered(tables.parent[rows])
-        real = parents[parents >= 0]
-        columns = (real.tolist(), tables.parent[real].tolist(), self.own_scopes(real, "/"))
-        for row, parent, own in zip(*columns, strict=True):
-            if parent not in known:
-                known[parent] = tables.scope(parent, self._names, _LONGEST_SCOPE) + "/"
-            above = known[parent]
+        real = parents[parents >= 0].astype(np.intp)
+        columns = (real, tables.parent[real], self.names[tables.name[real]], tables.number[real])
+        for row, parent, name, number in zip(*(c.tolist() for c in columns), strict=True):
+            if (above := known.get(parent)) is None:
+                above = known[parent] = tables.scope(parent, self._names, _LONGEST_SCOPE) + "/"
             if len(above) > _LONGEST_SCOPE:
                 above = "…/" + above[-_LONGEST_SCOPE:].partition("/")[2]
-            known[row] = above + own
+            known[row] = f"{above}{name}.{number}/" if number else f"{above}{name}/"
         return strings(map(known.__getitem__, parents.tolist())).take(place)
 
     def values(self, notes: Array) -> list[str]:
