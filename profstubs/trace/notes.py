@@ -88,7 +88,8 @@ class Notes:
         if kind not in self._by_owner:
             rows = rows_where((self.kind == kind) & (self.owner >= 0))
             rows = rows[np.argsort(self.owner[rows], kind="stable")]
-            self._by_owner[kind] = self.owner[rows], rows
+            # As wide as any query, or searchsorted would widen all of it for each block.
+            self._by_owner[kind] = self.owner[rows].astype(np.int64), rows
         return self._by_owner[kind]
 
     def first(self, kind: Kind, nodes: Array) -> tuple[Array, Array]:
