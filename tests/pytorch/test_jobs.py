@@ -1,10 +1,9 @@
-import socket
 import sys
 from pathlib import Path
 
 import pytest
 
-from support import ROOT, Recorded, cli, python
+from support import ROOT, Recorded, cli, free_port, python
 
 pytest.importorskip("torch")
 
@@ -39,10 +38,8 @@ def test_dataloader_workers_land_in_the_recording_by_name(method, persistent):
 
 
 def test_torchrun_ranks_land_in_one_recording_and_the_straggler_shows():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
     torchrun = [Path(sys.executable).with_name("torchrun"), "--nproc-per-node", "2"]
-    torchrun += ["--master-addr", "127.0.0.1", "--master-port", port]
+    torchrun += ["--master-addr", "127.0.0.1", "--master-port", free_port()]
     program = [ROOT / "examples/train.py", "--slow-rank", "1"]
     cli("run", "-o", "run", "--", *torchrun, *program, env={"GLOO_SOCKET_IFNAME": "lo"})
     run = Recorded("run")

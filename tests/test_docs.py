@@ -1,0 +1,96 @@
+"""The manual's examples run, and what it lists agrees with the code."""
+
+import ast
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+import profstubs
+from profstubs.trace.arrow import SCHEMA
+from support import ROOT, cli, free_port, pages, tools
+
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+WITH_EXAMPLES = [page for page in PAGES if re.search("```(python|console)", page.read_text())]
+
+
+def read(page):
+    return (DOCS / f"{page}.md").read_text()
+
+
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
+def test_the_examples_run(page):
+    programs = [Path(sys.executable).parent]
+    if page.name == "backends.md":
+        pytest.importorskip("pyopencl")
+        programs.append(Path(tools.nsys_command("out")[0]).parent)
+    elif page.name == "pytorch.md":
+        pytest.importorskip("torch")
+    Path("examples").symlink_to(ROOT / "examples")
+    site = Path("site").absolute()
+    environment = {
+        "PATH": os.pathsep.join([*map(str, programs), os.environ["PATH"]]),
+        # `pip install` goes into a folder of this test's. To pip, 0 here means no isolation.
+        "PIP_TARGET": site,
+        "PIP_NO_DEPS": 1,
+        "PIP_NO_BUILD_ISOLATION": 0,
+        "PIP_NO_INDEX": 1,
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(site), os.getenv("PYTHONPATH")])),
+        "GLOO_SOCKET_IFNAME": "lo",
+        "PET_MASTER_PORT": free_port(),
+    }
+    assert pages.run_examples(page, environment) > 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings]
+
+
+@pytest.mark.parametrize("command", ["run", "report", "export", "doctor"])
+def test_every_option_is_documented(command):
+    manual = read("command-line")
+    options = set(re.findall(r"--[a-z-]+", cli(command, "--help").stdout)) - {"--help"}
+    assert options and [option for option in options if option not in manual] == []
+
+
+def test_the_documented_schema_is_the_real_one():
+    rows = re.findall(r"^\| `(\w+)` \| (int64|string|double|list of int64) ", read("reports"), re.M)
+    spelled = {"large_string": "string", "list<item: int64>": "list of int64"}
+    assert rows == [(field.name, spelled.get(str(field.type), str(field.type))) for field in SCHEMA]
+
+
+def imported_parts(file):
+    """The parts of the core that a file imports when it runs."""
+    tree = ast.parse(re.sub(r"if TYPE_CHECKING:\n(?:(?:    .*)?\n)+", "", file.read_text()))
+    for node in ast.walk(tree):
+        if isinstance(node, (ast.Import, ast.ImportFrom)):
+            for alias in node.names:
+                package, _, rest = f"{getattr(node, 'module', '')}.{alias.name}".partition(".")
+                if package == "profstubs":
+                    yield rest.partition(".")[0]
+
+
+def test_imports_run_down_the_table():
+    rows = re.findall(r"^\| (`\w+(?:/|\.py)`.*?) \|", read("architecture"), re.MULTILINE)
+    level = {part: i for i, row in enumerate(rows) for part in re.findall(r"`(\w+)", row)}
+    for file in (ROOT / "profstubs").rglob("*.py"):
+        own = Path(file.relative_to(ROOT / "profstubs").parts[0]).stem
+        if not own.startswith("__"):
+            used = set(imported_parts(file))
+            assert all(level[part] >= level[own] for part in used), file
+            assert own != "trace" or used <= {"trace", "logformat", "errors", "values"}
+
+
+def test_plugins_use_public_names_only():
+    for file in ROOT.glob("plugins/*/profstubs_*/*.py"):
+        used = {*imported_parts(file), *re.findall(r"\bprofstubs\.(\w+)", file.read_text())}
+        assert used <= set(profstubs.__all__), file
