@@ -128,7 +128,15 @@ cdef class Annotation:
                 span, self.only = self.only, None
                 return span
         spans = self.others[key]
-        span = spans.pop()
+        place = -1
+        if key == <size_t>ts.exc_info and ts.exc_info.previous_item == NULL:
+            # The greenlets of a thread share its runner, and each has a context of its own.
+            place = last_opened_in(spans, ts.context)
+            if place < 0 and self.only is not None and self.only.context == ts.context:
+                if self.only_runner == ts.exc_info:
+                    span, self.only = self.only, None
+                    return span
+        span = spans.pop(place)
         if not spans:
             del self.others[key]
         return span
@@ -149,6 +157,14 @@ cdef class Annotation:
         if keywords:
             self.fields = as_pairs(keywords)
         return 0
+
+
+cdef Py_ssize_t last_opened_in(list spans, PyObject* context) noexcept:
+    """An entry that went nowhere may be anyone's."""
+    cdef Py_ssize_t i = len(spans) - 1
+    while i >= 0 and spans[i] is not None and (<Span>spans[i]).context != context:
+        i -= 1
+    return i
 
 
 cdef tuple checked_links(links):

@@ -53,7 +53,7 @@ def _events(members: str, *columns: Array) -> str:
     """An event for each row, each after a comma. One `%` for many is twice as fast as one each."""
     parts, template = [], f",\n{{{members}}}"
     for block in zip(*(blocks(column, _FORMATTED_ROWS) for column in columns), strict=True):
-        cells: list[object] = [None] * len(block[0]) * len(block)
+        cells: list[object] = [None] * (len(block[0]) * len(block))
         for i, column in enumerate(block):
             cells[i :: len(block)] = column.tolist()
         parts.append(template * len(block[0]) % tuple(cells))

@@ -4,12 +4,14 @@ import asyncio
 import contextlib
 import gc
 import inspect
+import itertools
 import random
 import threading
 import time
 import types
 import weakref
 
+import greenlet
 import pytest
 
 import profstubs as ps
@@ -396,3 +398,21 @@ def test_a_task_keeps_the_parent_that_it_was_created_under():
         asyncio.run(main())
     assert run.parent("early").name == "spawner"
     assert run.parent("late") is None
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_greenlets_can_share_an_annotation(order):
+    shared, main = ps.annotate("shared"), greenlet.getcurrent()
+
+    def job(number):
+        with ps.annotate("job", number=number), shared:
+            main.switch()
+
+    jobs = [greenlet.greenlet(job) for _ in order]
+    with recording() as run:
+        for number, each in enumerate(jobs):
+            each.switch(number)
+        for number in order:
+            jobs[number].switch()
+    by_end = sorted(run.all("shared"), key=lambda r: r.start_ns + r.duration_ns)
+    assert tuple(run.parent(r).fields["number"] for r in by_end) == order
