@@ -6,6 +6,7 @@ The wrapper is generated from source. Its own parameter list makes it cheaper th
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import sys
@@ -34,19 +35,19 @@ _GENERATOR = """
     def wrapper({parameters}):
         if _ps_compiling():
             return (yield from {call})
-        return (yield from _ps_Resumable(_ps_note, {call}))
+        return (yield from _ps_Resumable(_ps_note).over({call}))
 """
 
 _COROUTINE = """
     async def wrapper({parameters}):
-        return await _ps_Resumable(_ps_note, _ps_driven({call}))
+        return await _ps_Resumable(_ps_note).over(_ps_driven({call}))
 """
 
 # The one-item list keeps this frame from holding on to a value that it has yielded.
 _ASYNC_GENERATOR = """
     async def wrapper({parameters}):
         _ps_inner = {call}
-        _ps_run = _ps_Resumable(_ps_note, None)
+        _ps_run = _ps_Resumable(_ps_note)
         _ps_step = _ps_first_step(_ps_inner)
         while True:
             try:
@@ -58,6 +59,59 @@ _ASYNC_GENERATOR = """
             except _ps_Any as _ps_error:
                 _ps_step = _ps_inner.athrow(_ps_error)
 """
+
+# Another decorator hides a generator or coroutine function. It may hand on what that returns.
+_HIDDEN = """
+    def wrapper({parameters}):
+        if _ps_compiling():
+            return {call}
+        return _ps_call_hidden(_ps_note, lambda: {call})
+"""
+
+_CONTINUATIONS = {
+    kind: template.replace("_ps_Resumable(_ps_note)", "_ps_note")
+    for kind, template in (
+        (types.GeneratorType, _GENERATOR),
+        (types.CoroutineType, _COROUTINE),
+        (types.AsyncGeneratorType, _ASYNC_GENERATOR),
+    )
+}
+
+_MANAGERS: list[Any] = [contextlib.contextmanager, contextlib.asynccontextmanager]
+_MANAGER_BY_CODE = {manager(iter).__code__: manager for manager in _MANAGERS}
+
+
+class _Unstarted:
+    """Ends the range of a generator or coroutine that is dropped before it ever runs."""
+
+    def __init__(self, run: hot.Resumable, result: Any) -> None:
+        self._run, self._result = run, result
+
+    def take(self) -> Any:
+        result, self._result = self._result, None
+        return result
+
+    def __del__(self) -> None:
+        if self._result is not None:
+            self._run.finish()
+            if isinstance(self._result, types.CoroutineType):
+                self._result.close()  # Its wrapper has warned already, if that was due.
+
+
+def _ps_call_hidden(note: hot.Annotation, call: Callable[[], Any]) -> Any:
+    run = hot.Resumable(note)
+    result = run.call(call)
+    if type(result) not in _CONTINUATIONS or _is_old_coroutine(getattr(result, "gi_code", None)):
+        run.finish()
+        return result
+    continuation = _factory(_CONTINUATIONS[type(result)], "", "")
+    wrapper = continuation(run, _Unstarted(run, result).take)()
+    wrapper.__name__, wrapper.__qualname__ = result.__name__, result.__qualname__
+    return wrapper
+
+
+def _is_old_coroutine(code: types.CodeType | None) -> bool:
+    return code is not None and bool(code.co_flags & inspect.CO_ITERABLE_COROUTINE)
 
 
 def _ps_first_step(generator: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
@@ -114,7 +168,8 @@ def _template(function: Callable[..., Any]) -> str:
             return _GENERATOR
         if inspect.iscoroutinefunction(body):
             return _COROUTINE
-    return _FUNCTION
+    hidden = inspect.unwrap(function)
+    return _FUNCTION if hidden is function or _template(hidden) is _FUNCTION else _HIDDEN
 
 
 def decorate(note: hot.Annotation, function: Any) -> Any:
@@ -124,6 +179,8 @@ def decorate(note: hot.Annotation, function: Any) -> Any:
         raise TypeError("scope() is for a `with` block; decorate with annotate()")
     if isinstance(function, type) or not callable(function):
         raise TypeError(f"annotate decorates functions and methods, not {function!r}")
+    if manager := _MANAGER_BY_CODE.get(getattr(function, "__code__", None)):
+        return functools.wraps(function)(manager(decorate(note, function.__wrapped__)))
 
     named = function.func if isinstance(function, functools.partial) else function
     name = getattr(named, "__qualname__", type(named).__qualname__)
@@ -139,6 +196,7 @@ def decorate(note: hot.Annotation, function: Any) -> Any:
     if isinstance(function, types.FunctionType):
         wrapper.__defaults__ = function.__defaults__
         wrapper.__kwdefaults__ = function.__kwdefaults__
-        if function.__code__.co_flags & inspect.CO_ITERABLE_COROUTINE:
+        if _is_old_coroutine(function.__code__):
             wrapper = types.coroutine(wrapper)
-    return functools.update_wrapper(wrapper, function)
+    cache = ("cache_info", "cache_clear", "cache_parameters")  # Methods of lru_cache's result.
+    return functools.update_wrapper(wrapper, function, (*functools.WRAPPER_ASSIGNMENTS, *cache))

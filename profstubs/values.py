@@ -6,6 +6,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any, SupportsFloat, TypeAlias
 
 Value: TypeAlias = bool | int | float | str | None
@@ -13,12 +14,6 @@ Value: TypeAlias = bool | int | float | str | None
 MAX_TEXT = 4096
 _MAX_ITEMS = 16
 _MAX_DEPTH = 3
-_BRACKETS: dict[type, tuple[str, str]] = {
-    list: ("[", "]"),
-    tuple: ("(", ")"),
-    set: ("{", "}"),
-    frozenset: ("{", "}"),
-}
 
 
 def clip(text: str) -> str:
@@ -62,9 +57,21 @@ def without_data(value: Any) -> object:
     try:
         if hasattr(kind, "__dlpack__") and not hasattr(kind, "__profstubs_describe__"):
             return _Outline(value)
+        if _holds_array(value, 2):
+            return describe(value)
     except Exception:
         return f"<{kind.__name__}>"
     return value
+
+
+def _holds_array(value: Any, depth: int) -> bool:
+    if not isinstance(value, (list, tuple, dict)) or hasattr(value, "__profstubs_describe__"):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return any(
+        hasattr(type(item), "__dlpack__") or (depth > 1 and _holds_array(item, depth - 1))
+        for _, item in zip(range(_MAX_ITEMS), items, strict=False)
+    )
 
 
 def describe(value: Any, use_hook: bool = True) -> Value:
@@ -90,32 +97,64 @@ def describe(value: Any, use_hook: bool = True) -> Value:
 
 
 def _text(value: Any, depth: int) -> str:
-    # Containers are opened here because their repr would print the tensors in them, which waits
-    # for the device and copies from it.
     kind: Any = type(value)
     if hasattr(kind, "__dlpack__"):
         return repr(_Outline(value))
     if kind is bytes or kind is bytearray:
         more = f"… [cut from {len(value)} bytes]" if len(value) > 256 else ""
         return repr(value[:256]) + more
-    if kind not in _BRACKETS and not isinstance(value, dict):
-        # The default repr is an address, which would make each object a value of its own.
-        return repr(value) if kind.__repr__ is not object.__repr__ else f"<{kind.__name__}>"
-    parts = []
-    for _, item in zip(range(_MAX_ITEMS if depth else 0), value, strict=False):
-        paired = f": {_text(value[item], depth - 1)}" if isinstance(value, dict) else ""
-        parts.append(_text(item, depth - 1) + paired)
-    if len(value) > len(parts):
-        parts.append(f"… [cut from {len(value)} items]")
-    opening, closing = _BRACKETS.get(kind, _BRACKETS[set])
-    comma = "," if kind is tuple and len(value) == 1 else ""
-    return opening + ", ".join(parts) + comma + closing
+    if opened := _opened(value, depth - 1):
+        opening, parts, closing, length = opened
+        shown = [part for _, part in zip(range(_MAX_ITEMS if depth else 0), parts, strict=False)]
+        if length > len(shown):
+            shown.append(f"… [cut from {length} items]")
+        return opening + ", ".join(shown) + closing
+    if (
+        depth == _MAX_DEPTH
+        and kind.__str__ is not object.__str__
+        and not isinstance(value, Exception)
+    ):
+        return str(value)  # A UUID or a path, as people would type it.
+    # The default repr is an address, which would make each object a value of its own.
+    return repr(value) if kind.__repr__ is not object.__repr__ else f"<{kind.__name__}>"
 
 
-def describe_error(error: BaseException) -> str | None:
-    """`Type: message`, or None for the exception with which a generator is closed."""
-    if isinstance(error, GeneratorExit):
+def _opened(value: Any, depth: int) -> tuple[str, Iterator[str], str, int] | None:
+    """A container's brackets, items and length.
+
+    Its own repr would print the tensors in it, which waits for the device and copies from it.
+    """
+    from collections import abc, deque
+
+    if isinstance(value, abc.Mapping):
+        pairs = (f"{_text(key, depth)}: {_text(item, depth)}" for key, item in value.items())
+        return "{", pairs, "}", len(value)
+    kind = type(value)
+    if hasattr(kind, "__dataclass_fields__"):
+        names = [field.name for field in sys.modules["dataclasses"].fields(value) if field.repr]
+    elif isinstance(value, tuple) and hasattr(kind, "_fields"):
+        names = list(kind._fields)
+    elif isinstance(value, (list, deque, tuple, set, frozenset)):
+        items = (_text(item, depth) for item in value)
+        if isinstance(value, tuple):
+            return "(", items, ",)" if len(value) == 1 else ")", len(value)
+        opening, closing = "{}" if isinstance(value, abc.Set) else "[]"
+        return opening, items, closing, len(value)
+    else:
         return None
+    members = (f"{name}={_text(getattr(value, name), depth)}" for name in names)
+    return f"{kind.__name__}(", members, ")", len(names)
+
+
+def is_failure(error: BaseException) -> bool:
+    """False for the exceptions with which an iterator, a generator or a program simply ends."""
+    if isinstance(error, SystemExit):
+        return error.code not in (None, 0)
+    return not isinstance(error, (GeneratorExit, StopIteration, StopAsyncIteration))
+
+
+def describe_error(error: BaseException) -> str:
+    """`Type: message`."""
     try:
         message = str(error)
     except Exception:
@@ -125,6 +164,6 @@ def describe_error(error: BaseException) -> str | None:
 
 def to_float(number: SupportsFloat) -> float:
     try:
-        return float(number)
+        return float(number.item() if hasattr(number, "item") else number)  # Tensors may warn.
     except Exception:
         return float("nan")

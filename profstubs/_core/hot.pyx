@@ -19,7 +19,7 @@ from libc.string cimport memcpy
 import gc
 
 from profstubs.errors import warn_once
-from profstubs.values import clip, describe, describe_error, to_float, without_data
+from profstubs.values import clip, describe, describe_error, is_failure, to_float, without_data
 
 cdef extern from "platform.h":
     void shared_add(volatile int64_t* word, int64_t amount)

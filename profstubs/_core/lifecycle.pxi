@@ -68,7 +68,7 @@ cdef Span begin(Annotation note, How how):
         span.suspendable = True
         span.in_generator = in_generator_body()
         # Only directly inside: something in between may be suspended while that one runs.
-        if thread.resumed is not None and thread.resumed.caller == ts.exc_info.previous_item:
+        if thread.resumed is not None and thread.resumed.times(ts.exc_info):
             span.timekeeper = thread.resumed
     elif how >= RESUMABLE:
         span.suspendable = True
@@ -100,8 +100,10 @@ cdef int end(Span span, error) except -1:
         return 0
     span.ended = True
     cdef PyThreadState* ts = PyThreadState_Get()
+    if span.in_generator:
+        let_go(span)
     try:
-        if error is not None and span.route is not None:
+        if error is not None and span.route is not None and is_failure(error):
             span.error = describe_error(error)
         if span.modes is not None:
             _hooks.end_modes(span)

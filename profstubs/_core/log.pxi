@@ -67,6 +67,7 @@ cdef class Log:
     cdef public bint closed, full
     cdef public str trigger  # The name of the range whose occurrences open and close the window.
     cdef public int own_window  # 1 or 0 once this process counts occurrences itself, else -1.
+    cdef public int64_t deadline_ns  # If not 0, the first record after it stops the recording.
     cdef uint64_t first, forks, cached_bytes
     cdef volatile uint64_t* window  # Slot `first` onwards.
     cdef volatile uint64_t* header
@@ -305,6 +306,9 @@ cdef class Log:
             self.tally(DROPPED)
             return 0
         span.start_ns = perf_counter_ns()
+        if self.deadline_ns and span.start_ns > self.deadline_ns:
+            shared_add(&self.shared.words[STOPPED], 1)
+            return 0
         span.slot = self.put(
             kind, span.suspendable, label, span.start_ns, value,
             parent | info << 32, thread | <uint64_t>span.number << 32,

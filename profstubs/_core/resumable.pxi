@@ -10,16 +10,28 @@ cdef class Resumable:
     cdef bint is_step  # The iterator is one step of an async generator, not the whole run.
     cdef State inner  # The state that it left at its last suspension.
     cdef State lent  # What of that state came from the consumer.
+    cdef bint is_manager  # It runs under @contextmanager, so its yield is the body of a `with`.
     cdef Runner* caller
+    cdef PyObject* context  # Where it was last resumed. Compared, and never followed.
     cdef int64_t busy_ns, resumed_ns
 
-    def __init__(self, Annotation note not None, iterator):
+    def __init__(self, Annotation note not None):
         self.note = note
+
+    def over(self, iterator):
         self.iterator = iterator
+        return self
 
     def step(self, awaitable):
         self.iterator, self.is_step = awaitable, True
         return self
+
+    def call(self, function):
+        """Run a plain call as one resumption, after which more may follow."""
+        return self.resume(function, (), False)
+
+    def finish(self):
+        self.resume(object, (), True)
 
     def __iter__(self):
         return self
@@ -39,6 +51,9 @@ cdef class Resumable:
     def close(self):
         return self.resume(self.iterator.close, (), True)
 
+    cdef inline bint times(self, Runner* runner) noexcept:
+        return self.resumed_ns and self.iterator is not None and runner.previous_item == self.caller
+
     cdef inline int64_t busy_at(self, int64_t now) noexcept:
         return self.busy_ns + (now - self.resumed_ns if self.resumed_ns else 0)
 
@@ -48,8 +63,10 @@ cdef class Resumable:
         cdef Resumable interrupted = thread.resumed
         cdef State outer = current()
         self.enter(outer)
-        if self.span is not None:
-            thread.resumed, self.caller = self, ts.exc_info
+        if ts.context == NULL:  # Make one now, so that home() knows it.
+            install(outer)
+        if not self.is_manager:
+            thread.resumed, self.caller, self.context = self, ts.exc_info, ts.context
         failure = None
         try:
             return method(*arguments)
@@ -66,10 +83,12 @@ cdef class Resumable:
             self.leave(outer, last, failure)
 
     cdef int enter(self, State outer) except -1:
+        if self.is_manager:
+            return 0
         if self.inner is None:
-            self.lent = outer
+            self.lent, self.is_manager = outer, in_context_manager()
             self.span = begin(self.note, RESUMABLE) if listening else None
-            if self.span is not None and self.span.slot:
+            if self.span is not None and self.span.slot and not self.is_manager:
                 self.span.timekeeper = self
                 self.resumed_ns = self.span.start_ns
             return 0
@@ -82,6 +101,8 @@ cdef class Resumable:
         return 0
 
     cdef int leave(self, State outer, bint last, failure) except -1:
+        if self.is_manager:
+            return end(self.span, failure) if last and self.span is not None else 0
         if self.resumed_ns:
             self.busy_ns, self.resumed_ns = self.busy_at(perf_counter_ns()), 0
         try:

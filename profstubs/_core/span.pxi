@@ -112,7 +112,39 @@ cdef inline Span visible_scope(State state, PyThreadState* ts):
     cdef Span span = state.scope
     while span is not None and not state.pinned and is_hidden(span, ts):
         span = below(span)
+    if held_open and ts.exc_info.previous_item != NULL:
+        return resumed_block(state, span, ts)
     return span
+
+
+# The open `with` blocks of each generator's body, by runner. The state cannot hold them: the
+# generator may be resumed in another context, or under a range that its consumer has opened since.
+cdef dict held_open = {}
+
+
+cdef Span resumed_block(State state, Span scope, PyThreadState* ts):
+    """The block of a running generator, if the state's scope comes from outside that generator."""
+    cdef Runner* opener = state.pinned_by if state.pinned else NULL if scope is None else scope.runner
+    cdef Runner* entry = ts.exc_info
+    while entry != opener and entry.previous_item != NULL and <size_t>entry not in held_open:
+        entry = entry.previous_item
+    if entry == opener or entry.previous_item == NULL:
+        return scope
+    cdef Span block = held_open[<size_t>entry][-1], above = scope
+    if opener == NULL or is_running(opener, ts):
+        return block
+    while above is not None and above.depth > block.depth:
+        above = above.parent
+    return scope if state.pinned or scope.context == ts.context or above is block else block
+
+
+cdef int let_go(Span span) except -1:
+    cdef list blocks = held_open.get(<size_t>span.runner)
+    if blocks is not None and span in blocks:
+        blocks.remove(span)
+        if not blocks:
+            del held_open[<size_t>span.runner]
+    return 0
 
 
 cdef inline Span new_span(Annotation note, Span parent):

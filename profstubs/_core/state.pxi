@@ -39,6 +39,7 @@ cdef class State:
     cdef readonly tuple modes  # (stack, disabled state)
     cdef Push pushed
     cdef bint pinned  # The scope was chosen by capture(): take it as it is.
+    cdef Runner* pinned_by
 
     def __init__(self, Span scope, DebugInfo info, tuple keys not None, tuple modes not None):
         self.scope = scope
@@ -71,6 +72,7 @@ cdef inline State with_scope(State state, Span scope, bint pinned):
     cdef State copy = State.__new__(State)
     copy.scope = scope
     copy.pinned = pinned
+    copy.pinned_by = state.pinned_by
     copy.info = state.info
     copy.keys = state.keys
     copy.modes = state.modes
@@ -152,6 +154,15 @@ def set_state(State state not None):
     install(state)
 
 
+def pin_state(State state not None):
+    """Put a captured state in force, and return the one that it replaces."""
+    cdef State before = current()
+    state = copy_of(state)
+    state.pinned_by = PyThreadState_Get().exc_info
+    install(state)
+    return before
+
+
 def update(**parts):
     cdef State state = copy_of(current())
     state.info = parts.get("info", state.info)
@@ -176,6 +187,15 @@ def runner():
     return <size_t>PyThreadState_Get().exc_info
 
 
+def home():
+    """Whose state is current: a context's, and perhaps that of a decorated generator within it."""
+    cdef PyThreadState* ts = PyThreadState_Get()
+    cdef Resumable resumed = this_thread(ts).resumed
+    if ts.context == NULL:
+        return None, None
+    return <object>ts.context, resumed if resumed and resumed.context == ts.context else None
+
+
 cdef inline bint is_running(Runner* wanted, PyThreadState* ts) noexcept:
     cdef Runner* entry = ts.exc_info
     while entry != NULL and entry != wanted:
@@ -183,17 +203,34 @@ cdef inline bint is_running(Runner* wanted, PyThreadState* ts) noexcept:
     return entry != NULL
 
 
-cdef bint in_generator_body() except -1:
-    """Whether the calling frame can yield to a consumer that is not meant to be inside it."""
+cdef object generator_frame():
+    """The calling frame if it is a generator's, else None."""
     cdef PyFrameObject* frame = PyEval_GetFrame()
     if frame == NULL:
-        return False
+        return None
     cdef PyCodeObject* code = PyFrame_GetCode(frame)
     cdef int flags = code.co_flags
     Py_DECREF(<PyObject*>code)
-    if not flags & (CO_GENERATOR | CO_ASYNC_GENERATOR):
-        return False
-    return yields_to_consumer(<object><PyObject*>frame)
+    return <object><PyObject*>frame if flags & (CO_GENERATOR | CO_ASYNC_GENERATOR) else None
+
+
+cdef bint in_generator_body() except -1:
+    """Whether the calling frame can yield to a consumer that is not meant to be inside it."""
+    frame = generator_frame()
+    return frame is not None and yields_to_consumer(frame)
+
+
+cdef bint in_context_manager() except -1:
+    frame = generator_frame()
+    return frame is not None and is_entered_by_contextlib(frame.f_back)
+
+
+cdef bint is_entered_by_contextlib(frame) except -1:
+    return (
+        frame is not None
+        and frame.f_code.co_name in ("__enter__", "__aenter__")
+        and frame.f_globals.get("__name__") == "contextlib"
+    )
 
 
 cpdef bint yields_to_consumer(frame) except -1:
@@ -202,7 +239,7 @@ cpdef bint yields_to_consumer(frame) except -1:
     # The yield of a @contextmanager runs the body of a `with`, which does belong inside.
     while frame is not None and frame.f_code.co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR):
         frame = frame.f_back
-    return frame is None or frame.f_code.co_name not in ("__enter__", "__aenter__")
+    return not is_entered_by_contextlib(frame)
 
 
 @cython.final

@@ -22,9 +22,11 @@ class _Restore(Guard):
         self._state = state
 
     def _apply(self) -> hot.State:
-        before = hot.get_state()
-        hot.set_state(self._state)
-        return before
+        return hot.pin_state(self._state)
+
+    def _is_untouched(self) -> bool:
+        now = hot.capture()
+        return now.scope is self._state.scope and now.info is self._state.info
 
     def _undo(self, saved: hot.State) -> None:
         hot.set_state(saved)
@@ -45,8 +47,7 @@ class Carried:
         self._state = state
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        before = hot.get_state()
-        hot.set_state(self._state)
+        before = hot.pin_state(self._state)
         try:
             return self.__wrapped__(*args, **kwargs)
         finally:
@@ -65,6 +66,10 @@ def wrap(function: Callable[P, R]) -> Callable[P, R]:
     import functools
     import inspect
 
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError(
+            "wrap() cannot bind a generator function: decorate it, and use restore() inside it"
+        )
     state = hot.capture()
     if not inspect.iscoroutinefunction(function):
         return Carried(function, state)

@@ -142,6 +142,9 @@ class ChainGuard(Guard):
             force_current(self._chain)
         return before
 
+    def _is_untouched(self) -> bool:
+        return current() is self._chain
+
     def _undo(self, saved: DebugInfo | None) -> None:
         if self._chain is not None:
             force_current(saved)

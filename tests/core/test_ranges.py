@@ -304,3 +304,13 @@ def test_idle_use_imports_nothing_heavy_and_describes_nothing():
         heavy = {"numpy", "rich", "pluggy", "importlib_metadata", "nvtx", "cuda", "ittapi", "torch"}
         assert not heavy & set(sys.modules)
     """)
+
+
+@pytest.mark.parametrize(
+    ("raised", "error"),
+    [(StopIteration(), None), (SystemExit(0), None), (SystemExit(3), "SystemExit: 3")],
+)
+def test_simply_ending_is_no_error(raised, error):
+    with recording() as run, pytest.raises(type(raised)), ps.annotate("block"):
+        raise raised
+    assert run["block"].error == error

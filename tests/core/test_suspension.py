@@ -416,3 +416,42 @@ def test_greenlets_can_share_an_annotation(order):
             jobs[number].switch()
     by_end = sorted(run.all("shared"), key=lambda r: r.start_ns + r.duration_ns)
     assert tuple(run.parent(r).fields["number"] for r in by_end) == order
+
+
+@pytest.mark.parametrize("driver", ["a range", "a pool", "a task"])
+def test_a_generators_block_keeps_its_children_however_it_is_resumed(driver):
+    elsewhere = ps.capture()
+
+    @contextlib.contextmanager
+    def managed():
+        with ps.annotate("managed"):
+            yield
+
+    def rows():
+        with ps.annotate("read"):
+            for _ in range(3):
+                with managed(), ps.annotate("parse"):
+                    pass
+                with ps.restore(elsewhere), ps.annotate("restored"):
+                    pass
+                yield
+
+    async def step(items):
+        next(items, None)
+
+    async def consume(items):
+        for _ in range(4):
+            if driver == "a range":
+                with ps.annotate("fetch"):
+                    next(items, None)
+            elif driver == "a pool":
+                await asyncio.get_running_loop().run_in_executor(None, next, items, None)
+            else:
+                await asyncio.create_task(step(items))
+
+    with recording() as run, ps.annotate("consumer"):
+        asyncio.run(consume(rows()))
+    assert [run.parent(r).name for r in run.all("managed")] == ["read"] * 3
+    assert [run.parent(r).name for r in run.all("parse")] == ["managed"] * 3
+    assert [r.parent_id for r in run.all("restored")] == [None] * 3
+    assert all(run.parent(r).name == "consumer" for r in run.all("fetch"))
