@@ -19,6 +19,8 @@ from profstubs.errors import OutputExistsError, RecordingError
 
 VARIABLE = "PROFSTUBS_RECORDING"
 MIN_BYTES = 4096
+_LONGEST_SECONDS = min(threading.TIMEOUT_MAX, 1e9)
+_POLL_SECONDS = 0.005
 
 
 class Options(NamedTuple):
@@ -30,11 +32,13 @@ class Options(NamedTuple):
     window: tuple[str, int, int] | None = None
 
     def check(self) -> None:
-        if self.max_bytes is not None and not self.max_bytes >= MIN_BYTES:
-            raise ValueError(f"max_bytes must be at least {MIN_BYTES}, not {self.max_bytes}")
+        if self.max_bytes is not None and not _is_at_least(self.max_bytes, MIN_BYTES):
+            raise ValueError(
+                f"max_bytes must be a finite number, at least {MIN_BYTES}, not {self.max_bytes!r}"
+            )
         for name, seconds in (("delay", self.delay), ("duration", self.duration)):
-            if seconds is not None and not (math.isfinite(seconds) and seconds >= 0):
-                raise ValueError(f"{name} must be a number of seconds from 0 up, not {seconds}")
+            if seconds is not None and not _is_at_least(seconds, 0):
+                raise ValueError(f"{name} must be a number of seconds from 0 up, not {seconds!r}")
         match self.window:
             case None:
                 pass
@@ -47,11 +51,16 @@ class Options(NamedTuple):
                 )
 
 
+def _is_at_least(number: object, least: int) -> bool:
+    return isinstance(number, (int, float)) and least <= number < math.inf
+
+
 class Recording(hot.Control):
     """One process's view of the control file."""
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
+        self.deadline_ns = 0
         self._stopping = threading.Event()
         with open(os.path.join(folder, fmt.CONTROL_FILE), "r+b") as file:
             head = file.read(fmt.CONTROL.size)
@@ -94,15 +103,20 @@ class Recording(hot.Control):
         self._stopping.set()
 
     def keep_time(self, stop: Callable[[], object]) -> None:
-        """Open the recording after its delay, and call `stop` after its duration."""
-        delay, duration = self.options.delay, self.options.duration
+        """Open the recording after its delay, and call `stop` once it has been open long enough."""
+        delay, duration, window = self.options.delay, self.options.duration, self.options.window
+        if duration is not None and window is None:
+            seconds = min((delay or 0) + duration, _LONGEST_SECONDS)
+            self.deadline_ns = time.perf_counter_ns() + int(seconds * 1e9)
 
         def waited(seconds: float) -> bool:
-            return not self._stopping.wait(min(seconds, threading.TIMEOUT_MAX))
+            return not self._stopping.wait(min(seconds, _LONGEST_SECONDS))
 
         def run() -> None:
             if delay and waited(delay):
                 self.add(fmt.WINDOWS_OPEN, 1)
+            while window and not self.get(fmt.WINDOWS_OPEN) and waited(_POLL_SECONDS):
+                pass
             if duration is not None and waited(duration):
                 stop()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -18,6 +19,27 @@ MAX_WAITING = 2048
 SAMPLE_SECONDS = 0.2
 
 T = TypeVar("T")
+
+# A fork waits for a sample, or the child would inherit a vendor's library half imported or locked.
+_sampling = threading.RLock()
+
+
+def _resume_sampling() -> None:
+    with suppress(RuntimeError):  # The wait timed out.
+        _sampling.release()
+
+
+def _forget_sampling() -> None:
+    global _sampling
+    _sampling = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=lambda: _sampling.acquire(timeout=5),
+        after_in_parent=_resume_sampling,
+        after_in_child=_forget_sampling,
+    )
 
 
 class Device:
@@ -98,7 +120,9 @@ class Device:
         domain = hot.Domain(self._backend.name)
 
         def sample() -> None:
-            for name, value in self._stubs.read_counters().items():
+            with _sampling:
+                gauges = self._stubs.read_counters()
+            for name, value in gauges.items():
                 domain.counter(name, value)
 
         while not (self._done.is_set() or self._backend.failure):

@@ -25,7 +25,7 @@ def reduce_state(state: hot.State) -> tuple[Any, ...]:
         slot = log.adopt(state.scope) if log else 0
         place = (log.recording, log.token, slot) if log and slot else None
         scope = (state.scope.scope, state.scope.muted, place)
-    invitation = log and session.Invitation(log.control.folder)
+    invitation = log and session.invitation_to(log)
     return _rebuild, (invitation, scope, info, state.keys)
 
 

@@ -116,8 +116,9 @@ def start(path: str | os.PathLike[str] | None, options: Options) -> Session:
     with _lock:
         if _started is not None:
             raise RecordingError(f"this process is already recording to {_started.control.folder}")
-        session = _started = Session(Recording.create(path, options))
+        session = Session(Recording.create(path, options))
         session.grow(1)
+        _started = session
         hot.restart_numbering(True)
         _add(session)
         session.control.keep_time(session.stop)
@@ -125,13 +126,17 @@ def start(path: str | os.PathLike[str] | None, options: Options) -> Session:
     return session
 
 
-def join(folder: str) -> Invitation:
-    """Take part in another process's recording, unless that is over or this one is busy."""
+def join(folder: str, inside: tuple[str, ...] = ()) -> Invitation:
+    """Take part in another process's recording, unless that is over or this one is busy.
+
+    `inside` names the recordings that it has set aside, which give way to it here too.
+    """
     with _lock:
         present = active()
         if present is not None and present.control.stopped:
             leave(present)
-        if active() is None:
+            present = active()
+        if present is None or (present is not _started and present.control.folder in inside):
             try:
                 shared = Recording(folder)
                 if not shared.stopped:
@@ -140,7 +145,7 @@ def join(folder: str) -> Invitation:
                 pass  # It was deleted, or it is on another host.
             except (OSError, ValueError, TypeError) as error:
                 warn_once(f"cannot join the recording in {folder}: {error}")
-    return Invitation(folder)
+    return Invitation(folder, inside)
 
 
 def leave(session: Session) -> None:
@@ -155,11 +160,16 @@ def leave(session: Session) -> None:
 class Invitation:
     """Makes the process that unpickles it join."""
 
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
+    def __init__(self, folder: str, inside: tuple[str, ...]) -> None:
+        self._arguments = folder, inside
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return join, (self._folder,)
+        return join, self._arguments
+
+
+def invitation_to(session: Session) -> Invitation:
+    others = tuple(other.control.folder for other in _sessions[:] if other is not session)
+    return Invitation(session.control.folder, others)
 
 
 def _add(session: Session) -> None:
@@ -184,7 +194,7 @@ def _announce() -> None:
         config.pop(VARIABLE, None)
     else:
         os.environ[VARIABLE] = session.control.folder
-        config[VARIABLE] = Invitation(session.control.folder)
+        config[VARIABLE] = invitation_to(session)
 
 
 def _after_fork() -> None:
@@ -194,6 +204,8 @@ def _after_fork() -> None:
         for session in inherited:
             session.unmap()
         _sessions[:] = [Session(inherited[-1].control)]
+        # The thread that keeps time stays with the parent, which may exit, as a daemon's does.
+        _sessions[0].deadline_ns = inherited[-1].control.deadline_ns
         routing.set_recorder(active())
 
 

@@ -1,5 +1,6 @@
 """The core's handling of device events, and the conformance suite, on a device made of a clock."""
 
+import os
 import threading
 import time
 
@@ -208,3 +209,22 @@ def test_the_conformance_suite_catches(fault):
     [test] = [name for name in dir(suite) if name.startswith("test_") and fault in name]
     with pytest.raises((AssertionError, UnicodeError)):
         getattr(suite(), test)()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_fork_waits_for_the_sample_that_is_being_taken():
+    class Gauged(ClockDevice):
+        began, inside = threading.Event(), False
+
+        def read_counters(self):
+            self.inside = not self.began.is_set()
+            self.began.set()
+            time.sleep(0.2 * self.inside)
+            self.inside = False
+            return {}
+
+    with listening(Gauged()) as device, recording():
+        assert device.began.wait(60)
+        if not (child := os.fork()):
+            os._exit(device.inside)
+    assert os.waitpid(child, 0)[1] == 0

@@ -140,3 +140,29 @@ def test_a_program_with_its_own_recording_runs_unchanged_under_run():
     outer = Recorded("outer")
     assert (outer.names, Recorded("own").names) == (["around", "after"], ["inside"])
     assert outer.parent("after").duration_ns is not None
+
+
+def test_an_older_pool_follows_the_programs_own_recording_under_run():
+    program = script(
+        WORK
+        + """
+with ProcessPoolExecutor(1, mp_context=context) as pool:
+    pool.submit(job).result()
+    with ps.profile("own"):
+        list(pool.map(job, range(3)))
+    pool.submit(job).result()
+"""
+    )
+    cli("run", "-o", "outer", program, "fork")
+    assert (Recorded("own").names, Recorded("outer").names) == (["job"] * 3, ["job"] * 2)
+
+
+def test_a_duration_holds_in_a_daemon_whose_parent_has_gone():
+    python("""
+        import os, time
+        ps.profile("run", duration=1).start()
+        if os.fork():
+            os._exit(0)
+        ps.mark("early"), time.sleep(1.1), ps.mark("late")
+    """)
+    assert [mark.name for mark in Recorded("run").trace.marks()] == ["early"]

@@ -141,3 +141,19 @@ def test_delay_and_duration_open_and_stop_by_themselves():
     with recording("next") as run:
         block()
     assert run.names == ["block"] and len(Recorded("run").ranges) == len(ranges)
+
+
+@pytest.mark.parametrize("size", [float("inf"), float("nan"), "1MB", 10])
+def test_a_size_that_is_none_is_refused_before_anything_starts(size):
+    with pytest.raises(ValueError, match="max_bytes must be a finite number"):
+        ps.profile("run", max_bytes=size).start()
+    assert os.listdir() == []
+
+
+def test_a_duration_counts_from_the_opening_of_the_window():
+    with recording(window=("step", 1, 10**9), duration=0.5) as run:
+        time.sleep(0.7)
+        block("step")
+        wait_until(lambda: "PROFSTUBS_RECORDING" not in os.environ)
+        block("step")
+    assert run.names == ["step"]

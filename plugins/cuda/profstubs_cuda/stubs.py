@@ -100,12 +100,11 @@ class CudaStubs(ProfilerStubs):
         return nvml.list_devices()
 
     def read_counters(self) -> dict[str, float]:
+        if not driver.ordinals():  # As in a data loader's worker, which then never loads NVML.
+            return {}
         from profstubs_cuda import nvml
 
-        active = driver.active_devices()
-        return nvml.read_counters(
-            sorted(events.used_devices.union(active)) if driver.ordinals() else ()
-        )
+        return nvml.read_counters(sorted(events.used_devices.union(driver.active_devices())))
 
 
 def _require_driver() -> None:
