@@ -169,3 +169,15 @@ def test_a_full_disk_or_an_interrupt_leaves_the_old_file(name):
     with pytest.raises(KeyboardInterrupt):
         ps.load("run").export(name, interrupt)
     assert Path(name).read_text() == "old" and sorted(os.listdir()) == ["disk", name, "run"]
+
+
+def test_a_loss_that_diverges_shows_in_perfetto(perfetto):
+    with recording() as run, ps.annotate("step"):
+        for loss in ("1.5", "inf", "nan"):
+            ps.counter("loss", float(loss))
+    query = perfetto(run.trace)
+    assert query("select value from counter") == [(1.5,)]
+    marks = (
+        "select extract_arg(arg_set_id, 'args.value') from slice where name = 'loss' order by ts"
+    )
+    assert query(marks) == [("inf",), ("nan",)]

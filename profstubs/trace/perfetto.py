@@ -168,9 +168,12 @@ class _Writer:
 
     def _counters(self, rows: Array) -> str:
         tables = self._tables
-        rows = rows[np.isfinite(tables.duration[rows].view(float))]
-        head, values = self._head(rows, tables.thread[rows]), tables.duration[rows].view(float)
-        return _events(f'"ph":"C",{_HEAD},"args":{{"value":%r}}', *head, values)
+        values = tables.duration[rows].view(float)
+        columns, finite = (*self._head(rows, tables.thread[rows]), values), np.isfinite(values)
+        # A counter track cannot show NaN or an infinity, so those become marks.
+        samples = _events(f'"ph":"C",{_HEAD},"args":{{"value":%r}}', *(c[finite] for c in columns))
+        marks = f'"ph":"i","s":"t",{_HEAD},"args":{{"value":"%r"}}'
+        return samples + _events(marks, *(c[~finite] for c in columns))
 
     def _device_times(self, rows: Array, lengths: Array, lanes: Array) -> str:
         members = f'"ph":"X","dur":%de-3,{_HEAD},"cat":"device"'

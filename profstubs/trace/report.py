@@ -113,7 +113,7 @@ def _table(summary: Summary, width: int) -> Iterator[Text]:
         min(width - sum(widths) - len(widths) - 1 - _BAR_CELLS, max(map(cell_len, labels))), 0
     )
     for i, label in enumerate(labels):
-        style = "bold" if i == 0 or (rows[i - 1].group and not rows[i - 1].path) else ""
+        style = "bold" if i == 0 or (rows[i - 1].group and not rows[i - 1].depth) else ""
         figures = "".join(f" {c[i]:>{w}}" for c, w in zip(columns, widths, strict=True))
         # A long name is not cut: it runs into the blanks before its figures, or has its own line.
         blanks = room + len(figures) - len(figures.lstrip())
@@ -130,12 +130,14 @@ def _table(summary: Summary, width: int) -> Iterator[Text]:
 
 def _findings(summary: Summary) -> Iterator[str]:
     if summary.groups_left_out:
-        yield f"{_count(summary.groups_left_out, 'smaller group')} left out; see --limit."
+        yield f"{_count(summary.groups_left_out, 'group')} left out; see --limit."
     elif summary.rows_left_out:
         yield f"{_count(summary.rows_left_out, 'row')} left out; see --limit and --depth."
-    if summary.most_self_time and len(summary.rows) > 1:
-        name, own, share = summary.most_self_time
-        yield f"Most self time: {printable(name, _LONGEST_NAME)}, {duration(own)} ({share:.0%})"
+    most, running = summary.most_self_time, summary.most_running
+    for title, spot in (("", most), (" without suspension", running != most and running)):
+        if spot and len(summary.rows) > 1:
+            name, own = printable(spot.name, _LONGEST_NAME), duration(spot.self_ns)
+            yield f"Most self time{title}: {name}, {own} ({spot.share:.0%})"
     for gap in summary.gaps:
         yield (
             f"Uneven: {gap.group} spends {duration(gap.self_ns)} in {gap.path[-_LONGEST_NAME:]}, "

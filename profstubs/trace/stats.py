@@ -39,6 +39,14 @@ class Row:
     share: float | None = None
 
 
+@dataclass
+class Hotspot:
+    name: str
+    self_ns: int
+    share: float
+    """Of all self time."""
+
+
 class Sums:
     """The figures of each cell, given the cell of each of some rows of a view."""
 
@@ -106,27 +114,46 @@ class Groups:
         self.sums = Sums(view, rows, cell, len(self.numbers))
 
 
+class Paths:
+    """The distinct sequences of names from a root, and which of them each row of a view has."""
+
+    def __init__(self, view: View) -> None:
+        self.names = view.tables.names
+        self.name_of_row = name = view.column(view.tables.name)
+        if len(view.copied):
+            name[len(view.tables.name) :][view.copy_is_root] += len(self.names)
+        self.of_row = path = forest.path_ids(view.parent, name)
+        example = np.zeros(path.max(initial=-1) + 1, np.int32)
+        example[path] = np.arange(len(path), dtype=np.int32)
+        self.name, self.parent = name[example], pick(path, view.parent[example])
+
+    def spell_name(self, number: int) -> str:
+        linked, name = divmod(number, len(self.names))
+        return self.names[name] + " (linked)" * linked
+
+    def spell(self, path: int) -> str:
+        text = self.spell_name(int(self.name[path]))
+        while (path := self.parent[path]) >= 0 and len(text) < _LONGEST_PATH:
+            text = f"{self.spell_name(int(self.name[path]))}/{text}"
+        return text
+
+
 class Stats:
     """Some groups' ranges in cells: one for each group and path, or if flat each group and name."""
 
-    def __init__(self, view: View, groups: Groups, places: list[int], flat: bool) -> None:
+    def __init__(
+        self, view: View, paths: Paths, groups: Groups, places: list[int], flat: bool
+    ) -> None:
         tables = view.tables
-        self._names, self._groups, self._flat = tables.names, groups, flat
-        name = view.column(tables.name)
-        if len(view.copied):
-            name[len(tables.name) :][view.copy_is_root] += len(tables.names)
-
-        path = forest.path_ids(view.parent, name)
-        example = np.zeros(path.max(initial=-1) + 1, np.int32)
-        example[path] = np.arange(len(path), dtype=np.int32)
-        self._path_name, self._path_parent = name[example], pick(path, view.parent[example])
+        self._spell, self._groups, self._flat = paths.spell_name, groups, flat
+        self._path_name, self._path_parent = paths.name, paths.parent
         rows = rows_where(
             view.column(tables.is_range) & np.isin(view.group, groups.numbers[places])
         )
-        group, path = view.group[rows], path[rows]
+        group, path = view.group[rows], paths.of_row[rows]
         if flat:
             nested = self._inside_its_own_name(np.unique(path))[path]
-            path, self._path_name = name[rows], np.arange(2 * len(tables.names))
+            path, self._path_name = paths.name_of_row[rows], np.arange(2 * len(tables.names))
             self._path_parent = np.full(len(self._path_name), -1, np.int32)
         keys, cell = forest.numbered(group.astype(np.int64) << 32 | path)
         del path
@@ -164,16 +191,16 @@ class Stats:
         return len(self._cell_path)
 
     def _name(self, path: int) -> str:
-        linked, name = divmod(int(self._path_name[path]), len(self._names))
-        return self._names[name] + " (linked)" * linked
+        return self._spell(int(self._path_name[path]))
 
-    def most_self_time(self) -> tuple[str, int, float] | None:
-        """That cell's name, its self time, and its share of all self time."""
-        if not self.sums.self.any():
+    def most_self_time(self, running: bool = False) -> Hotspot | None:
+        """If `running`, among the cells that were not suspended for most of their time."""
+        own = self.sums.self * (2 * self.sums.busy > self.sums.total if running else 1)
+        if not own.any():
             return None
-        cell = self.sums.self.argmax()
-        own = self.sums.self[cell]
-        return self._name(self._cell_path[cell]), int(own), float(own / self.sums.self.sum())
+        cell = own.argmax()
+        share = float(own[cell] / self.sums.self.sum())
+        return Hotspot(self._name(self._cell_path[cell]), int(own[cell]), share)
 
     def rows(self, place: int, sort: str, depth: int | None, limit: int | None) -> Iterator[Row]:
         """A group's largest cells with those that lead to them, parents first."""

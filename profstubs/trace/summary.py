@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections import defaultdict
 from dataclasses import dataclass
-from statistics import median
 
 import numpy as np
 
@@ -13,7 +11,8 @@ from profstubs.errors import TraceError
 from profstubs.logformat import Kind
 from profstubs.trace import forest, keys
 from profstubs.trace.forest import Array
-from profstubs.trace.stats import SORT_KEYS, Groups, Row, Stats
+from profstubs.trace.gaps import outliers
+from profstubs.trace.stats import SORT_KEYS, Groups, Hotspot, Paths, Row, Stats
 from profstubs.trace.tables import Tables
 from profstubs.trace.view import View
 from profstubs.values import Value
@@ -69,7 +68,9 @@ class Summary:
     rows: list[Row]
     rows_left_out: int
     groups_left_out: int
-    most_self_time: tuple[str, int, float] | None
+    most_self_time: Hotspot | None
+    most_running: Hotspot | None
+    """The same among what was not mostly suspended."""
     gaps: list[Gap]
     open: list[Open]
     open_left_out: int
@@ -96,9 +97,18 @@ def summarize(
         raise TraceError(f"cannot sort by {sort!r}; choose from {', '.join(SORT_KEYS)}")
     key = None if by is None else keys.find(tables, by)
     grouped = view if key is None else view.by(key)
-    groups = Groups(grouped)
-    places = [0] * len(groups.numbers) if key is None else _shown(groups, key, sort, limit)
-    stats, rows = Stats(grouped, groups, places, flat), []
+    groups, paths, uneven = Groups(grouped), Paths(grouped), []
+    if key is None:
+        places = [0] * len(groups.numbers)
+    else:
+        slow = outliers(grouped, paths, groups, int(np.sum(groups.numbers < len(key.values))))
+        places = _shown(groups, key, sort, limit, [gap.place for gap in slow])
+        uneven = [
+            Gap(paths.spell(path), _label(groups, key, place), *times)
+            for place, path, *times in slow
+        ]
+    stats, rows = Stats(grouped, paths, groups, places, flat), []
+    del paths
     for place in places:
         below = list(stats.rows(place, sort, depth, limit and max(limit // len(places), 1)))
         rows += below if key is None else _under_heading(groups, key, place, below)
@@ -123,10 +133,12 @@ def summarize(
         where=where,
         devices=tables.notes.intern(tables.notes.key[tables.device_us(ranges)[2]])[0],
         rows=rows,
-        rows_left_out=len(stats) - sum(row.calls > 0 and bool(row.path or not key) for row in rows),
+        rows_left_out=len(stats)
+        - sum(row.calls > 0 and (key is None or row.depth > 0) for row in rows),
         groups_left_out=len(groups.numbers) - len(places),
         most_self_time=None if key else stats.most_self_time(),
-        gaps=_gaps(rows),
+        most_running=None if key else stats.most_self_time(running=True),
+        gaps=uneven,
         open=[_open(tables, row) for row in oldest.tolist()],
         open_left_out=len(innermost) - len(oldest),
         marks=marks,
@@ -144,11 +156,14 @@ def _wall_ns(tables: Tables, ranges: Array) -> int | None:
     return int(times.max()) - first
 
 
-def _shown(groups: Groups, key: keys.Key, sort: str, limit: int | None) -> list[int]:
-    """The places of the largest groups, or of all in order of value if they all fit."""
+def _shown(
+    groups: Groups, key: keys.Key, sort: str, limit: int | None, slow: list[int]
+) -> list[int]:
+    """The places of the slow and the largest groups, or of all in order of value if they fit."""
     size = getattr(groups.sums, "total" if sort == "name" else sort)
     most = None if limit is None else max(limit // _FEWEST_ROWS_PER_GROUP, 2)
-    places: list[int] = np.lexsort((-size, groups.numbers == len(key.values)))[:most].tolist()
+    largest = np.lexsort((-size, groups.numbers == len(key.values)))[:most].tolist()
+    places = list(dict.fromkeys([*slow, *largest]))[:most]
 
     def by_value(place: int) -> tuple[bool, float, str]:
         value = _value(groups, key, place)
@@ -162,29 +177,17 @@ def _value(groups: Groups, key: keys.Key, place: int) -> Value:
     return key.values[group] if group < len(key.values) else "(none)"
 
 
+def _label(groups: Groups, key: keys.Key, place: int) -> str:
+    return f"{key.name}={_value(groups, key, place)}"
+
+
 def _under_heading(groups: Groups, key: keys.Key, place: int, rows: list[Row]) -> list[Row]:
-    label = f"{key.name}={_value(groups, key, place)}"
+    label = _label(groups, key, place)
     heading = groups.sums.fill(Row(label, "", 0, label), place)
     heading.self_ns = None
     for row in rows:
         row.group, row.depth = label, row.depth + 1
     return [heading, *rows]
-
-
-def _gaps(rows: list[Row]) -> list[Gap]:
-    at_path = defaultdict(list)
-    for row in rows:
-        if row.group and row.path and row.self_ns is not None:
-            at_path[row.path].append((row.self_ns, row.group))
-    gaps = []
-    for path, times in at_path.items():
-        *others, (most, group) = sorted(times)
-        if others and most > 1.5 * (usual := int(median(own for own, _ in others))):
-            gaps.append(Gap(path, group, most, usual))
-    gaps.sort(key=lambda gap: gap.others_ns - gap.self_ns)
-    return [
-        g for g in gaps[:3] if g.self_ns - g.others_ns > (gaps[0].self_ns - gaps[0].others_ns) / 10
-    ]
 
 
 def _open(tables: Tables, row: int) -> Open:

@@ -16,6 +16,7 @@ from profstubs.logformat import Kind
 from profstubs.trace import forest, keys
 from profstubs.trace.forest import Array, pick, rows_where
 from profstubs.trace.tables import Tables
+from profstubs.values import describe
 
 
 @dataclass
@@ -27,11 +28,15 @@ class View:
     """The recording's row behind each further row."""
     copy_parent: Array
     copy_is_root: Array
+    links: Array
+    """The LINK notes that the conditions so far have left in."""
 
     @classmethod
     def whole(cls, tables: Tables) -> View:
         none = np.empty(0, np.int32)
-        return cls(tables, np.zeros(len(tables.kind), np.int8), none, none, none.astype(bool))
+        links = rows_where((tables.notes.kind == Kind.LINK) & (tables.notes.owner >= 0))
+        group = np.zeros(len(tables.kind), np.int8)
+        return cls(tables, group, none, none, none.astype(bool), links)
 
     def column(self, values: Array) -> Array:
         """One of the recording's columns, extended to the further rows."""
@@ -65,16 +70,20 @@ class View:
         own[len(tables.kind) :] = tables.self_ns[self.copied]
         return own
 
+    def _shown(self) -> Array:
+        """Which of the recording's rows are in the view, themselves or as a copy."""
+        inside: Array = self.group[: len(self.tables.kind)] >= 0
+        inside[self.copied[self.group[len(inside) :] >= 0]] = True
+        return inside
+
     def rows(self, kind: Kind) -> Array:
         """The recording's rows of that kind that are in the view, each once."""
-        inside = self.group[: len(self.tables.kind)] >= 0
-        inside[self.copied[self.group[len(inside) :] >= 0]] = True
-        return rows_where(inside & (self.tables.kind == kind))
+        return rows_where(self._shown() & (self.tables.kind == kind))
 
     def where(self, name: str, value: object) -> View:
         key = keys.find(self.tables, name)
         group_of_value = np.full(len(key.values), -1, np.int32)
-        group_of_value[key.matching(value)] = 0
+        group_of_value[key.matching(describe(value))] = 0
         view = self._grouped(key, group_of_value, whole_batches=True)
         if not (view.column(self.tables.kind)[view.group >= 0] != Kind.SCOPE).any():
             present = [str(key.values[i]) for i in self.values_present(key)]
@@ -84,7 +93,7 @@ class View:
 
     def values_present(self, key: keys.Key) -> list[int]:
         every = self._grouped(key, np.arange(len(key.values)), whole_batches=False)
-        groups = every.group[every.column(self.tables.is_range)]
+        groups = every.group[every.column(self.tables.kind) != Kind.SCOPE]
         return forest.numbered(groups[groups >= 0])[0].tolist()  # type: ignore[no-any-return]
 
     def by(self, key: keys.Key) -> View:
@@ -95,38 +104,57 @@ class View:
         return view
 
     def _grouped(self, key: keys.Key, group_of_value: Array, whole_batches: bool) -> View:
-        value = forest.inherit(self.parent, self.column(key.of_node))
-        group = pick(group_of_value.astype(np.int32), value)
-        batches, hosts, groups = self._links(key, group_of_value, group)
+        group_of_value, own = group_of_value.astype(np.int32), key.of_node
+        if key.of_info is not None and (group_of_value < 0).any():
+            # Other debug info takes a range out of its parent's group. Another field does not.
+            labelled = pick(key.of_info, self.tables.info)
+            own = np.where(pick(group_of_value, own) >= 0, own, labelled)
+        group = pick(group_of_value, forest.inherit(self.parent, self.column(own)))
+        del own
+        served = self._served(key, group_of_value, group)
         group[self.group < 0] = -1
-        copied, parent = batches, np.full(len(batches), -1)
-        if whole_batches and len(batches):
-            copied, parent = forest.subtrees(self.tables.parent, batches)
+
+        notes = self.tables.notes
+        batches, hosts = notes.owner[self.links], notes.value[self.links]
+        links = self.links[(served >= 0) | (group[batches] >= 0)]
+        new = served >= 0
+        batches, hosts, served = batches[new], hosts[new], served[new]
+        # A batch counts once in a group. Its other copies there only cover their hosts' time.
+        once = self._first_in_group(batches, served, group)
+        copied, parent, groups = batches[once], np.full(once.sum(), -1), served[once]
+        if whole_batches and len(copied):
+            copied, parent = forest.subtrees(self.tables.parent, copied)
             # What a batch does for one request alone belongs to that request, which has it already.
-            differs = value[copied] != pick(value[copied], parent)
-            apart = forest.nearest(parent, differs & (parent >= 0)) >= 0
-            groups = np.where(apart, -1, 0)
+            value = forest.inherit(parent, key.of_node[copied])
+            apart = forest.nearest(parent, (value != pick(value, parent)) & (parent >= 0)) >= 0
+            groups = np.where(apart | ~self._shown()[copied], -1, 0)
         is_root = parent < 0
         parent += len(group)
-        parent[is_root] = hosts
+        parent[is_root] = hosts[once]
+        hidden = np.count_nonzero(~once)
         return View(
             self.tables,
-            np.r_[group, groups].astype(np.int32),
-            np.r_[self.copied, copied],
-            np.r_[self.copy_parent, parent],
-            np.r_[self.copy_is_root, is_root],
+            np.r_[group, groups, np.full(hidden, -1)].astype(np.int32),
+            np.r_[self.copied, copied, batches[~once]],
+            np.r_[self.copy_parent, parent, hosts[~once]],
+            np.r_[self.copy_is_root, is_root, np.ones(hidden, bool)],
+            links,
         )
 
-    def _links(self, key: keys.Key, group_of_value: Array, group: Array) -> tuple[Array, ...]:
-        """Each batch once for each other group that it serves, with a linked row in that group."""
-        notes = self.tables.notes
+    def _served(self, key: keys.Key, group_of_value: Array, group: Array) -> Array:
+        """The group of each link's far end, or -1."""
         if key.of_info is None:
-            return (np.empty(0, np.int32),) * 3
-        links = rows_where((notes.kind == Kind.LINK) & (notes.owner >= 0))
-        batches, hosts = notes.owner[links], notes.value[links]
-        labelled = pick(key.of_info, notes.key[links])
-        groups = np.where(labelled >= 0, pick(group_of_value, labelled), pick(group, hosts))
-        useful = (groups >= 0) & (groups != group[batches]) & (self.group[batches] >= 0)
-        batches, hosts, groups = batches[useful], hosts[useful], groups[useful]
-        _, first = np.unique(batches.astype(np.int64) << 32 | groups, return_index=True)
-        return batches[first], hosts[first], groups[first]
+            return np.full(len(self.links), -1)
+        notes = self.tables.notes
+        labelled = pick(key.of_info, notes.key[self.links])
+        inherited = pick(group, notes.value[self.links])
+        return np.where(labelled >= 0, pick(group_of_value, labelled), inherited)
+
+    def _first_in_group(self, batches: Array, served: Array, group: Array) -> Array:
+        """Which links are the first to bring their batch into a group that lacks it."""
+        pairs = batches.astype(np.int64) << 32 | served
+        first = np.zeros(len(pairs), bool)
+        first[np.unique(pairs, return_index=True)[1]] = True
+        copies = self.copied.astype(np.int64) << 32 | group[len(self.tables.kind) :]
+        first &= (served != group[batches]) & ~np.isin(pairs, copies[self.copy_is_root])
+        return first
