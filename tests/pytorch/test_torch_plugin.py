@@ -1,4 +1,6 @@
+import collections
 import copy
+import dataclasses
 import pickle
 import threading
 import time
@@ -7,7 +9,7 @@ import weakref
 import pytest
 
 import profstubs as ps
-from profstubs.testing import Conformance
+from profstubs.testing import Conformance, capturing
 from profstubs_torch import TorchStubs, annotate_modules
 from support import recording
 
@@ -123,5 +125,37 @@ def test_an_annotated_model_still_copies_pickles_and_compiles(model):
         for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
             nn.init.constant_(twin[0].bias, 99)
             assert not torch.equal(twin(x), model(x))
+            with capturing() as seen:
+                twin(x)
+            assert seen.names == [] and b"profstubs" not in pickle.dumps(twin)
         torch.compiler.reset()
         assert torch.equal(torch.compile(model, backend="eager", fullgraph=True)(x), model(x))
+
+
+def test_checkpointing_records_no_error():
+    from torch.utils.checkpoint import checkpoint
+
+    model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
+    with recording() as run, annotate_modules(model):
+        checkpoint(model, torch.ones(2), use_reentrant=False).sum().backward()
+    assert [r.error for r in run.ranges] == [None] * 6
+
+
+def test_tensors_inside_containers_are_neither_read_nor_kept(recwarn):
+    tensor, loss = torch.ones(2), torch.tensor(0.5, requires_grad=True)
+    fields = {
+        "pair": collections.namedtuple("Pair", "x")(tensor),
+        "batch": dataclasses.make_dataclass("Batch", "x")(tensor),
+        "encoding": collections.UserDict(x=tensor),
+    }
+    with recording() as run, ps.annotate("block", **fields):
+        ps.counter("loss", loss)
+    shown = "float32[2] on cpu"
+    expected = [f"Pair(x={shown})", f"Batch(x={shown})", f"{{'x': {shown}}}"]
+    assert list(run["block"].fields.values()) == expected
+    assert run.trace.counters()[0].value == 0.5 and not recwarn.list
+
+    alive = weakref.ref(other := torch.ones(2))
+    with ps.annotate("block", inputs={"x": [other]}):
+        del other
+        assert alive() is None

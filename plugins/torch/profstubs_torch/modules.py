@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import sys
 import threading
-from typing import TYPE_CHECKING, Self
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 import profstubs
 
@@ -20,6 +23,20 @@ class _Calls(threading.local):
 _calls = _Calls()
 
 
+class _Hook:
+    """In a copy or a pickle of the model it does nothing, and needs only the standard library."""
+
+    def __init__(self, function: Callable[[], None]) -> None:
+        self._function = function
+
+    def __call__(self, *_: object) -> None:
+        if not sys.modules["torch"].compiler.is_compiling():
+            self._function()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial, (nullcontext.__exit__,)
+
+
 class _Hooks:
     """Hooks, not a wrapped `forward`, so that the model still copies, pickles and replicates."""
 
@@ -27,18 +44,19 @@ class _Hooks:
         self._note = note
         self._calls: list[None] = []  # One for each that is open, on any thread.
         self._removed = False
-        self._before = module.register_forward_pre_hook(self.before, prepend=True)
-        self._after = module.register_forward_hook(self.after, always_call=True)
+        self._before = module.register_forward_pre_hook(_Hook(self.before), prepend=True)
+        self._after = module.register_forward_hook(_Hook(self.after), always_call=True)
 
-    def before(self, *_: object) -> None:
-        if not sys.modules["torch"].compiler.is_compiling() and not self._removed:
+    def before(self) -> None:
+        if not self._removed:
             self._calls.append(None)
             self._note.__enter__()
             _calls.open.append((self, sys.exception()))
 
-    def after(self, *_: object) -> None:
-        if not sys.modules["torch"].compiler.is_compiling():
-            self._close(sys.exception())
+    def after(self) -> None:
+        # With this exception, activation checkpointing cuts a recomputation short.
+        stopped = type(sys.exception()).__name__ == "_StopRecomputationError"
+        self._close(None if stopped else sys.exception())
 
     def remove(self, error: BaseException | None) -> None:
         self._removed = True
