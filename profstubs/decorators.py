@@ -101,17 +101,36 @@ class _Unstarted:
 def _ps_call_hidden(note: hot.Annotation, call: Callable[[], Any]) -> Any:
     run = hot.Resumable(note)
     result = run.call(call)
-    if type(result) not in _CONTINUATIONS or _is_old_coroutine(getattr(result, "gi_code", None)):
-        run.finish()
-        return result
+    # Someone else may hold what is returned, as a cache does, and then it has to stay as it is.
+    unshared = object()
+    if sys.getrefcount(result) <= sys.getrefcount(unshared):
+        if _is_unstarted(result):
+            return _continued(run, result)
+        if type(result).__module__ == "contextlib" and _is_unstarted(getattr(result, "gen", None)):
+            result.gen = _continued(run, result.gen)
+            return result
+    run.finish()
+    return result
+
+
+def _is_unstarted(result: Any) -> bool:
+    if type(result) is types.GeneratorType:
+        created = inspect.getgeneratorstate(result) == inspect.GEN_CREATED
+        return created and not _is_old_coroutine(result.gi_code)
+    if type(result) is types.CoroutineType:
+        return inspect.getcoroutinestate(result) == inspect.CORO_CREATED
+    return type(result) is types.AsyncGeneratorType
+
+
+def _continued(run: hot.Resumable, result: Any) -> Any:
     continuation = _factory(_CONTINUATIONS[type(result)], "", "")
     wrapper = continuation(run, _Unstarted(run, result).take)()
     wrapper.__name__, wrapper.__qualname__ = result.__name__, result.__qualname__
     return wrapper
 
 
-def _is_old_coroutine(code: types.CodeType | None) -> bool:
-    return code is not None and bool(code.co_flags & inspect.CO_ITERABLE_COROUTINE)
+def _is_old_coroutine(code: types.CodeType) -> bool:
+    return bool(code.co_flags & inspect.CO_ITERABLE_COROUTINE)
 
 
 def _ps_first_step(generator: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
@@ -179,8 +198,8 @@ def decorate(note: hot.Annotation, function: Any) -> Any:
         raise TypeError("scope() is for a `with` block; decorate with annotate()")
     if isinstance(function, type) or not callable(function):
         raise TypeError(f"annotate decorates functions and methods, not {function!r}")
-    if manager := _MANAGER_BY_CODE.get(getattr(function, "__code__", None)):
-        return functools.wraps(function)(manager(decorate(note, function.__wrapped__)))
+    if inspect.isfunction(function) and (manager := _MANAGER_BY_CODE.get(function.__code__)):
+        return functools.wraps(function)(manager(decorate(note, vars(function)["__wrapped__"])))
 
     named = function.func if isinstance(function, functools.partial) else function
     name = getattr(named, "__qualname__", type(named).__qualname__)

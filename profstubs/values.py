@@ -51,27 +51,26 @@ class _Outline:
         return f"{dtype}[{', '.join(map(str, self.shape))}] on {self.device}"
 
 
-def without_data(value: Any) -> object:
-    """An array's outline in place of the array, so that it is not kept alive; else the value."""
+def _is_array(value: object) -> bool:
+    numpy_scalar = getattr(sys.modules.get("numpy"), "generic", ())
+    return hasattr(type(value), "__dlpack__") and not issubclass(type(value), numpy_scalar)
+
+
+def without_data(value: Any, depth: int = 2) -> object:
+    """The value with an outline in place of each array, so that none is kept alive."""
     kind = type(value)
     try:
-        if hasattr(kind, "__dlpack__") and not hasattr(kind, "__profstubs_describe__"):
+        if _is_array(value) and not hasattr(kind, "__profstubs_describe__"):
             return _Outline(value)
-        if _holds_array(value, 2):
-            return describe(value)
+        if depth and (kind is list or kind is tuple or kind is dict):
+            items = value.values() if kind is dict else value
+            first = zip(range(_MAX_ITEMS), items, strict=False)
+            if any(without_data(item, depth - 1) is not item for _, item in first):
+                outlined = (without_data(item, depth - 1) for item in items)
+                return kind(zip(value, outlined, strict=True) if kind is dict else outlined)
     except Exception:
         return f"<{kind.__name__}>"
     return value
-
-
-def _holds_array(value: Any, depth: int) -> bool:
-    if not isinstance(value, (list, tuple, dict)) or hasattr(value, "__profstubs_describe__"):
-        return False
-    items = value.values() if isinstance(value, dict) else value
-    return any(
-        hasattr(type(item), "__dlpack__") or (depth > 1 and _holds_array(item, depth - 1))
-        for _, item in zip(range(_MAX_ITEMS), items, strict=False)
-    )
 
 
 def describe(value: Any, use_hook: bool = True) -> Value:
@@ -98,7 +97,7 @@ def describe(value: Any, use_hook: bool = True) -> Value:
 
 def _text(value: Any, depth: int) -> str:
     kind: Any = type(value)
-    if hasattr(kind, "__dlpack__"):
+    if _is_array(value):
         return repr(_Outline(value))
     if kind is bytes or kind is bytearray:
         more = f"… [cut from {len(value)} bytes]" if len(value) > 256 else ""
@@ -124,12 +123,15 @@ def _opened(value: Any, depth: int) -> tuple[str, Iterator[str], str, int] | Non
 
     Its own repr would print the tensors in it, which waits for the device and copies from it.
     """
-    from collections import abc, deque
+    from collections import UserDict, deque
 
-    if isinstance(value, abc.Mapping):
-        pairs = (f"{_text(key, depth)}: {_text(item, depth)}" for key, item in value.items())
-        return "{", pairs, "}", len(value)
     kind = type(value)
+    if not _has_standard_text(kind):  # Its own may well hide a secret.
+        return None
+    if isinstance(value, (dict, UserDict)):
+        entries = dict.items(value if isinstance(value, dict) else value.data)
+        pairs = (f"{_text(key, depth)}: {_text(item, depth)}" for key, item in entries)
+        return "{", pairs, "}", len(entries)
     if hasattr(kind, "__dataclass_fields__"):
         names = [field.name for field in sys.modules["dataclasses"].fields(value) if field.repr]
     elif isinstance(value, tuple) and hasattr(kind, "_fields"):
@@ -138,12 +140,21 @@ def _opened(value: Any, depth: int) -> tuple[str, Iterator[str], str, int] | Non
         items = (_text(item, depth) for item in value)
         if isinstance(value, tuple):
             return "(", items, ",)" if len(value) == 1 else ")", len(value)
-        opening, closing = "{}" if isinstance(value, abc.Set) else "[]"
+        opening, closing = "{}" if isinstance(value, (set, frozenset)) else "[]"
         return opening, items, closing, len(value)
     else:
         return None
     members = (f"{name}={_text(getattr(value, name), depth)}" for name in names)
     return f"{kind.__name__}(", members, ")", len(names)
+
+
+def _has_standard_text(kind: Any) -> bool:
+    """Whether its text is a built-in type's, a named tuple's or a generated dataclass's."""
+    generated = getattr(kind.__repr__, "__wrapped__", None)
+    return kind.__str__ is object.__str__ and (
+        getattr(kind.__repr__, "__module__", None) in (None, "collections")
+        or "__create_fn__" in getattr(generated, "__qualname__", "")
+    )
 
 
 def is_failure(error: BaseException) -> bool:

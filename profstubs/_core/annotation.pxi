@@ -83,8 +83,8 @@ cdef class Annotation:
             span = begin_scope(self)
         elif listening:
             span = begin(self, BLOCK)
-        if span is not None and span.in_generator:
-            held_open.setdefault(<size_t>span.runner, []).append(span)
+        if span is not None and span.holder != NULL:
+            hold(span)
         if self.only is not None or self.others:
             if self.others is None:
                 self.others = {}

@@ -17,6 +17,7 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 import gc
+import sys
 
 from profstubs.errors import warn_once
 from profstubs.values import clip, describe, describe_error, is_failure, to_float, without_data
@@ -56,18 +57,21 @@ cdef extern from "Python.h":
     PyFrameObject* PyEval_GetFrame()
     ctypedef struct PyCodeObject:
         int co_flags
+        PyObject* co_name
     PyCodeObject* PyFrame_GetCode(PyFrameObject* frame)
     enum:
         PY_VERSION_HEX
         METH_FASTCALL
         METH_KEYWORDS
         CO_GENERATOR
+        CO_COROUTINE
         CO_ASYNC_GENERATOR
 
 include "switchboard.pxi"
 include "state.pxi"
 include "log.pxi"
 include "span.pxi"
+include "generators.pxi"
 include "backends.pxi"
 include "lifecycle.pxi"
 include "annotation.pxi"

@@ -66,7 +66,7 @@ cdef Span begin(Annotation note, How how):
     number(span, thread)
     if how == BLOCK and ts.exc_info.previous_item != NULL:
         span.suspendable = True
-        span.in_generator = in_generator_body()
+        span.holder = find_holder(ts)
         # Only directly inside: something in between may be suspended while that one runs.
         if thread.resumed is not None and thread.resumed.times(ts.exc_info):
             span.timekeeper = thread.resumed
@@ -100,7 +100,7 @@ cdef int end(Span span, error) except -1:
         return 0
     span.ended = True
     cdef PyThreadState* ts = PyThreadState_Get()
-    if span.in_generator:
+    if span.holder != NULL:
         let_go(span)
     try:
         if error is not None and span.route is not None and is_failure(error):
@@ -162,7 +162,7 @@ cdef Span begin_scope(Annotation note):
     cdef PyThreadState* ts = PyThreadState_Get()
     cdef Span span = new_span(note, visible_scope(current(), ts))
     number(span, this_thread(ts))
-    span.in_generator = ts.exc_info.previous_item != NULL and in_generator_body()
+    span.holder = NULL if ts.exc_info.previous_item == NULL else find_holder(ts)
     nest(span, ts)
     return span
 

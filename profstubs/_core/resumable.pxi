@@ -10,6 +10,7 @@ cdef class Resumable:
     cdef bint is_step  # The iterator is one step of an async generator, not the whole run.
     cdef State inner  # The state that it left at its last suspension.
     cdef State lent  # What of that state came from the consumer.
+    cdef bint has_iterated
     cdef bint is_manager  # It runs under @contextmanager, so its yield is the body of a `with`.
     cdef Runner* caller
     cdef PyObject* context  # Where it was last resumed. Compared, and never followed.
@@ -63,6 +64,10 @@ cdef class Resumable:
         cdef Resumable interrupted = thread.resumed
         cdef State outer = current()
         self.enter(outer)
+        if not self.has_iterated and self.iterator is not None:
+            self.has_iterated, frame = True, calling_frame()
+            if is_generator(frame) and is_context_manager(frame):
+                self.become_manager(ts)
         if ts.context == NULL:  # Make one now, so that home() knows it.
             install(outer)
         if not self.is_manager:
@@ -86,9 +91,9 @@ cdef class Resumable:
         if self.is_manager:
             return 0
         if self.inner is None:
-            self.lent, self.is_manager = outer, in_context_manager()
+            self.lent = outer
             self.span = begin(self.note, RESUMABLE) if listening else None
-            if self.span is not None and self.span.slot and not self.is_manager:
+            if self.span is not None and self.span.slot:
                 self.span.timekeeper = self
                 self.resumed_ns = self.span.start_ns
             return 0
@@ -98,6 +103,15 @@ cdef class Resumable:
             install(self.inner)
         if self.span is not None and self.span.slot:
             self.resumed_ns = perf_counter_ns()
+        return 0
+
+    cdef int become_manager(self, PyThreadState* ts) except -1:
+        """From here on its context stays in force at its yield, and it has no busy time."""
+        self.is_manager, self.resumed_ns = True, 0
+        if self.span is not None:
+            self.span.timekeeper, self.span.holder = None, find_holder(ts)
+            if self.span.holder != NULL:
+                hold(self.span)
         return 0
 
     cdef int leave(self, State outer, bint last, failure) except -1:

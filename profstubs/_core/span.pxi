@@ -35,7 +35,8 @@ cdef class Span:
     cdef Span covered  # What comes back when it ends, if that is not its parent.
     cdef PyObject* context
     cdef Runner* runner
-    cdef bint in_generator, gone, was_pinned
+    cdef Runner* holder  # The generator that may yield while it is open.
+    cdef bint gone, was_pinned
 
     # Its slot in `route.log`, if it has one, and its stand-in in a log that lacks that record.
     cdef uint32_t slot, alias
@@ -104,7 +105,7 @@ cdef inline Span below(Span span):
 
 cdef inline bint is_hidden(Span span, PyThreadState* ts) noexcept:
     return span.gone or (
-        span.in_generator and span.context == ts.context and not is_running(span.runner, ts)
+        span.holder != NULL and span.context == ts.context and not is_running(span.holder, ts)
     )
 
 
@@ -115,36 +116,6 @@ cdef inline Span visible_scope(State state, PyThreadState* ts):
     if held_open and ts.exc_info.previous_item != NULL:
         return resumed_block(state, span, ts)
     return span
-
-
-# The open `with` blocks of each generator's body, by runner. The state cannot hold them: the
-# generator may be resumed in another context, or under a range that its consumer has opened since.
-cdef dict held_open = {}
-
-
-cdef Span resumed_block(State state, Span scope, PyThreadState* ts):
-    """The block of a running generator, if the state's scope comes from outside that generator."""
-    cdef Runner* opener = state.pinned_by if state.pinned else NULL if scope is None else scope.runner
-    cdef Runner* entry = ts.exc_info
-    while entry != opener and entry.previous_item != NULL and <size_t>entry not in held_open:
-        entry = entry.previous_item
-    if entry == opener or entry.previous_item == NULL:
-        return scope
-    cdef Span block = held_open[<size_t>entry][-1], above = scope
-    if opener == NULL or is_running(opener, ts):
-        return block
-    while above is not None and above.depth > block.depth:
-        above = above.parent
-    return scope if state.pinned or scope.context == ts.context or above is block else block
-
-
-cdef int let_go(Span span) except -1:
-    cdef list blocks = held_open.get(<size_t>span.runner)
-    if blocks is not None and span in blocks:
-        blocks.remove(span)
-        if not blocks:
-            del held_open[<size_t>span.runner]
-    return 0
 
 
 cdef inline Span new_span(Annotation note, Span parent):

@@ -203,45 +203,6 @@ cdef inline bint is_running(Runner* wanted, PyThreadState* ts) noexcept:
     return entry != NULL
 
 
-cdef object generator_frame():
-    """The calling frame if it is a generator's, else None."""
-    cdef PyFrameObject* frame = PyEval_GetFrame()
-    if frame == NULL:
-        return None
-    cdef PyCodeObject* code = PyFrame_GetCode(frame)
-    cdef int flags = code.co_flags
-    Py_DECREF(<PyObject*>code)
-    return <object><PyObject*>frame if flags & (CO_GENERATOR | CO_ASYNC_GENERATOR) else None
-
-
-cdef bint in_generator_body() except -1:
-    """Whether the calling frame can yield to a consumer that is not meant to be inside it."""
-    frame = generator_frame()
-    return frame is not None and yields_to_consumer(frame)
-
-
-cdef bint in_context_manager() except -1:
-    frame = generator_frame()
-    return frame is not None and is_entered_by_contextlib(frame.f_back)
-
-
-cdef bint is_entered_by_contextlib(frame) except -1:
-    return (
-        frame is not None
-        and frame.f_code.co_name in ("__enter__", "__aenter__")
-        and frame.f_globals.get("__name__") == "contextlib"
-    )
-
-
-cpdef bint yields_to_consumer(frame) except -1:
-    if not frame.f_code.co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR):
-        return False
-    # The yield of a @contextmanager runs the body of a `with`, which does belong inside.
-    while frame is not None and frame.f_code.co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR):
-        frame = frame.f_back
-    return not is_entered_by_contextlib(frame)
-
-
 @cython.final
 cdef class Thread:
     cdef uint32_t roots  # How many scopes without a parent it has numbered.

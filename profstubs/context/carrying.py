@@ -6,6 +6,7 @@ import os
 import sys
 
 from profstubs._core import hot
+from profstubs.context.debug_info import is_current
 from profstubs.context.guard import Guard
 
 TYPE_CHECKING = False
@@ -25,8 +26,7 @@ class _Restore(Guard):
         return hot.pin_state(self._state)
 
     def _is_untouched(self) -> bool:
-        now = hot.capture()
-        return now.scope is self._state.scope and now.info is self._state.info
+        return is_current(self._state.info)
 
     def _undo(self, saved: hot.State) -> None:
         hot.set_state(saved)

@@ -31,6 +31,14 @@ def current() -> DebugInfo | None:
     return hot.get_state().info
 
 
+def is_current(chain: DebugInfo | None) -> bool:
+    """Whether that chain is in force, with no guard's entries over it."""
+    entry = current()
+    while entry is not chain and entry is not None and entry.guard is None:
+        entry = entry.parent
+    return entry is chain
+
+
 def force_current(chain: DebugInfo | None) -> None:
     """Replace the whole chain."""
     hot.update(info=chain)
@@ -102,7 +110,7 @@ class _Block:
     __slots__ = ("in_generator", "withdrawn")
 
     def __init__(self) -> None:
-        self.in_generator = hot.yields_to_consumer(sys._getframe(3))
+        self.in_generator = hot.is_held_by_generator(sys._getframe(3))
         self.withdrawn = False
 
 
@@ -143,7 +151,7 @@ class ChainGuard(Guard):
         return before
 
     def _is_untouched(self) -> bool:
-        return current() is self._chain
+        return is_current(self._chain)
 
     def _undo(self, saved: DebugInfo | None) -> None:
         if self._chain is not None:

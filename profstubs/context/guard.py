@@ -8,6 +8,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    _Home = tuple[object, hot.Resumable | None]
+    _Entry = tuple[_Home, Any]
+
 
 class Guard:
     """Can be entered again, and by several threads or tasks at once."""
@@ -32,18 +35,25 @@ class Guard:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if hot.compiling():
             return
-        entries, runner = self.__dict__["_entries"], hot.runner()
-        if runner not in entries:  # Entered by another coroutine, as AsyncExitStack does.
-            runner = list(entries)[-1]
-        context, resumed = hot.home()
-        own = entries[runner]
-        for place in reversed(range(len(own))):
-            (its_context, its_resumed), saved = own[place]
-            if at_home := its_context is context or (resumed and its_resumed is resumed):
-                break
-        del own[place if at_home else -1]
-        if not own:
-            del entries[runner]
-        # The collector closes an abandoned task or generator in the middle of someone else's work.
-        if at_home and (kind is not GeneratorExit or self._is_untouched()):
-            self._undo(saved)
+        entries, runner, home = self.__dict__["_entries"], hot.runner(), hot.home()
+        found = _take(entries, runner, home)
+        if found is None and (kind is not GeneratorExit or runner not in entries):
+            # Entered by another coroutine, as AsyncExitStack does.
+            found = next(filter(None, (_take(entries, other, home) for other in [*entries])), None)
+        if found is None:
+            # The collector closes abandoned work in the middle of someone else's. Leave that be.
+            _take(entries, runner, None)
+        elif kind is not GeneratorExit or self._is_untouched():
+            self._undo(found[1])
+
+
+def _take(entries: dict[int, list[_Entry]], runner: int, home: _Home | None) -> _Entry | None:
+    """Remove the runner's last entry that was made in that home, or in any."""
+    own = entries.get(runner, [])
+    for place in reversed(range(len(own))):
+        context, resumed = own[place][0]
+        if home is None or context is home[0] or (resumed and resumed is home[1]):
+            if len(own) == 1:
+                del entries[runner]
+            return own.pop(place)
+    return None

@@ -63,3 +63,19 @@ def test_a_generator_closed_late_leaves_another_request_alone(guard):
         unfinished.close()
         assert current().as_dict() == {"request": 2}
     assert current() is None
+
+
+@pytest.mark.parametrize("guard", [ps.restore, lambda state: ChainGuard(state.info)])
+def test_a_generator_closed_inside_a_range_takes_its_context_back(guard):
+    def rows(state):
+        with guard(state):
+            ps.context.debug_info.push("row", 1)
+            yield
+
+    with ps.debug_info(request=1):
+        unfinished = rows(ps.capture())
+    with recording():
+        next(unfinished)
+        with ps.annotate("clean-up"):
+            unfinished.close()
+        assert (current(), ps.current_scope()) == (None, "")

@@ -106,3 +106,41 @@ def test_the_body_of_a_context_manager_is_inside_it(above):
 def test_a_cache_keeps_its_methods():
     cached = ps.annotate(functools.lru_cache(abs))
     assert (cached(-1), cached(-1), cached.cache_info().hits) == (1, 1, 1)
+
+
+def test_a_primed_or_cached_generator_is_left_as_it_is():
+    def echo():
+        yield (yield 1)
+
+    @functools.wraps(echo)
+    def primed():
+        next(started := echo())
+        return started
+
+    cached = ps.annotate(functools.cache(echo))
+    with recording() as run:
+        assert ps.annotate(primed)().send(5) == 5
+        assert (next(cached()), cached().send(5)) == (1, 5)
+    assert [r.duration_ns is not None for r in run.ranges] == [True] * 3
+
+
+class Database:
+    def transaction(self, name):
+        with ps.debug_info(transaction=name):
+            yield self
+
+    managed = contextlib.contextmanager(transaction)
+    hidden = ps.annotate(passing(managed))
+    hidden_inside = contextlib.contextmanager(ps.annotate(passing(transaction)))
+
+
+@pytest.mark.parametrize("method", ["managed", "hidden", "hidden_inside"])
+def test_a_bound_or_hidden_context_manager_holds_its_body(method):
+    database = Database()
+    manager = getattr(database, method)
+    if method == "managed":
+        manager = ps.annotate(manager)
+    with recording() as run, manager("t") as given:
+        work()
+    assert given is database and run["work"].info == {"transaction": "t"}
+    assert run.parent("work").duration_ns >= 20 * MS

@@ -1,3 +1,4 @@
+import dataclasses
 import enum
 import functools
 import inspect
@@ -314,3 +315,19 @@ def test_simply_ending_is_no_error(raised, error):
     with recording() as run, pytest.raises(type(raised)), ps.annotate("block"):
         raise raised
     assert run["block"].error == error
+
+
+def test_a_value_that_hides_a_secret_is_not_opened():
+    @dataclasses.dataclass
+    class Login:
+        password: str
+
+        def __repr__(self):
+            return "Login(***)"
+
+    class Headers(dict):
+        __str__ = __repr__ = lambda self: "<hidden>"
+
+    with recording() as run, ps.annotate("block", login=Login("x"), sent=[Headers(token="x")]):
+        pass
+    assert run["block"].fields == {"login": "Login(***)", "sent": "[<hidden>]"}

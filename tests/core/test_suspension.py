@@ -455,3 +455,62 @@ def test_a_generators_block_keeps_its_children_however_it_is_resumed(driver):
     assert [run.parent(r).name for r in run.all("parse")] == ["managed"] * 3
     assert [r.parent_id for r in run.all("restored")] == [None] * 3
     assert all(run.parent(r).name == "consumer" for r in run.all("fetch"))
+
+
+@contextlib.contextmanager
+def shim():
+    with ps.debug_info(file="a.csv"), ps.annotate("held"):
+        yield
+
+
+class Shim(contextlib.ExitStack):
+    def __enter__(self):
+        self.enter_context(ps.debug_info(file="a.csv")), self.enter_context(ps.annotate("held"))
+
+
+@pytest.mark.parametrize("manager", [shim, Shim, ps.annotate(shim)])
+def test_what_a_generator_holds_through_a_shim_is_not_its_consumers(manager):
+    def rows():
+        with manager():
+            yield
+            ps.range_end(ps.range_start("own"))
+
+    with recording() as run:
+        next(items := rows())
+        with ps.debug_info(request=2), ps.annotate("consumer"):
+            next(items, None)
+            assert ps.get_debug_info("request") == 2
+        assert ps.get_debug_info("file") is None
+    assert run.parent("consumer") is None and run.parent("own").name == "held"
+
+
+def test_a_generator_that_runs_a_loop_does_not_adopt_its_tasks():
+    async def other():
+        with ps.annotate("other"):
+            await asyncio.sleep(0), await asyncio.sleep(0), await asyncio.sleep(0)
+            ps.range_end(ps.range_start("child"))
+
+    def stream(loop, task):
+        with ps.annotate("stream"):
+            yield loop.run_until_complete(task)
+
+    with recording() as run, contextlib.closing(asyncio.new_event_loop()) as loop:
+        list(stream(loop, loop.create_task(other())))
+    assert run.parent("other") is None and run.parent("child").name == "other"
+
+
+def test_tasks_can_share_a_guard_through_exit_stacks():
+    quiet = ps.exclude("record")
+
+    async def handle():
+        async with contextlib.AsyncExitStack() as stack:
+            stack.enter_context(quiet)
+            await asyncio.sleep(0)
+        ps.range_end(ps.range_start("reply"))
+
+    async def main():
+        await asyncio.gather(*(handle() for _ in range(4)))
+
+    with recording() as run:
+        asyncio.run(main())
+    assert run.names == ["reply"] * 4
