@@ -184,7 +184,7 @@ def _announce() -> None:
     """Point this process, and the children that it starts from now on, at the active session."""
     session = active()
     routing.set_recorder(session)
-    workitems.carry(session is not None)
+    workitems.carry(session and invitation_to(session))
     hot.set_frames(_frames_before or (session is not None and session.control.options.frames))
     # Each new multiprocessing.Process copies this dict. That reaches the children of a fork
     # server, which have the environment from the time when the server started.
@@ -203,9 +203,10 @@ def _after_fork() -> None:
     if inherited := _sessions[:]:
         for session in inherited:
             session.unmap()
-        _sessions[:] = [Session(inherited[-1].control)]
-        # The thread that keeps time stays with the parent, which may exit, as a daemon's does.
-        _sessions[0].deadline_ns = inherited[-1].control.deadline_ns
+        _sessions[:] = [Session(session.control) for session in inherited]
+        for session in _sessions:
+            # The thread that keeps time stays with the parent, which may exit, as a daemon's does.
+            session.deadline_ns = session.control.deadline_ns
         routing.set_recorder(active())
 
 

@@ -1,11 +1,17 @@
-"""While a recording runs, work given to a pool carries its submitter's state."""
+"""While a recording runs, work given to a pool carries its submitter's state.
+
+Children older than the recording, such as a data loader's persistent workers, hear of it through
+the queues that they read.
+"""
 
 from __future__ import annotations
 
 import functools
 import multiprocessing.pool
+import operator
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing.queues import JoinableQueue, Queue
 from typing import Any
 
 from profstubs._core import hot
@@ -28,9 +34,10 @@ _SUBMITTERS: dict[type, list[str]] = {
 
 _patches: dict[tuple[type, str], Any] = {}
 _carrying = False
+_invitation: object = None
 
 
-def _patched(submit: Callable[..., Any]) -> Callable[..., Any]:
+def _carrying_submit(submit: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(submit)
     def patched(pool: Any, /, *args: Any, **kwargs: Any) -> Any:
         # A subinterpreter could not import the extension to unpickle the state.
@@ -44,15 +51,44 @@ def _patched(submit: Callable[..., Any]) -> Callable[..., Any]:
     return patched
 
 
-def carry(wanted: bool) -> None:
-    global _carrying
-    _carrying = wanted
+class _Invited:
+    """Unpickles as the item alone, once the invitation has done its work."""
+
+    def __init__(self, item: object) -> None:
+        self._pair = _invitation, item
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.getitem, (self._pair, 1)
+
+
+def _inviting_put(put: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(put)
+    def patched(queue: Any, /, obj: object, *args: Any, **kwargs: Any) -> Any:
+        # A subclass may look at its items, as ProcessPoolExecutor's does.
+        invited = _invitation is not None and type(queue) in (Queue, JoinableQueue)
+        return put(queue, _Invited(obj) if invited else obj, *args, **kwargs)
+
+    return patched
+
+
+def _patch(owner: type, name: str, wrap: Callable[[Any], Any], wanted: bool) -> None:
+    present = getattr(owner, name)
+    if wanted and (owner, name) not in _patches:
+        _patches[owner, name] = wrap(present)
+        setattr(owner, name, _patches[owner, name])
+    elif not wanted and present is _patches.get((owner, name)):
+        # A patch that another library has since wrapped stays, and does nothing.
+        setattr(owner, name, _patches.pop((owner, name)).__wrapped__)
+
+
+def carry(invitation: object) -> None:
+    """Start or, given None, stop."""
+    global _carrying, _invitation
+    _carrying = invitation is not None
+    # Not active_children(), which would reap those that have ended.
+    _invitation = invitation if vars(multiprocessing.process)["_children"] else None
     for pool, names in _SUBMITTERS.items():
         for name in names:
-            present = getattr(pool, name)
-            if wanted and (pool, name) not in _patches:
-                _patches[pool, name] = _patched(present)
-                setattr(pool, name, _patches[pool, name])
-            elif not wanted and present is _patches.get((pool, name)):
-                # A patch that another library has since wrapped stays, and does nothing.
-                setattr(pool, name, _patches.pop((pool, name)).__wrapped__)
+            _patch(pool, name, _carrying_submit, _carrying)
+    for queue in (Queue, JoinableQueue):
+        _patch(queue, "put", _inviting_put, _invitation is not None)

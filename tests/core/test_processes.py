@@ -166,3 +166,28 @@ def test_a_duration_holds_in_a_daemon_whose_parent_has_gone():
         ps.mark("early"), time.sleep(1.1), ps.mark("late")
     """)
     assert [mark.name for mark in Recorded("run").trace.marks()] == ["early"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_an_older_worker_joins_each_recording_through_its_queue(method):
+    python(
+        WORK
+        + """
+def serve(inbox, outbox):
+    for item in iter(inbox.get, None):
+        outbox.put((item, job()))
+
+if __name__ == "__main__":
+    inbox, outbox = context.Queue(), context.Queue()
+    put = type(inbox).put
+    (worker := context.Process(target=serve, args=(inbox, outbox))).start()
+    for name in ("first", "second"):
+        with ps.profile(name):
+            inbox.put(obj=name)
+            assert outbox.get() == (name, worker.pid)
+    inbox.put(None), worker.join()
+    assert type(inbox).put is put
+""",
+        method,
+    )
+    assert Recorded("first").names == Recorded("second").names == ["job"]
