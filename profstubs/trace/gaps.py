@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from profstubs.trace.forest import blocks, rows_where
-from profstubs.trace.stats import Groups, Paths
+from profstubs.trace.paths import Paths
+from profstubs.trace.stats import Groups
 from profstubs.trace.view import View
 
 _MOST_CELLS = 8_000_000
+_MOST_EXAMINED = 1000
 _MOST_GAPS = 3
 _LEAST_RATIO = 1.5
 _LEAST_SHARE = 0.05  # Of the group's total. Below that, a difference explains nothing.
@@ -22,7 +24,7 @@ class Outlier(NamedTuple):
     path: int
     self_ns: int
     others_ns: int
-    """The median of the other groups that have the path."""
+    """The median of the other groups."""
 
 
 def outliers(view: View, paths: Paths, groups: Groups, compared: int) -> list[Outlier]:
@@ -47,10 +49,14 @@ def outliers(view: View, paths: Paths, groups: Groups, compared: int) -> list[Ou
     times = times[:-1]
     slowest, most = times.argmax(axis=1), times.max(axis=1)
     floor = _LEAST_SHARE * groups.sums.total[slowest]
-    found = []
-    for line in rows_where((most > floor) & (np.count_nonzero(times, axis=1) > 1)).tolist():
-        others = np.delete(times[line], slowest[line])
-        usual = np.median(others[others > 0])
+    having, found = np.count_nonzero(times, axis=1), []
+    for line in np.argsort(-most * (most > floor))[:_MOST_EXAMINED].tolist():
+        place = int(slowest[line])
+        # A group that lacks the path counts as 0, if it does the same kind of work otherwise.
+        commonest = np.argmax(having * (times[:, place] > 0))
+        peers = (times[line] > 0) | (times[commonest] > 0)
+        peers[place] = False
+        usual = np.median(times[line, peers]) if peers.any() else np.inf
         if most[line] > max(_LEAST_RATIO * usual, usual + floor[line]):
-            found.append(Outlier(int(slowest[line]), largest[line], int(most[line]), int(usual)))
+            found.append(Outlier(place, largest[line], int(most[line]), int(usual)))
     return sorted(found, key=lambda gap: gap.others_ns - gap.self_ns)[:_MOST_GAPS]

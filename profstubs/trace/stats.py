@@ -11,10 +11,10 @@ import numpy as np
 from profstubs.logformat import Kind
 from profstubs.trace import forest
 from profstubs.trace.forest import Array, pick, rows_where
+from profstubs.trace.paths import LONGEST_PATH, Paths
 from profstubs.trace.view import View
 
 SORT_KEYS = ("total", "self", "calls", "busy", "p50", "p99", "max", "device", "errors", "name")
-_LONGEST_PATH = 1000
 
 
 @dataclass(slots=True)
@@ -114,30 +114,6 @@ class Groups:
         self.sums = Sums(view, rows, cell, len(self.numbers))
 
 
-class Paths:
-    """The distinct sequences of names from a root, and which of them each row of a view has."""
-
-    def __init__(self, view: View) -> None:
-        self.names = view.tables.names
-        self.name_of_row = name = view.column(view.tables.name)
-        if len(view.copied):
-            name[len(view.tables.name) :][view.copy_is_root] += len(self.names)
-        self.of_row = path = forest.path_ids(view.parent, name)
-        example = np.zeros(path.max(initial=-1) + 1, np.int32)
-        example[path] = np.arange(len(path), dtype=np.int32)
-        self.name, self.parent = name[example], pick(path, view.parent[example])
-
-    def spell_name(self, number: int) -> str:
-        linked, name = divmod(number, len(self.names))
-        return self.names[name] + " (linked)" * linked
-
-    def spell(self, path: int) -> str:
-        text = self.spell_name(int(self.name[path]))
-        while (path := self.parent[path]) >= 0 and len(text) < _LONGEST_PATH:
-            text = f"{self.spell_name(int(self.name[path]))}/{text}"
-        return text
-
-
 class Stats:
     """Some groups' ranges in cells: one for each group and path, or if flat each group and name."""
 
@@ -228,8 +204,8 @@ class Stats:
             if path >= 0:
                 yield row
             prefix = f"{row.path}/" if path >= 0 else ""
-            if len(prefix) > _LONGEST_PATH:
-                prefix = "…" + prefix[-_LONGEST_PATH:]
+            if len(prefix) > LONGEST_PATH:
+                prefix = "…" + prefix[-LONGEST_PATH:]
             rows = []
             for child in children[path]:
                 name = self._name(child)

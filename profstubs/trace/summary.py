@@ -12,7 +12,8 @@ from profstubs.logformat import Kind
 from profstubs.trace import forest, keys
 from profstubs.trace.forest import Array
 from profstubs.trace.gaps import outliers
-from profstubs.trace.stats import SORT_KEYS, Groups, Hotspot, Paths, Row, Stats
+from profstubs.trace.paths import Paths
+from profstubs.trace.stats import SORT_KEYS, Groups, Hotspot, Row, Stats
 from profstubs.trace.tables import Tables
 from profstubs.trace.view import View
 from profstubs.values import Value

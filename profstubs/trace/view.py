@@ -18,6 +18,8 @@ from profstubs.trace.forest import Array, pick, rows_where
 from profstubs.trace.tables import Tables
 from profstubs.values import describe
 
+_MOST_COPIED = 1_000_000
+
 
 @dataclass
 class View:
@@ -84,7 +86,7 @@ class View:
         key = keys.find(self.tables, name)
         group_of_value = np.full(len(key.values), -1, np.int32)
         group_of_value[key.matching(describe(value))] = 0
-        view = self._grouped(key, group_of_value, whole_batches=True)
+        view = self._grouped(key, group_of_value, most_copied=np.inf)
         if not (view.column(self.tables.kind)[view.group >= 0] != Kind.SCOPE).any():
             present = [str(key.values[i]) for i in self.values_present(key)]
             others = f"its values are {keys.listing(present)}" if present else "none has that key"
@@ -92,18 +94,19 @@ class View:
         return view
 
     def values_present(self, key: keys.Key) -> list[int]:
-        every = self._grouped(key, np.arange(len(key.values)), whole_batches=False)
+        every = self._grouped(key, np.arange(len(key.values)), most_copied=0)
         groups = every.group[every.column(self.tables.kind) != Kind.SCOPE]
         return forest.numbered(groups[groups >= 0])[0].tolist()  # type: ignore[no-any-return]
 
     def by(self, key: keys.Key) -> View:
         """Group by value. The rows that have none make a last group of their own."""
-        view = self._grouped(key, np.arange(len(key.values)), whole_batches=False)
+        view = self._grouped(key, np.arange(len(key.values)), most_copied=_MOST_COPIED)
         before = view.group[: len(self.group)]
         before[(before < 0) & (self.group >= 0)] = len(key.values)
         return view
 
-    def _grouped(self, key: keys.Key, group_of_value: Array, whole_batches: bool) -> View:
+    def _grouped(self, key: keys.Key, group_of_value: Array, most_copied: float) -> View:
+        """Linked batches bring what is inside them, unless that is more than `most_copied` rows."""
         group_of_value, own = group_of_value.astype(np.int32), key.of_node
         if key.of_info is not None and (group_of_value < 0).any():
             # Other debug info takes a range out of its parent's group. Another field does not.
@@ -122,12 +125,13 @@ class View:
         # A batch counts once in a group. Its other copies there only cover their hosts' time.
         once = self._first_in_group(batches, served, group)
         copied, parent, groups = batches[once], np.full(once.sum(), -1), served[once]
-        if whole_batches and len(copied):
+        if 0 < len(copied) <= most_copied and self._rows_inside(copied) <= most_copied:
             copied, parent = forest.subtrees(self.tables.parent, copied)
             # What a batch does for one request alone belongs to that request, which has it already.
             value = forest.inherit(parent, key.of_node[copied])
             apart = forest.nearest(parent, (value != pick(value, parent)) & (parent >= 0)) >= 0
-            groups = np.where(apart | ~self._shown()[copied], -1, 0)
+            groups = forest.inherit(parent, np.r_[groups, np.full(len(copied) - len(groups), -1)])
+            groups[apart | ~self._shown()[copied]] = -1
         is_root = parent < 0
         parent += len(group)
         parent[is_root] = hosts[once]
@@ -140,6 +144,12 @@ class View:
             np.r_[self.copy_is_root, is_root, np.ones(hidden, bool)],
             links,
         )
+
+    def _rows_inside(self, batches: Array) -> int:
+        is_batch = np.zeros(len(self.tables.kind), bool)
+        is_batch[batches] = True
+        batch = forest.nearest(self.tables.parent, is_batch)
+        return int(np.bincount(batch[batch >= 0])[batches].sum())
 
     def _served(self, key: keys.Key, group_of_value: Array, group: Array) -> Array:
         """The group of each link's far end, or -1."""

@@ -161,7 +161,7 @@ def test_by_groups_requests_threads_and_fields(service):
     assert sorted(trace.by("request")) == list(range(24))
     assert trace.by("request")[3].ranges() == trace.where(request="3").ranges()
     rows = [row for row in trace.rows(by="request") if row.group == "request=3"]
-    assert [row.depth for row in rows] == [0, 1, 2, 2, 2]
+    assert sorted(row.depth for row in rows) == [0, 1, 2, 2, 2, 3]
     assert "handle/batch (linked)" in [row.path for row in rows]
     assert sum(len(part.ranges()) for part in trace.by("thread").values()) == len(trace.ranges())
     assert {r.name for r in trace.where(request=3, thread="MainThread").ranges()} == {

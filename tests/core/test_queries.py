@@ -50,7 +50,7 @@ def test_a_batch_accounts_for_each_request_that_it_serves_and_counts_once():
     assert handles.self_ns == handles.total_ns - 3 * batch.total_ns
     for request in range(3):
         assert tenant.where(request=request).rows() == run.trace.where(request=request).rows()
-    assert [(row.group, row.calls) for row in tenant.rows(by="request") if "batch" in row.name] == [
+    assert [(row.group, row.calls) for row in tenant.rows(by="request") if row.name == "model"] == [
         (f"request={request}", 1) for request in range(3)
     ]
 
@@ -79,3 +79,15 @@ def test_a_suspended_loader_is_not_all_that_is_blamed():
             with ps.annotate("train"):
                 time.sleep(0.02)
     assert "Most self time without suspension: train" in run.trace.summary()
+
+
+def test_a_step_that_only_one_rank_takes_is_a_gap():
+    for rank in range(4):
+        log = Log(token=rank + 1 << 40)
+        log.note(10, "rank", rank)
+        log.range("compute", 0, 100)
+        if rank == 2:
+            log.range("checkpoint", 100, 900)
+        log.save("run")
+    [gap] = ps.load("run").summarize(by="rank").gaps
+    assert tuple(vars(gap).values()) == ("checkpoint", "rank=2", 900, 0)
