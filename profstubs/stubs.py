@@ -144,7 +144,7 @@ class HostStubs(ProfilerStubs):
         """Returns at once, as nothing is queued."""
 
     def untimed_reason(self) -> str | None:
-        return "It has no device."
+        return "It has no device." if type(self).record is HostStubs.record else None
 
 
 class DefaultStubs(ProfilerStubs):

@@ -19,7 +19,11 @@ AWKWARD_NAMES = ["", 'a"b\\c\n', "nul\0inside", "\ud800", "🔥训练", "%s%n", 
 
 
 _NEEDS = {
-    "open_ranges": ["test_pushes_nest_and_pops_balance", "test_each_thread_has_its_own_stack"],
+    "open_ranges": [
+        "test_pushes_nest_and_pops_balance",
+        "test_each_thread_has_its_own_stack",
+        "test_annotated_blocks_are_opened_and_closed",
+    ],
     "queue_work": [
         "test_record_does_not_wait_and_elapsed_does",
         "test_synchronize_waits_for_the_device",
@@ -83,6 +87,12 @@ class Conformance:
         assert inside == ["outer", "inner"], f"after two pushes the tool has {inside}"
         assert self.open_ranges(self.stubs) == [], "a pop must close a range"
 
+    def test_annotated_blocks_are_opened_and_closed(self) -> None:
+        with self._under_the_core(), ps.annotate("outer"), ps.annotate("inner", field=1):
+            inside = self.open_ranges(self.stubs)
+        assert inside == ["outer", "inner"], f"inside two blocks the tool has {inside}"
+        assert self.open_ranges(self.stubs) == [], "the end of a block must close its range"
+
     def test_each_thread_has_its_own_stack(self) -> None:
         with ThreadPoolExecutor(1) as other:
             self.stubs.range_push("here")
@@ -122,12 +132,13 @@ class Conformance:
         assert before <= event.cpu_ns <= time.perf_counter_ns(), "cpu_ns is perf_counter_ns()"
 
     def test_elapsed_is_in_microseconds(self) -> None:
+        before = time.perf_counter()
         start = self._record()
         self.stubs.synchronize()
         time.sleep(0.1)
-        end = self._record()
-        elapsed, host = self.stubs.elapsed(start, end), (end.cpu_ns - start.cpu_ns) / 1000
-        assert 50_000 < elapsed < 5 * host, f"elapsed() gave {elapsed} for a pause of {host} µs"
+        elapsed = self.stubs.elapsed(start, self._record())
+        host = (time.perf_counter() - before) * 1e6
+        assert 80_000 < elapsed < 1.1 * host, f"elapsed() gave {elapsed} for a pause of {host} µs"
 
     def test_record_does_not_wait_and_elapsed_does(self) -> None:
         start = self._record()
@@ -138,6 +149,7 @@ class Conformance:
         done_early = self.stubs.event_done(end)
         elapsed = self.stubs.elapsed(start, end)
         assert elapsed > 90_000, f"elapsed() gave {elapsed} µs around 100 ms of work"
+        assert time.perf_counter_ns() - start.cpu_ns > 90e6, "elapsed() did not wait for the device"
         assert recording_us < elapsed / 2, "record() waited for the device"
         assert not done_early, "event_done() was true before the device had finished"
 
