@@ -116,7 +116,8 @@ def main(options: argparse.Namespace) -> NoReturn:
 def _report(folder: str, settings: Options) -> None:
     from profstubs.trace import Trace
 
-    # Standard output is the program's.
+    if sys.stderr is None:  # Standard output is the program's.
+        return
     print(file=sys.stderr)
     try:
         trace = Trace.load(folder)

@@ -31,6 +31,9 @@ if command:
     os.kill(command, signal.SIGKILL)
 """
 
+# Those that cannot be caught, that stop the whole job, or that report on this process itself.
+_KEPT = "KILL STOP TSTP TTIN TTOU CHLD SEGV BUS FPE ILL TRAP SYS PIPE XFSZ".split()  # noqa: SIM905
+
 
 def supervise(command: list[str], environment: dict[str, str], started: Callable[[], None]) -> int:
     """Return the command's exit status, negative if a signal ended it."""
@@ -40,15 +43,8 @@ def supervise(command: list[str], environment: dict[str, str], started: Callable
             started()
         return child.returncode
 
-    passed_on = {
-        signal.SIGHUP,
-        signal.SIGINT,
-        signal.SIGQUIT,
-        signal.SIGTERM,
-        signal.SIGUSR1,
-        signal.SIGUSR2,
-        signal.SIGALRM,
-    }
+    kept = {getattr(signal, f"SIG{name}") for name in _KEPT}
+    passed_on = signal.valid_signals() - kept
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, passed_on | {signal.SIGCHLD})
     # With a handler, because some systems discard a SIGCHLD that would be ignored.
     signal.signal(signal.SIGCHLD, lambda *_: None)

@@ -76,7 +76,7 @@ def waiting():
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGRTMIN])
 def test_a_signal_reaches_the_program_once(send, number):
     with waiting() as (process, _):
         send(process.pid, number)
