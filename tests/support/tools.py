@@ -34,7 +34,10 @@ def nsys_command(output):
 
 def under_nsys(*arguments, **options):
     """Run Python under Nsight Systems, and return the database that it exports."""
-    run(*nsys_command("out"), "--export", "sqlite", sys.executable, *arguments, **options)
+    command = [*nsys_command("out"), "--export", "sqlite"]
+    if sanitizer := os.getenv("LD_PRELOAD"):  # It is for Python, and nsys does not work with it.
+        command = ["env", "-u", "LD_PRELOAD", *command, f"--env-var=LD_PRELOAD={sanitizer}"]
+    run(*command, sys.executable, *arguments, **options)
     database = sqlite3.connect("out.sqlite")
     database.row_factory = sqlite3.Row
     return database
