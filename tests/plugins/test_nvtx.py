@@ -32,6 +32,7 @@ def test_ranges_arrive_with_domain_colour_and_payload_and_no_import():
             ps.counter("depth", 3)
         with ps.exclude("cuda"), ps.annotate("excluded"):
             pass
+        ps.mark("checkpoint", step=0.5), ps.mark("checkpoint"), ps.mark("checkpoint", step=8)
         stubs = ps.cuda_stubs()
         stubs.range_push("direct"), stubs.range_pop()
         """)
@@ -49,7 +50,8 @@ def test_ranges_arrive_with_domain_colour_and_payload_and_no_import():
         0xFF00FF00,
     ]
     assert (found["outer"]["int64Value"], found["inner"]["doubleValue"]) == (128, 0.5)
-    assert found["checkpoint"]["int64Value"] == 7
+    marks = [e for e in events(database) if e["kind"] == MARK]
+    assert [e["int64Value"] or e["doubleValue"] for e in marks] == [7, 0.5, None, 8]
     assert found["inner"]["domainId"] == found["library"]["domainId"] != found["outer"]["domainId"]
     assert [row[0] for row in database.execute("select doubleVal from GENERIC_EVENT_DATA")] == [3]
 

@@ -24,7 +24,7 @@ def is_attached() -> bool:
 class Label:
     """A name and colour in one domain, ready to be sent."""
 
-    __slots__ = ("attributes", "domain", "pop", "push")
+    __slots__ = ("attributes", "domain", "pop", "push", "spare")
 
     def __init__(self, domain: str, name: str, color: str | int | None) -> None:
         self.domain = nvtx.get_domain(None if domain == DEFAULT_DOMAIN else c_text(domain))
@@ -33,14 +33,24 @@ class Label:
         self.attributes = EventAttributes(self.domain, message, argb(color))
         self.push = partial(push_range, self.attributes, self.domain.handle)
         self.pop: Callable[[], object] = partial(pop_range, self.domain.handle)
+        self.spare: list[Any] = []
 
-    def with_payload(self, span: Span) -> Any:
-        """The attributes, with the span's first numeric field if it has one."""
+    def send(self, call: Callable[[Any], Any], span: Span) -> Any:
+        """Call NVTX with the attributes, and with the span's first numeric field if it has one."""
         for value in span.fields.values():
             if type(value) is float or (type(value) is int and -(2**63) <= value < 2**63):
-                plain = self.attributes
-                return EventAttributes(self.domain, plain.message, plain.color, None, value)
-        return self.attributes
+                break
+        else:
+            return call(self.attributes)
+        try:  # Making attributes takes longer than the call, so threads take turns with them.
+            attributes = self.spare.pop()
+        except IndexError:
+            plain = self.attributes
+            attributes = EventAttributes(self.domain, plain.message, plain.color)
+        attributes.payload = value
+        result = call(attributes)
+        self.spare.append(attributes)
+        return result
 
 
 _cached_label = lru_cache(maxsize=4096)(Label)
@@ -60,14 +70,14 @@ def prepare_range(span: Span) -> tuple[Callable[[], Any], Callable[..., object]]
 def begin_range(span: Span) -> Callable[[], object]:
     found = label(span.domain, span.name, span.color)
     if span.suspendable:
-        return partial(found.domain.end_range, found.domain.start_range(found.with_payload(span)))
-    found.domain.push_range(found.with_payload(span))
+        return partial(found.domain.end_range, found.send(found.domain.start_range, span))
+    found.send(found.domain.push_range, span)
     return found.pop
 
 
 def emit_mark(span: Span) -> None:
     found = label(span.domain, span.name, span.color)
-    found.domain.mark(found.with_payload(span))
+    found.send(found.domain.mark, span)
 
 
 @lru_cache(maxsize=1024)
