@@ -18,7 +18,7 @@ CONTROL_FILE = "control"
 CONTROL_MAGIC = b"PSTUBCTL"
 CONTROL = struct.Struct("<8sQqqqQ")
 """Magic, version, stopped, windows open, ranges dropped with no log, recording id."""
-STOPPED, WINDOWS_OPEN, UNLOGGED, RECORDING_ID = 2, 3, 4, 5
+STOPPED, WINDOWS_OPEN, UNLOGGED = 2, 3, 4
 
 SUSPENDABLE = 1
 
