@@ -69,12 +69,9 @@ _HIDDEN = """
 """
 
 _CONTINUATIONS = {
-    kind: template.replace("_ps_Resumable(_ps_note)", "_ps_note")
-    for kind, template in (
-        (types.GeneratorType, _GENERATOR),
-        (types.CoroutineType, _COROUTINE),
-        (types.AsyncGeneratorType, _ASYNC_GENERATOR),
-    )
+    types.GeneratorType: _GENERATOR,
+    types.CoroutineType: _COROUTINE,
+    types.AsyncGeneratorType: _ASYNC_GENERATOR,
 }
 
 _MANAGERS: list[Any] = [contextlib.contextmanager, contextlib.asynccontextmanager]
@@ -124,7 +121,7 @@ def _is_unstarted(result: Any) -> bool:
 
 def _continued(run: hot.Resumable, result: Any) -> Any:
     continuation = _factory(_CONTINUATIONS[type(result)], "", "")
-    wrapper = continuation(run, _Unstarted(run, result).take)()
+    wrapper = continuation(None, _Unstarted(run, result).take, lambda _: run)()
     wrapper.__name__, wrapper.__qualname__ = result.__name__, result.__qualname__
     return wrapper
 
@@ -150,13 +147,14 @@ def _ps_driven(awaitable: Any) -> Any:
 
 # The wrappers' globals, under names that no parameter will hide.
 _ps_begin, _ps_end, _ps_compiling = hot.begin_call, hot.end_call, hot.compiling
-_ps_Resumable, _ps_Any, _ps_Stop = hot.Resumable, BaseException, StopAsyncIteration
+_ps_Any, _ps_Stop = BaseException, StopAsyncIteration
 
 
 @functools.lru_cache(maxsize=1024)
 def _factory(template: str, parameters: str, arguments: str) -> Any:
     wrapper = template.format(parameters=parameters, call=f"_ps_function({arguments})")
-    source = f"def make(_ps_note, _ps_function):{wrapper}    return wrapper"
+    head = "def make(_ps_note, _ps_function, _ps_Resumable=hot.Resumable):"
+    source = f"{head}{wrapper}    return wrapper"
     made: dict[str, Any] = {}
     exec(compile(source, "<profstubs>", "exec"), globals(), made)
     return made["make"]

@@ -52,8 +52,10 @@ class _Outline:
 
 
 def _is_array(value: object) -> bool:
-    numpy_scalar = getattr(sys.modules.get("numpy"), "generic", ())
-    return hasattr(type(value), "__dlpack__") and not issubclass(type(value), numpy_scalar)
+    kind = type(value)
+    if not hasattr(kind, "__dlpack__"):
+        return False
+    return not issubclass(kind, getattr(sys.modules.get("numpy"), "generic", ()))  # Not a scalar.
 
 
 def without_data(value: Any, depth: int = 2) -> object:

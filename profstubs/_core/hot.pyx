@@ -50,6 +50,7 @@ cdef extern from "Python.h":
         int ml_flags
         const char* ml_doc
     object PyDescr_NewMethod(PyTypeObject* owner, PyMethodDef* method)
+    bint PyCoro_CheckExact(object value)
     object PyMethod_New(object function, object first_argument)
     Py_ssize_t PyVectorcall_NARGS(size_t flags)
     void PyType_Modified(PyTypeObject* owner)

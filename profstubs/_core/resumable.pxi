@@ -65,7 +65,8 @@ cdef class Resumable:
         cdef State outer = current()
         self.enter(outer)
         if not self.has_iterated and self.iterator is not None:
-            self.has_iterated, frame = True, calling_frame()
+            self.has_iterated = True
+            frame = None if PyCoro_CheckExact(self.iterator) else calling_frame()
             if is_generator(frame) and is_context_manager(frame):
                 self.become_manager(ts)
         if ts.context == NULL:  # Make one now, so that home() knows it.

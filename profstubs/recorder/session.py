@@ -184,7 +184,8 @@ def _announce() -> None:
     """Point this process, and the children that it starts from now on, at the active session."""
     session = active()
     routing.set_recorder(session)
-    workitems.carry(session and invitation_to(session))
+    invitation = session and invitation_to(session)
+    workitems.carry(invitation)
     hot.set_frames(_frames_before or (session is not None and session.control.options.frames))
     # Each new multiprocessing.Process copies this dict. That reaches the children of a fork
     # server, which have the environment from the time when the server started.
@@ -194,7 +195,7 @@ def _announce() -> None:
         config.pop(VARIABLE, None)
     else:
         os.environ[VARIABLE] = session.control.folder
-        config[VARIABLE] = invitation_to(session)
+        config[VARIABLE] = invitation
 
 
 def _after_fork() -> None:

@@ -53,10 +53,10 @@ class Speller:
         whole, json = int(ValueType.INT), self._json
         return [str(b) if k == whole else json(k, b) for k, b in zip(kinds, bits, strict=True)]
 
-    def _members(self, notes: Array) -> tuple[list[str], list[str]]:
+    def _members(self, notes: Array) -> tuple[Array, Array]:
         pieces, place = numbered(self._notes.key[notes])
         keys = strings(self._json(ValueType.TEXT, piece) for piece in pieces.tolist())[place]
-        return keys.tolist(), (keys + ":" + strings(self.values(notes))).tolist()
+        return keys, keys + ":" + strings(self.values(notes))
 
     def info(self, rows: Array, template: str, empty: str) -> Array:
         """The members of each row's debug info as JSON, put in the template's `%s`."""
@@ -78,7 +78,7 @@ class Speller:
     def fields(self, rows: Array) -> tuple[Array, Array]:
         """Which of those rows have fields, and the members of each one's JSON object."""
         having, notes = self._notes.every(Kind.FIELD, rows)
-        members = strings(self._members(notes)[1])
+        _, members = self._members(notes)
         first = np.diff(having, prepend=-1) > 0
         members[~first] = "," + members[~first]
         return having[first], np.add.reduceat(members, np.flatnonzero(first))

@@ -125,7 +125,7 @@ class View:
         # A batch counts once in a group. Its other copies there only cover their hosts' time.
         once = self._first_in_group(batches, served, group)
         copied, parent, groups = batches[once], np.full(once.sum(), -1), served[once]
-        if 0 < len(copied) <= most_copied and self._rows_inside(copied) <= most_copied:
+        if len(copied) and self._hold_at_most(copied, most_copied):
             copied, parent = forest.subtrees(self.tables.parent, copied)
             # What a batch does for one request alone belongs to that request, which has it already.
             value = forest.inherit(parent, key.of_node[copied])
@@ -145,11 +145,13 @@ class View:
             links,
         )
 
-    def _rows_inside(self, batches: Array) -> int:
+    def _hold_at_most(self, batches: Array, rows: float) -> bool:
+        if rows == np.inf or len(batches) > rows:  # No need to count.
+            return len(batches) <= rows
         is_batch = np.zeros(len(self.tables.kind), bool)
         is_batch[batches] = True
         batch = forest.nearest(self.tables.parent, is_batch)
-        return int(np.bincount(batch[batch >= 0])[batches].sum())
+        return int(np.bincount(batch[batch >= 0])[batches].sum()) <= rows
 
     def _served(self, key: keys.Key, group_of_value: Array, group: Array) -> Array:
         """The group of each link's far end, or -1."""
