@@ -8,7 +8,6 @@ finalizer, and each of those may open ranges, so nothing is left half done acros
 
 cimport cython
 from cpython.dict cimport PyDict_GetItemWithError
-from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
@@ -25,6 +24,8 @@ from profstubs.values import clip, describe, describe_error, is_failure, to_floa
 cdef extern from "platform.h":
     void shared_add(volatile int64_t* word, int64_t amount)
     void on_fork_in_child(void (*handler)() noexcept nogil)
+    void* map_file(int descriptor, uint64_t offset, size_t size) except NULL
+    void unmap_file(void* address, size_t size)
     void enable_vectorcall(PyTypeObject* owner, Py_ssize_t offset)
 
 cdef extern from "Python.h":

@@ -40,19 +40,35 @@ cdef inline uint64_t float_bits(double value) noexcept:
     return bits
 
 
-cdef inline void* address_of(view) noexcept:
-    return PyMemoryView_GET_BUFFER(view).buf
+@cython.final
+cdef class Mapping:
+    """Part of a file in memory.
+
+    `mmap.mmap` keeps a descriptor and closes that number when it is freed. By then the program
+    may have closed it, as a daemon does, and opened a file of its own under the same number.
+    """
+
+    cdef char* address
+    cdef size_t size
+
+    def __cinit__(self, file, uint64_t offset, size_t size):
+        self.address = <char*>map_file(file.fileno(), offset, size)
+        self.size = size
+
+    def __dealloc__(self):
+        if self.address != NULL:
+            unmap_file(self.address, self.size)
 
 
 cdef class Control:
     """The words that all the processes of a recording share."""
 
-    cdef object view
+    cdef Mapping memory
     cdef volatile int64_t* words
 
-    def map(self, memory):
-        self.view = memoryview(memory)
-        self.words = <int64_t*>address_of(self.view)
+    def map(self, Mapping memory not None):
+        self.memory = memory
+        self.words = <int64_t*>memory.address
 
     def add(self, int word, int64_t amount):
         shared_add(&self.words[word], amount)
@@ -71,7 +87,7 @@ cdef class Log:
     cdef uint64_t first, forks, cached_bytes
     cdef volatile uint64_t* window  # Slot `first` onwards.
     cdef volatile uint64_t* header
-    cdef object window_view, header_view
+    cdef Mapping window_memory, header_memory
     cdef Control shared
     cdef dict labels, texts
 
@@ -86,19 +102,16 @@ cdef class Log:
         self.labels = {}
         self.texts = {}
 
-    def map_header(self, memory):
-        view = memoryview(memory)
+    def map_header(self, Mapping memory not None):
         if self.header == NULL:
-            self.header_view = view
-            self.header = <uint64_t*>address_of(view)
+            self.header_memory = memory
+            self.header = <uint64_t*>memory.address
 
-    def map_window(self, memory, uint64_t skip, uint64_t first):
-        view = memoryview(memory)
-        cdef uint64_t capacity = first + (len(view) - skip) // (WORDS * 8)
-        previous = self.window_view  # Unmapping lets other threads run, so it comes last.
+    def map_window(self, Mapping memory not None, size_t skip, uint64_t first):
+        cdef uint64_t capacity = first + (memory.size - skip) // (WORDS * 8)
         if capacity > self.capacity:
-            self.window_view = view
-            self.window = <uint64_t*>(<char*>address_of(view) + <size_t>skip)
+            self.window_memory = memory
+            self.window = <uint64_t*>(memory.address + skip)
             self.first = first
             self.capacity = capacity
 
@@ -109,7 +122,7 @@ cdef class Log:
         self.closed = True
         self.capacity = 0
         self.header = self.window = NULL
-        self.window_view = self.header_view = self.shared = None
+        self.window_memory = self.header_memory = self.shared = None
         self.forget()
 
     cdef inline bint writable(self) noexcept:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import json
 import math
-import mmap
 import os
 import threading
 import time
@@ -70,7 +69,7 @@ class Recording(hot.Control):
             if version != fmt.VERSION:
                 raise ValueError(f"it has format {version}, and this process writes {fmt.VERSION}")
             self.options = Options(*json.load(file))
-            self.map(mmap.mmap(file.fileno(), fmt.CONTROL.size))
+            self.map(hot.Mapping(file, 0, fmt.CONTROL.size))
 
     @classmethod
     def create(cls, path: str | os.PathLike[str] | None, options: Options) -> Recording:

@@ -86,7 +86,7 @@ class LogFile(hot.Log):
                 # Held for as long as the mapping is. It tells readers that the writer is alive.
                 with suppress(OSError):
                     fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            self.map_header(mmap.mmap(file.fileno(), fmt.HEADER_BYTES))
+            self.map_header(hot.Mapping(file, 0, fmt.HEADER_BYTES))
         self._created = True
 
     def _extend(self, needed_bytes: int) -> None:
@@ -101,7 +101,7 @@ class LogFile(hot.Log):
             start = max(0, self.count * fmt.SLOT_BYTES - _MAX_STEP_BYTES)
             start -= start % mmap.ALLOCATIONGRANULARITY
             first = -(-start // fmt.SLOT_BYTES)
-            window = mmap.mmap(file.fileno(), size - start, offset=start)
+            window = hot.Mapping(file, start, size - start)
             self.map_window(window, first * fmt.SLOT_BYTES - start, first)
 
     def _allowed(self, step: int, size: int) -> int:

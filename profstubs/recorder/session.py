@@ -191,7 +191,9 @@ def _announce() -> None:
     # server, which have the environment from the time when the server started.
     config = multiprocessing.process.current_process()._config  # type: ignore[attr-defined]
     if session is None:
-        os.environ.pop(VARIABLE, None)
+        # Emptied and not removed: a thread that is copying the environment has listed the names
+        # already, and would get a KeyError.
+        os.environ[VARIABLE] = ""
         config.pop(VARIABLE, None)
     else:
         os.environ[VARIABLE] = session.control.folder

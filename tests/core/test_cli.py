@@ -144,7 +144,7 @@ def test_run_takes_windows_as_people_type_them():
 def test_run_records_for_a_duration_and_the_program_goes_on():
     program = script("""
         import os, time
-        while "PROFSTUBS_RECORDING" in os.environ:
+        while os.environ["PROFSTUBS_RECORDING"]:
             with ps.annotate("tick"):
                 time.sleep(0.01)
         print("went on")

@@ -116,7 +116,7 @@ def test_a_subprocess_records_until_the_recording_stops():
             ask("during")
         ask("after")
         child.communicate()
-        assert "PROFSTUBS_RECORDING" not in os.environ and child.returncode == 0
+        assert not os.getenv("PROFSTUBS_RECORDING") and child.returncode == 0
     """)
     assert Recorded("run").names == ["during"]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import profstubs as ps
-from support import Recorded, recording, wait_until
+from support import Recorded, python, recording, wait_until
 
 
 def block(name="block", **fields):
@@ -135,7 +135,7 @@ def test_a_window_counts_occurrences():
 def test_delay_and_duration_open_and_stop_by_themselves():
     begin = time.time_ns()
     ps.profile("run", delay=0.2, duration=0.3).start()
-    wait_until(lambda: block() or "PROFSTUBS_RECORDING" not in os.environ)
+    wait_until(lambda: block() or not os.getenv("PROFSTUBS_RECORDING"))
     ranges = Recorded("run").ranges
     assert ranges[0].start_ns - begin >= 0.2e9 and time.time_ns() - begin >= 0.5e9
     with recording("next") as run:
@@ -154,6 +154,36 @@ def test_a_duration_counts_from_the_opening_of_the_window():
     with recording(window=("step", 1, 10**9), duration=0.5) as run:
         time.sleep(0.7)
         block("step")
-        wait_until(lambda: "PROFSTUBS_RECORDING" not in os.environ)
+        wait_until(lambda: not os.getenv("PROFSTUBS_RECORDING"))
         block("step")
     assert run.names == ["step"]
+
+
+def test_the_recorder_keeps_no_descriptor_that_a_daemon_could_close():
+    python("""
+        import os
+        before = os.listdir("/proc/self/fd")
+        with ps.profile("run"):
+            ps.mark("configured")
+            assert os.listdir("/proc/self/fd") == before
+            os.closerange(3, 256)
+            files = [open(f"file {i}", "wb", buffering=0) for i in range(12)]
+            for _ in range(100_000):
+                with ps.annotate("work"):
+                    pass
+            assert "still recording" in ps.load("run").summary()
+        for file in files:
+            file.write(b"x")
+        assert [os.path.getsize(file.name) for file in files] == [1] * 12
+    """)
+    assert len(ps.load("run").ranges()) == 100_000
+
+
+@pytest.mark.parametrize("duration", [0.01, None])
+def test_a_recording_may_end_while_the_program_reads_its_environment(duration):
+    profile = ps.profile("run", duration=duration).start()
+    names = list(os.environ)  # As os.environ.copy() does, before it looks each one up.
+    if duration is None:
+        profile.stop()
+    wait_until(lambda: not os.getenv("PROFSTUBS_RECORDING"))
+    assert [name for name in names if name not in os.environ] == []
