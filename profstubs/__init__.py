@@ -4,11 +4,35 @@ from __future__ import annotations
 
 import os as _os
 
-from profstubs import routing as _routing  # noqa: F401
-from profstubs import torchcompile as _torchcompile
 from profstubs._core import hot as _hot
 from profstubs._core.hot import Annotation, Domain, Span, State, capture, scope
-from profstubs.builtin_modes import Sample, Synchronize
+from profstubs._core.text import c_text
+from profstubs.annotating import torchcompile as _torchcompile
+from profstubs.annotating.builtin_modes import Sample, Synchronize
+from profstubs.annotating.ranges import (
+    DEFAULT_DOMAIN,
+    annotate,
+    counter,
+    mark,
+    range_end,
+    range_pop,
+    range_push,
+    range_start,
+)
+from profstubs.backend import routing as _routing  # noqa: F401
+from profstubs.backend.registry import (
+    cuda_stubs,
+    get_stubs,
+    hookimpl,
+    itt_stubs,
+    privateuse1_stubs,
+    register_cuda_methods,
+    register_itt_methods,
+    register_methods,
+    register_privateuse1_methods,
+)
+from profstubs.backend.status import BackendStatus, backends
+from profstubs.backend.stubs import INTERFACE_VERSION, DefaultStubs, Event, HostStubs, ProfilerStubs
 from profstubs.context.carrying import restore, wrap
 from profstubs.context.debug_info import debug_info
 from profstubs.context.debug_info import get as get_debug_info
@@ -25,31 +49,7 @@ from profstubs.errors import (
     TraceError,
     UnknownKeyError,
 )
-from profstubs.ranges import (
-    DEFAULT_DOMAIN,
-    annotate,
-    counter,
-    mark,
-    range_end,
-    range_pop,
-    range_push,
-    range_start,
-)
 from profstubs.recorder.profile import profile
-from profstubs.registry import (
-    cuda_stubs,
-    get_stubs,
-    hookimpl,
-    itt_stubs,
-    privateuse1_stubs,
-    register_cuda_methods,
-    register_itt_methods,
-    register_methods,
-    register_privateuse1_methods,
-)
-from profstubs.status import BackendStatus, backends
-from profstubs.stubs import INTERFACE_VERSION, DefaultStubs, Event, HostStubs, ProfilerStubs
-from profstubs.values import c_text
 
 # What is imported above avoids even `typing`, so that a program which only annotates starts
 # quickly. A module-level __getattr__ would be no way out: it slows every `profstubs.annotate`.

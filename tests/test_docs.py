@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import profstubs
-from profstubs.trace.arrow import SCHEMA
+from profstubs.trace.write.arrow import SCHEMA
 from support import ROOT, cli, free_port, pages, tools
 
 DOCS = ROOT / "docs"

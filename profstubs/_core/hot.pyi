@@ -2,10 +2,10 @@ from collections.abc import Callable, Iterable
 from types import FrameType, TracebackType
 from typing import IO, Any, Protocol, Self, SupportsFloat, TypeAlias, TypeVar, final, overload
 
+from profstubs._core.text import Value
+from profstubs.backend.registry import Backend
+from profstubs.backend.stubs import Event
 from profstubs.context.modes import DisabledState, Mode
-from profstubs.registry import Backend
-from profstubs.stubs import Event
-from profstubs.values import Value
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _Keys: TypeAlias = tuple[frozenset[str], frozenset[str]]

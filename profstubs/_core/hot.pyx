@@ -19,7 +19,8 @@ import gc
 import sys
 
 from profstubs.errors import warn_once
-from profstubs.values import clip, describe, describe_error, is_failure, to_float, without_data
+from profstubs._core.text import clip, describe_error
+from profstubs.annotating.values import describe, is_failure, to_float, without_data
 
 cdef extern from "platform.h":
     void shared_add(volatile int64_t* word, int64_t amount)

@@ -8,9 +8,9 @@ import os
 import sys
 from typing import NoReturn
 
+from profstubs._core.text import printable
 from profstubs.cli import doctor, export, report, run
 from profstubs.errors import ProfstubsError
-from profstubs.values import printable
 
 
 class _Parser(argparse.ArgumentParser):

@@ -8,11 +8,11 @@ import textwrap
 import warnings
 from typing import Any
 
-from profstubs import registry
+from profstubs._core.text import describe_error, printable
+from profstubs.backend import registry
+from profstubs.backend.status import BackendStatus, backends
+from profstubs.backend.stubs import DefaultStubs
 from profstubs.errors import ProfstubsWarning
-from profstubs.status import BackendStatus, backends
-from profstubs.stubs import DefaultStubs
-from profstubs.values import describe_error, printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -6,9 +6,9 @@ import argparse
 import signal
 import sys
 
+from profstubs._core.text import printable
 from profstubs.cli import selection
 from profstubs.errors import TraceError
-from profstubs.values import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def main(options: argparse.Namespace) -> int:
     from rich.console import Console
     from rich.progress import Progress
 
-    from profstubs.trace.export import format_of
+    from profstubs.trace.write.export import format_of
 
     format_of(options.output)  # Before a large recording is read.
     for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):  # So that the partial file is removed.

@@ -10,12 +10,12 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
-from profstubs import registry
+from profstubs._core.text import printable
+from profstubs.backend import registry
 from profstubs.cli import report
 from profstubs.cli.supervisor import exit_like, supervise
 from profstubs.errors import ProfstubsError, RecordingError
 from profstubs.recorder.control import VARIABLE, Options, Recording
-from profstubs.values import printable
 
 _SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600}
 _BYTES = {"": 1, "b": 1} | {

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from profstubs.values import printable
+from profstubs._core.text import printable
 
 if TYPE_CHECKING:
     from profstubs.trace import Trace
@@ -33,7 +33,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def load(options: argparse.Namespace) -> Trace:
-    from profstubs.trace import Trace, folder
+    from profstubs.trace import Trace
+    from profstubs.trace.read import folder
 
     path = options.folder
     if path is None:

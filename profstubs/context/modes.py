@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from profstubs._core import hot
+from profstubs._core.text import describe_error
 from profstubs.context.guard import Guard
 from profstubs.errors import warn_once
-from profstubs.values import describe_error
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from profstubs import logformat as fmt
 from profstubs._core import hot
+from profstubs._core import logformat as fmt
 from profstubs.errors import OutputExistsError, RecordingError
 
 VARIABLE = "PROFSTUBS_RECORDING"

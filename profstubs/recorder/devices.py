@@ -10,10 +10,10 @@ from contextlib import suppress
 from typing import TypeVar
 
 from profstubs._core import hot
+from profstubs._core.logformat import Kind
+from profstubs.backend.registry import Backend
+from profstubs.backend.stubs import Event, ProfilerStubs
 from profstubs.errors import EventUnavailableError
-from profstubs.logformat import Kind
-from profstubs.registry import Backend
-from profstubs.stubs import Event, ProfilerStubs
 
 MAX_WAITING = 2048
 SAMPLE_SECONDS = 0.2

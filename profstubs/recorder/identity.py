@@ -8,7 +8,8 @@ import sys
 import threading
 import time
 
-from profstubs.values import Value, describe
+from profstubs._core.text import Value
+from profstubs.annotating.values import describe
 
 
 def process_facts() -> dict[str, Value]:

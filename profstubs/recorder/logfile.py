@@ -12,12 +12,12 @@ import threading
 from contextlib import suppress
 from io import FileIO
 
-from profstubs import logformat as fmt
 from profstubs._core import hot
+from profstubs._core import logformat as fmt
+from profstubs._core.text import Value
 from profstubs.errors import warn_once
 from profstubs.recorder import identity
 from profstubs.recorder.control import Recording, new_token, owner_only
-from profstubs.values import Value
 
 if sys.platform != "win32":
     import fcntl

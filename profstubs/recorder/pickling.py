@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from profstubs import routing
 from profstubs._core import hot
+from profstubs._core.text import Value
+from profstubs.annotating.values import describe
+from profstubs.backend import routing
 from profstubs.context import modes
 from profstubs.recorder import session
-from profstubs.values import Value, describe
 
 _Scope = tuple[str, bool, tuple[int, int, int] | None]
 

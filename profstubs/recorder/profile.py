@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from profstubs import registry
+from profstubs.backend import registry
 from profstubs.errors import RecordingError
 
 TYPE_CHECKING = False

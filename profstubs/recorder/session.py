@@ -9,9 +9,9 @@ import os
 import threading
 from typing import Any
 
-from profstubs import logformat as fmt
-from profstubs import registry, routing
 from profstubs._core import hot
+from profstubs._core import logformat as fmt
+from profstubs.backend import registry, routing
 from profstubs.errors import RecordingError, warn_once
 from profstubs.recorder import workitems
 from profstubs.recorder.control import VARIABLE, Options, Recording

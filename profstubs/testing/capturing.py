@@ -10,10 +10,10 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from profstubs import registry, routing
 from profstubs._core.hot import Span
-from profstubs.ranges import DEFAULT_DOMAIN
-from profstubs.stubs import HostStubs, ProfilerStubs
+from profstubs.annotating.ranges import DEFAULT_DOMAIN
+from profstubs.backend import registry, routing
+from profstubs.backend.stubs import HostStubs, ProfilerStubs
 
 S = TypeVar("S", bound=ProfilerStubs)
 

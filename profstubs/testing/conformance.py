@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 
 import profstubs as ps
-from profstubs import registry
-from profstubs.stubs import Event, ProfilerStubs
+from profstubs.backend import registry
+from profstubs.backend.stubs import Event, ProfilerStubs
 from profstubs.testing.capturing import listening
 
 AWKWARD_NAMES = ["", 'a"b\\c\n', "nul\0inside", "\ud800", "🔥训练", "%s%n", "\x1b[2J", "x" * 2**20]

@@ -1,7 +1,7 @@
 """Reading, analysing and exporting recordings."""
 
-from profstubs.trace.records import CounterSample, Mark, Range
-from profstubs.trace.stats import Row
+from profstubs.trace.analyse.records import CounterSample, Mark, Range
+from profstubs.trace.analyse.stats import Row
 from profstubs.trace.trace import Trace
 
 __all__ = ["CounterSample", "Mark", "Range", "Row", "Trace"]

@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 from rich.text import Text
 
-from profstubs.logformat import Kind
-from profstubs.trace import export, keys, records, report, strictjson
-from profstubs.trace.forest import Array
-from profstubs.trace.records import CounterSample, Mark, Range, Records
-from profstubs.trace.stats import Row
-from profstubs.trace.summary import Summary, summarize
-from profstubs.trace.tables import Tables
-from profstubs.trace.view import View
-from profstubs.values import Value
+from profstubs._core.logformat import Kind
+from profstubs._core.text import Value
+from profstubs.trace.analyse import keys, records
+from profstubs.trace.analyse.records import CounterSample, Mark, Range, Records
+from profstubs.trace.analyse.stats import Row
+from profstubs.trace.analyse.summary import Summary, summarize
+from profstubs.trace.analyse.view import View
+from profstubs.trace.read.forest import Array
+from profstubs.trace.read.tables import Tables
+from profstubs.trace.write import export, report, strictjson
 
 DEFAULT_DEPTH = 16
 DEFAULT_LIMIT = 60
@@ -124,6 +125,6 @@ class Trace:
 
     def to_arrow(self) -> Any:
         """The ranges as a `pyarrow.Table`."""
-        from profstubs.trace import arrow
+        from profstubs.trace.write import arrow
 
         return arrow.table(self._tables, self._in_order(Kind.RANGE))

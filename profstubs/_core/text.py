@@ -1,0 +1,40 @@
+"""Users' text, made fit for a log, a C library or a terminal."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import TypeAlias
+
+Value: TypeAlias = bool | int | float | str | None
+
+MAX_TEXT = 4096
+
+
+def clip(text: str) -> str:
+    """Cut text to `MAX_TEXT` characters, the last of which say so."""
+    if len(text) <= MAX_TEXT:
+        return text
+    notice = f"… [cut from {len(text)} characters]"
+    return text[: MAX_TEXT - len(notice)] + notice
+
+
+def c_text(text: str) -> str:
+    """Text that a C library can take whole: bounded, valid UTF-8, and free of NUL."""
+    return clip(text).encode("utf-8", "backslashreplace").decode().replace("\0", "\\x00")
+
+
+def printable(text: str, longest: int) -> str:
+    """Text that a terminal shows and does not obey."""
+    if len(text) > longest:
+        text = f"{text[:longest]}… [cut]"
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def describe_error(error: BaseException) -> str:
+    """`Type: message`."""
+    try:
+        message = str(error)
+    except Exception:
+        message = ""
+    return clip(f"{type(error).__name__}: {message}" if message else type(error).__name__)

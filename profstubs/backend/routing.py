@@ -1,0 +1,104 @@
+"""Deciding where a domain's ranges go. The compiled path keeps the answer until `refresh()`."""
+
+from __future__ import annotations
+
+import os
+
+from profstubs._core import hot
+from profstubs.backend import registry
+from profstubs.backend.registry import Backend
+from profstubs.context.keys import DOMAIN, PROCESS_EXCLUDED, RECORD, clean_key, keys_in
+from profstubs.errors import UnknownKeyError, warn_once
+
+_TOOL_VARIABLES = {"cuda": "NVTX_INJECTION64_PATH", "itt": "INTEL_LIBITTNOTIFY64"}
+_MAX_ROUTES = 1024
+
+_attached = frozenset(name for name, variable in _TOOL_VARIABLES.items() if os.getenv(variable))
+_named = keys_in("PROFSTUBS_BACKENDS")
+_ever_included = False
+_recorder: hot.Log | None = None
+_routes: dict[tuple[str, bool, hot._Keys], hot.Route] = {}
+
+
+def refresh() -> None:
+    global _routes
+    _routes = {}
+    hot.reroute(bool(_attached or _named or _ever_included or _recorder))
+
+
+def set_recorder(recorder: hot.Log | None) -> None:
+    global _recorder
+    _recorder = recorder
+    refresh()
+
+
+def set_named(name: str, named: bool) -> None:
+    """Switch a backend on or off for every thread, as `PROFSTUBS_BACKENDS` would."""
+    global _named
+    _named = _named | {name} if named else _named - {name}
+    refresh()
+
+
+def expect_included() -> None:
+    """From now on a range has to look at its keys to know whether anything listens."""
+    global _ever_included
+    if not _ever_included:
+        _ever_included = True
+        refresh()
+
+
+def check_key(key: str, including: bool) -> None:
+    if key == RECORD or key.startswith(DOMAIN):
+        return
+    registry.check_name(key, also=(RECORD, DOMAIN + key))
+    if including:
+        registry.require(key)
+        expect_included()
+
+
+def route(domain: str, default: bool, keys: hot._Keys) -> hot.Route:
+    # An answer that refresh() overtakes goes into the dict that it has just discarded.
+    routes = _routes
+    found = routes.get((domain, default, keys))
+    if found is None:
+        if len(routes) >= _MAX_ROUTES:
+            routes.clear()
+        found = routes[domain, default, keys] = _resolve(domain, default, keys)
+    return found
+
+
+def _resolve(domain: str, default: bool, keys: hot._Keys) -> hot.Route:
+    recorder = _recorder
+    included, excluded = keys[0] | _named, keys[1] | PROCESS_EXCLUDED
+    own_key = clean_key(DOMAIN + domain)
+    if own_key in excluded or not (default or own_key in included):
+        return hot.Route(domain, None, (), None)
+    asked = included | recorder.backends if recorder else included
+    wanted = [key for key in (asked | _attached) - excluded - {RECORD} if ":" not in key]
+    backends = [b for name in sorted(wanted) if (b := _working(name, name in asked))]
+    if recorder is None or RECORD in excluded:
+        return hot.Route(domain, None, tuple(backends), None)
+    timer = recorder.timer_for([b for b in backends if b.name in asked and b.can_time()])
+    return hot.Route(domain, recorder, tuple(backends), timer)
+
+
+def _working(name: str, asked: bool) -> Backend | None:
+    backend = registry.lookup(name)
+    obstacle = backend.obstacle()
+    if obstacle is None:
+        return backend
+    if backend.waiting_for or registry.is_loading(name):
+        refresh()  # Ask again at the next range.
+    elif backend.failure is None and (asked or name not in registry.plugins()):
+        try:
+            registry.check_name(name)
+        except UnknownKeyError as error:
+            obstacle = str(error)
+        warn_once(f"ranges do not reach backend {name!r}. {obstacle}")
+    return None
+
+
+registry.on_change.append(refresh)
+hot.hooks.route = route
+hot.hooks.check_key = check_key
+refresh()

@@ -1,0 +1,1 @@
+"""From answers to text and files: the report and the exports."""
