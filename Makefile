@@ -20,6 +20,7 @@ lint: $(DONE)-plugins $(DONE)-group-lint $(DONE)-group-judges
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 bench: tools $(DONE)-plugins $(DONE)-group-test $(DONE)-group-peers
 	PYTHONPATH=$(CURDIR)/tests $(BIN)/python -m benchmarks $(BENCH_ARGS)

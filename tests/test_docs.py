@@ -68,29 +68,11 @@ def test_the_documented_schema_is_the_real_one():
     assert rows == [(field.name, spelled.get(str(field.type), str(field.type))) for field in SCHEMA]
 
 
-def imported_parts(file):
-    """The parts of the core that a file imports when it runs."""
-    tree = ast.parse(re.sub(r"if TYPE_CHECKING:\n(?:(?:    .*)?\n)+", "", file.read_text()))
-    for node in ast.walk(tree):
-        if isinstance(node, (ast.Import, ast.ImportFrom)):
-            for alias in node.names:
-                package, _, rest = f"{getattr(node, 'module', '')}.{alias.name}".partition(".")
-                if package == "profstubs":
-                    yield rest.partition(".")[0]
-
-
-def test_imports_run_down_the_table():
-    rows = re.findall(r"^\| (`\w+(?:/|\.py)`.*?) \|", read("architecture"), re.MULTILINE)
-    level = {part: i for i, row in enumerate(rows) for part in re.findall(r"`(\w+)", row)}
-    for file in (ROOT / "profstubs").rglob("*.py"):
-        own = Path(file.relative_to(ROOT / "profstubs").parts[0]).stem
-        if not own.startswith("__"):
-            used = set(imported_parts(file))
-            assert all(level[part] >= level[own] for part in used), file
-            assert own != "trace" or used <= {"trace", "logformat", "errors", "values"}
-
-
 def test_plugins_use_public_names_only():
+    """import-linter keeps them out of the modules; this keeps them to the package's public list."""
     for file in ROOT.glob("plugins/*/profstubs_*/*.py"):
-        used = {*imported_parts(file), *re.findall(r"\bprofstubs\.(\w+)", file.read_text())}
+        used = set(re.findall(r"\bprofstubs\.(\w+)", file.read_text()))
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module == "profstubs":
+                used |= {alias.name for alias in node.names}
         assert used <= set(profstubs.__all__), file
