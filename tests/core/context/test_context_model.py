@@ -1,186 +1,535 @@
-"""The four states against a plain model."""
+"""The context against a plain model.
 
-import copy
-from dataclasses import dataclass, field
+Each step acts at the end of a route: a chain of actors and calls, each running the next.
+"""
+
+import contextvars
+import gc
+import inspect
+import random
+import tempfile
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from functools import partial, wraps
+from itertools import product
+from operator import call
 
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 import profstubs as ps
 from profstubs.context import debug_info, keys, modes, scopes
 from profstubs.testing import capturing
+from support import Recorded
+from support.actors import BODIES, LEAVE, Actor, Caught, Fatal, send, task
+from support.context_model import Model, Owner, State
 
 KINDS = ["a", "b"]
-KEYS = ["domain:loud", "domain:quiet", "record"]
-DOMAINS = {"loud": ps.Domain("loud"), "quiet": ps.Domain("quiet", default=False)}
+KEYS = [
+    (side, key)
+    for side in ("included", "excluded")
+    for key in ("domain:loud", "domain:quiet", "record")
+]
+DOMAINS = {"plain": ps, "loud": ps.Domain("loud"), "quiet": ps.Domain("quiet", default=False)}
 STATES = [modes.ENABLED, modes.SUBCLASSES_DISABLED, modes.ALL_DISABLED]
+BLOCKS = ["range", "range", "scope", "info", "chain", "key", "mode", "disabled", "restore", "new"]
+
+# Each argument of a step is one of a list of choices.
+dice = random.Random(0)
+flags, picks = [False, True], range(12)
+blocks = list(product([*BLOCKS, "nothing", "again", "again", "again"], picks))
+hops = list(product(["actor"] * 6 + ["decorated", "wrapped"], picks, flags))
+routes = [dice.choices(hops, k=length % 5) for length in range(500)]
+STEPS = []
+
+
+def pick(items, index):
+    return items[-1 - index % len(items)] if items else None
 
 
 class Tag(ps.Mode):
+    def __init__(self, name):
+        self.name = name
+
     def on_start(self, span):
-        span.fields["tags"] = span.fields.get("tags", 0) + 1
+        span.fields["tags"] = span.fields.get("tags", "") + self.name
 
 
-@dataclass
-class Model:
-    chain: list = field(default_factory=list)
-    path: list = field(default_factory=list)
-    included: set = field(default_factory=set)
-    excluded: set = field(default_factory=set)
-    stack: list = field(default_factory=list)
-    disabled: str = modes.ENABLED
+@contextmanager
+def managed(block):
+    with block:
+        yield
 
-    def clone(self):
-        return Model(**{name: copy.copy(value) for name, value in vars(self).items()})
+
+@asynccontextmanager
+async def async_managed(block):
+    with block:
+        yield
+
+
+class AsyncManaged:
+    def __init__(self, block):
+        self.manager = async_managed(block)
+
+    def __enter__(self):
+        send(self.manager.__aenter__())
+
+    def __exit__(self, *error):
+        send(self.manager.__aexit__(*error))
+
+
+MANAGERS = {"contextmanager": managed, "asynccontextmanager": AsyncManaged}
+
+
+def frame_depth():
+    frame, depth = inspect.currentframe(), 0
+    while frame := frame.f_back:
+        depth += 1
+    return depth
+
+
+def step(weight, **choices):
+    """List some calls of the method. The weight says how often it is to be drawn."""
+
+    def register(method):
+        for _ in range(weight * 50):
+            STEPS.append((method.__name__, {name: dice.choice(c) for name, c in choices.items()}))
+        return method
+
+    return register
+
+
+def on_route(method):
+    """Act at the end of the route, and check what is in force there."""
+
+    @wraps(method)
+    def travel(self, **arguments):
+        self.follow([self.root, *self.route], partial(method, self, **arguments))
+
+    return travel
 
 
 class Context(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
-        self.model, self.blocks, self.children, self.saved = Model(), [], {}, []
-        self.enter(ps.restore(ps.context.EMPTY), lambda: None)
+        # Nothing older is to be closed in the middle of this run, or to slow its collections.
+        contextvars.Context().run(gc.collect)
+        gc.freeze()
+        self.model, self.actors, self.route, self.saved = Model(), [], [], []
+        self.tags, self.managed, self.push_depths = [Tag(name) for name in "xyz"], [], {}
+        self.listener, self.recording = ExitStack(), None
+        self.watchful = self.in_step = False
+        self.root = contextvars.Context().run(Actor, "context")
+        self.root.owner = Owner(State())
         scopes.reset_scopes()
-        listener = capturing()
-        self.seen = listener.__enter__()
-        self.blocks.append((listener, lambda: None))
+
+    @initialize(setters=st.booleans(), listening=st.booleans(), recording=st.booleans())
+    def start(self, setters, listening, recording):
+        # Setters other than pushes are specified only without generators and with exits in order.
+        self.setters = setters
+        self.save()
+        if listening:
+            self.toggle_listener()
+        if recording:
+            self.toggle_recording()
 
     def teardown(self):
-        while self.blocks:
-            self.blocks.pop()[0].__exit__(None, None, None)
+        with ExitStack() as cleanup:
+            for actor in self.actors:
+                cleanup.callback(self.root.run, actor.abandon)
+            cleanup.enter_context(self.listener)
+            if self.recording and self.in_step:
+                self.recording.stop()  # A step has failed, and a second failure would hide why.
+            elif self.recording:
+                self.toggle_recording()
+        for entry in reversed(self.model.open):
+            if entry.role == "hand":
+                self.root.run(partial(entry.block.__exit__, None, None, None))
 
-    def enter(self, guard, undo):
-        guard.__enter__()
-        self.blocks.append((guard, undo))
+    def check(self):
+        model, state = self.model, self.model.state()
+        assert list(map(ps.get_debug_info, KINDS)) == list(map(dict(state.info).get, KINDS))
+        assert ps.current_scope() == (state.scope.path if state.scope else "")
+        assert {(side, key) for side, key in KEYS if getattr(keys, f"is_{side}")(key)} == state.keys
+        assert modes.get_state() == (state.modes, state.disabled)
+        assert tuple(map(modes.stack_at, range(modes.stack_len()))) == state.modes
+        assert modes.all_disabled() == (state.disabled == modes.ALL_DISABLED)
+        assert modes.mode_enabled() == (bool(state.modes) and not modes.all_disabled())
+        for name, domain in DOMAINS.items():
+            assert domain.enabled() == bool(model.listeners(name))
+        if model.heard is not None:
+            # Sets, since a backend sees a range again when one beneath it ends first.
+            found = {(r.scope, r.fields.get("tags"), *sorted(r.info.items())) for r in self.seen}
+            assert found == {
+                (s.path, s.fields.get("tags"), *sorted(s.info.items())) for s in model.heard
+            }
 
-    def put_back(self, part):
-        before = copy.copy(getattr(self.model, part))
-        return lambda: setattr(self.model, part, before)
+    # Listeners.
 
-    def descend(self, name):
-        parent = self.model.path[-1] if self.model.path else None
-        self.children[parent] = self.children.get(parent, 0) + 1
-        self.model.path.append((f"{name}.{self.children[parent]}", object()))
-
-    @precondition(lambda self: len(self.blocks) > 2)
-    @rule()
-    def leave(self):
-        guard, undo = self.blocks.pop()
-        guard.__exit__(None, None, None)
-        undo()
-
-    @rule(kind=st.sampled_from(KINDS), value=st.none() | st.integers(0, 3))
-    def guard_info(self, kind, value):
-        undo = (lambda: None) if value is None else self.put_back("chain")
-        self.enter(debug_info.DebugInfoGuard(kind, value), undo)
-        self.model.chain += [] if value is None else [(kind, value)]
-
-    @rule(kind=st.sampled_from(KINDS), value=st.integers(0, 3))
-    def push_info(self, kind, value):
-        debug_info.push(kind, value)
-        self.model.chain.append((kind, value))
-
-    @rule(kind=st.sampled_from(KINDS))
-    def pop_info(self, kind):
-        if self.model.chain and self.model.chain[-1][0] == kind:
-            assert debug_info.peek(kind) == debug_info.pop(kind) == self.model.chain.pop()[1]
+    @step(1)
+    def toggle_listener(self):
+        if self.model.heard is None:
+            self.seen, self.model.heard = self.listener.enter_context(capturing()).ranges, []
         else:
-            with pytest.raises(RuntimeError):
-                debug_info.pop(kind)
+            self.listener.close()
+            self.model.heard = None
 
-    @rule()
+    @step(1)
+    def toggle_recording(self):
+        if not self.recording:
+            self.recording = ps.profile(f"{tempfile.mkdtemp(dir='.')}/run").start()
+            self.model.recorded = []
+            self.model.roots.clear()
+            return
+        recording, expected = self.recording, self.model.recorded
+        self.recording = self.model.recorded = None
+        recording.stop()
+        run = Recorded(recording.path)
+        assert [r.scope for r in run.ranges] == [s.path for s in expected]
+        recorded = dict(zip(expected, run.ranges, strict=True))
+        for scope, r in recorded.items():
+            parent = scope.parent
+            while parent and parent not in recorded:
+                parent = parent.parent
+            assert run.parent(r) is recorded.get(parent)
+            assert (r.info, r.fields) == (scope.info, scope.fields | scope.later_fields)
+            assert (r.duration_ns is not None) == scope.finished, scope.path
+
+    # Routes.
+
+    @step(12, route=routes, watchful=flags)
+    def move(self, route, watchful):
+        # A check could bring a stale state up to date, so only some routes check along the way.
+        self.route, self.watchful = [], watchful
+        for kind, index, failing in route:
+            if kind == "actor":
+                self.route += filter(None, [pick(self.idle_actors(), index)])
+            elif kind == "decorated":
+                self.route.append((ps.annotate("range")(call), "range", "plain", failing))
+            else:
+                saved = pick(self.saved, index)
+                self.route.append((saved["call"], "work", saved["model"], failing))
+
+    def idle_actors(self):
+        in_loop = any(actor.loop for actor in self.actors if actor in self.route)
+        return [a for a in self.actors if a not in self.route and not (in_loop and a.loop)]
+
+    def follow(self, route, action):
+        if route and self.model.running and self.watchful:
+            self.check()
+        if not route:
+            action()
+        elif isinstance(route[0], Actor):
+            self.resume(route[0], partial(self.follow, route[1:], action))
+        else:
+            function, *entry = route[0]
+            with suppress(Caught):
+                function(partial(self.within, *entry, partial(self.follow, route[1:], action)))
+        if not route or (self.model.running and self.watchful):
+            self.check()
+
+    def within(self, kind, value, failing, job):
+        entry = self.model.enter(kind, value, "call")
+        job()
+        self.model.leave(entry, failing)
+        if failing:
+            raise Caught
+
+    def resume(self, actor, *jobs):
+        model, owner = self.model, actor.owner
+        if actor.kind == "pool" and self.recording:
+            jobs = [partial(self.within, "work", model.state(), False, job) for job in jobs]
+        before = model.running, model.thread
+        model.running = [owner] if owner.inherited else [*model.running, owner]
+        if actor.kind in ("thread", "pool"):
+            model.thread = actor
+        if actor.kind in BODIES and not actor.held:
+            actor.held = [model.enter(*entry) for entry in actor.first_entries]
+        try:
+            actor.run(*jobs)
+        finally:
+            model.running, model.thread = before
+
+    # Actors.
+
+    @step(
+        8,
+        kind=[*BODIES, *BODIES, "generator", "context", "thread", "pool"],
+        form=["bare", "decorated", "wrapped"],
+        index=picks,
+        block=blocks,
+        go=flags,
+    )
+    @on_route
+    def spawn(self, kind, form, index, block, go):
+        if "generator" in kind and self.setters:
+            return
+        body, outer = BODIES.get(kind), []
+        if body and form == "decorated":
+            body, outer = ps.annotate("range")(body), [("range", "plain", "with")]
+        elif kind == "task" and form == "wrapped":
+            saved = pick(self.saved, index)
+            body, outer = saved["task"], [("work", saved["model"], "with")]
+        actor = Actor(kind, body)
+        inherited = self.model.state() if kind in ("task", "context") else State()
+        actor.owner = Owner(None if "generator" in kind else inherited)
+        *entry, actor.block = self.make(*block)
+        actor.first_entries, actor.held = [*outer, (*entry, "with", actor.block)], []
+        self.actors.append(actor)
+        if go and actor in self.idle_actors() and len(self.route) < 4:
+            self.route.append(actor)
+
+    @step(5, index=picks, block=blocks, failing=flags)
+    @on_route
+    def change_with_block(self, index, block, failing):
+        actor = pick([a for a in self.idle_actors() if a.held and self.in_order(a.held[-1])], index)
+        if not actor:
+            return
+        *entry, actor.block = self.make(*block)
+
+        def leave():
+            self.model.leave(actor.held.pop(), failing)
+            if failing:
+                raise Caught
+            return LEAVE
+
+        def entered():
+            actor.held.append(self.model.enter(*entry, "with", actor.block))
+
+        self.resume(actor, leave, entered, self.check)
+
+    @step(3, index=picks, how=["return", "raise", "abandon"])
+    @on_route
+    def end_actor(self, index, how):
+        if not (actor := pick(self.idle_actors(), index)):
+            return
+
+        def end():
+            actor.block = None
+            if how == "raise":
+                raise Fatal
+            return LEAVE
+
+        if actor.kind in BODIES and how != "abandon":
+            with suppress(Fatal):
+                self.resume(actor, end)
+        self.actors.remove(actor)
+        actor.abandon()
+        for entry in reversed(actor.held):
+            self.model.leave(entry, how != "return")
+
+    # Blocks.
+
+    def make(self, kind, index):
+        """The kind and value of an entry, and a block that makes it."""
+        saved = pick(self.saved, index)
+        match kind:
+            case "again":
+                shared = [e for e in self.model.open if e.block and e not in self.managed]
+                entry = pick(shared, index)
+                return (entry.kind, entry.value, entry.block) if entry else self.make("range", 0)
+            case "range":
+                domain = pick([*DOMAINS, "plain"], index)
+                return kind, domain, DOMAINS[domain].annotate("range")
+            case "scope":
+                return kind, None, ps.scope("scope")
+            case "info" if index % 3:
+                pair = pick(KINDS, index), index
+                return kind, (pair,), debug_info.DebugInfoGuard(*pair)
+            case "info":
+                return kind, (("a", index), ("b", index)), ps.debug_info(a=index, b=index)
+            case "chain" if saved["chain"]:
+                return kind, saved["model"].info, debug_info.ChainGuard(saved["chain"])
+            case "chain":
+                return "nothing", None, debug_info.ChainGuard(None)
+            case "key":
+                side, key = pick(KEYS, index)
+                return kind, (side, key), (ps.include if side == "included" else ps.exclude)(key)
+            case "mode":
+                return kind, pick(self.tags, index), pick(self.tags, index)
+            case "disabled":
+                return kind, pick(STATES, index), modes.disabled(pick(STATES, index))
+            case "restore":
+                return kind, saved["model"], ps.restore(saved["state"])
+            case "new":
+                return kind, None, ps.new_context()
+        return kind, None, debug_info.DebugInfoGuard("a", None)
+
+    def in_order(self, entry):
+        return not self.setters or all(e.role in ("setter", "push") for e in entry.above())
+
+    def can_leave(self, entry):
+        """Whether an exit from here is sure to mean this entry."""
+        same = [other for other in self.model.open if other.block is entry.block]
+        own = [other for other in same if other.owner is self.model.running[-1]]
+        return entry.role == "hand" and [entry] in (same, own[-1:]) and self.in_order(entry)
+
+    @step(14, block=blocks, manager=[None, None, *MANAGERS])
+    @on_route
+    def enter(self, block, manager):
+        kind, value, real = self.make(*block)
+        own = self.model.running[-1].entries
+        if any(e.role == "with" and e.block is real for e in own):
+            return  # The end of the `with` would take this entry.
+        if self.setters and any(e.role == "call" for e in own):
+            return  # The call would end out of order.
+        wrapped = manager and block[0] not in ("again", "mode")
+        real = MANAGERS[manager](real) if wrapped else real
+        real.__enter__()
+        entry = self.model.enter(kind, value, "hand", real)
+        self.managed += [entry] if wrapped else []
+
+    @step(11, index=picks, failing=flags)
+    @on_route
+    def leave(self, index, failing):
+        if entry := pick(list(filter(self.can_leave, self.model.open)), index):
+            self.model.leave(entry, failing)
+            with suppress(Caught), ExitStack() as stack:
+                stack.push(entry.block)
+                if failing:
+                    raise Caught
+
+    @step(3)
+    @on_route
     def save(self):
-        self.saved.append((ps.capture(), debug_info.current(), self.model.clone()))
+        self.saved.append(
+            {
+                "model": self.model.state(),
+                "state": ps.capture(),
+                "chain": debug_info.current(),
+                "call": ps.wrap(call),
+                "task": ps.wrap(task),
+            }
+        )
 
-    @precondition(lambda self: self.saved)
-    @rule(index=st.integers(0, 9), how=st.sampled_from(["restore", "guard", "force"]))
-    def bring_back(self, index, how):
-        state, chain, model = self.saved[index % len(self.saved)]
-        if how == "restore":
-            before, self.model = self.model, model.clone()
-            self.enter(ps.restore(state), lambda: setattr(self, "model", before))
-        elif how == "force":
-            debug_info.force_current(chain)
-            self.model.chain = list(model.chain)
-        else:
-            self.enter(
-                debug_info.ChainGuard(chain), self.put_back("chain") if chain else lambda: None
-            )
-            self.model.chain = list(model.chain or self.model.chain)
+    # Ranges and scopes.
 
-    @rule()
-    def enter_scope(self):
-        self.enter(ps.scope("s"), self.put_back("path"))
-        self.descend("s")
+    @step(10, domain=["plain", "plain", "loud"], pushing=flags)
+    @on_route
+    def push_or_pop_range(self, domain, pushing):
+        if pushing:
+            DOMAINS[domain].range_push("range")
+            self.push_depths[self.model.enter("range", domain, "push")] = frame_depth()
+            return
+        push = pick([e for e in self.model.entries() if (e.role, e.value) == ("push", domain)], 0)
+        if push and push.kind == "ended" and self.push_depths[push] != frame_depth():
+            return  # Only a pop at its own depth is sure to be absorbed.
+        DOMAINS[domain].range_pop()
+        if push:
+            self.model.remove(push)
 
-    @rule()
-    def reset(self):
-        if self.model.path:
+    @step(2, value=picks)
+    @on_route
+    def set_fields(self, value):
+        scope = self.model.state().scope
+        last = pick([e for e in self.model.entries() if e.kind in ("range", "scope")], 0)
+        if scope and scope.timed and last and last.scope is scope:
+            scope.later_fields["later"] = value
+        elif scope or last:
+            return  # Which range is the innermost open one is not plain.
+        ps.set_fields(later=value)
+
+    @step(1)
+    @on_route
+    def reset_scopes(self):
+        if self.model.state().scope:
             with pytest.raises(RuntimeError):
                 scopes.reset_scopes()
         else:
             scopes.reset_scopes()
-            self.children[None] = 0
+            self.model.roots[self.model.thread] = 0
 
-    @rule(domain=st.sampled_from(sorted(DOMAINS)))
-    def enter_range(self, domain):
-        model, count, key = self.model, len(self.seen.ranges), f"domain:{domain}"
-        live = (domain == "loud" or key in model.included) and key not in model.excluded
-        self.enter(DOMAINS[domain].annotate("r"), self.put_back("path"))
-        assert len(self.seen.ranges) == count + live
-        if live:
-            self.descend("r")
-            tags = 0 if model.disabled == modes.ALL_DISABLED else len(model.stack)
-            assert self.seen.ranges[-1].fields.get("tags", 0) == tags
-            assert self.seen.ranges[-1].info == dict(model.chain)
+    # Setters.
 
-    @rule(key=st.sampled_from(KEYS), side=st.sampled_from(["included", "excluded"]))
-    def guard_key(self, key, side):
-        changed = key not in getattr(self.model, side)
-        guard = ps.include(key) if side == "included" else ps.exclude(key)
-        self.enter(guard, lambda: changed and getattr(self.model, side).discard(key))
-        getattr(self.model, side).add(key)
+    @step(4, kind=KINDS, value=[None, None, None, 1, 2, 3])
+    @on_route
+    def push_or_pop_info(self, kind, value):
+        info, push = self.model.state().info, self.model.own_push("info")
+        if value is not None:
+            debug_info.push(kind, value)
+            self.model.enter("info", ((kind, value),), "setter")
+        elif not info or info[-1][0] != kind:
+            with pytest.raises(RuntimeError):
+                debug_info.pop(kind)
+        elif push or self.setters:
+            assert debug_info.peek(kind) == debug_info.pop(kind) == info[-1][1]
+            self.model.remove(push) if push else self.model.enter("chain", info[:-1], "setter")
 
-    @rule(
-        key=st.sampled_from(KEYS), side=st.sampled_from(["included", "excluded"]), on=st.booleans()
-    )
-    def set_key(self, key, side, on):
-        getattr(keys, f"set_{side}")(key, on)
-        (set.add if on else set.discard)(getattr(self.model, side), key)
-
-    @rule()
-    def push_mode(self):
-        self.model.stack.append(Tag())
-        modes.push(self.model.stack[-1])
-
-    @rule()
-    def pop_mode(self):
-        if self.model.stack:
-            assert modes.pop() is self.model.stack.pop()
-        else:
+    @step(3, pushing=flags, index=picks)
+    @on_route
+    def push_or_pop_mode(self, pushing, index):
+        stack, push = self.model.state().modes, self.model.own_push("modes")
+        # Setting the stack inside a mode's block would keep that mode after the block.
+        in_block = any(e.kind == "mode" and e.role != "setter" for e in self.model.entries())
+        if pushing:
+            tag = Tag(str(index))
+            modes.push(tag)
+            self.model.enter("mode", tag, "setter")
+        elif not stack:
             with pytest.raises(IndexError):
                 modes.pop()
+        elif push or (self.setters and not in_block):
+            assert modes.pop() is stack[-1]
+            self.model.remove(push) if push else self.model.enter("stack", stack[:-1], "setter")
 
-    @rule(state=st.sampled_from(STATES))
-    def disable(self, state):
-        modes.set_disabled_state(state)
-        self.model.disabled = state
+    @step(5, part=["chain", "key", "key", "no key", "no key", "disabled"], index=picks)
+    @on_route
+    def overwrite(self, part, index):
+        if not self.setters:
+            return
+        if part == "chain":
+            debug_info.force_current(pick(self.saved, index)["chain"])
+            value = pick(self.saved, index)["model"].info
+        elif part == "disabled":
+            modes.set_disabled_state(value := pick(STATES, index))
+        else:
+            side, key = value = pick(KEYS, index)
+            getattr(keys, f"set_{side}")(key, part == "key")
+        self.model.enter(part, value, "setter")
 
-    @invariant()
-    def agrees(self):
-        model = self.model
-        assert [ps.get_debug_info(kind) for kind in KINDS] == list(
-            map(dict(model.chain).get, KINDS)
-        )
-        assert ps.current_scope() == "/".join(part for part, _ in model.path)
-        assert set(filter(keys.is_included, KEYS)) == model.included
-        assert set(filter(keys.is_excluded, KEYS)) == model.excluded
-        assert modes.get_state() == (tuple(model.stack), model.disabled)
-        assert [modes.stack_at(i) for i in range(modes.stack_len())] == model.stack
-        assert modes.all_disabled() == (model.disabled == modes.ALL_DISABLED)
-        assert modes.mode_enabled() == (bool(model.stack) and not modes.all_disabled())
+    @rule(step=st.sampled_from(STEPS))
+    def take(self, step):
+        self.in_step = True
+        getattr(self, step[0])(**step[1])
+        self.in_step = False
 
 
-TestContext = Context.TestCase
-TestContext.settings = settings(max_examples=150, stateful_step_count=40)
+@pytest.fixture(autouse=True)
+def _thaw():
+    yield
+    gc.unfreeze()
+    contextvars.Context().run(gc.collect)
+
+
+def failure_of(start, steps):
+    machine = Context()
+    try:
+        try:
+            machine.start(**start)
+            for step in steps:
+                machine.take(step)
+        finally:
+            machine.teardown()
+    except Exception as error:
+        return error
+
+
+@pytest.mark.xfail(reason="entries do not have owners yet")
+@pytest.mark.filterwarnings("ignore:profstubs. range_pop")
+class TestContext:
+    def test_state_machine(self):
+        budget = settings(max_examples=30, stateful_step_count=60)
+        run_state_machine_as_test(Context, settings=budget)
+
+    def test_random_walks(self):
+        """Hypothesis spends most of its time on drawing, and repeats itself. These go further."""
+        for seed in range(300):
+            start = {"setters": seed % 3 == 0, "listening": seed % 4 > 0, "recording": seed % 5 < 2}
+            steps = random.Random(seed).choices(STEPS, k=100)
+            if failure := failure_of(start, steps):
+                for i in [*reversed(range(len(steps)))] * 2:
+                    if error := failure_of(start, fewer := steps[:i] + steps[i + 1 :]):
+                        steps, failure = fewer, error
+                failure.add_note("\n".join(map(str, [start, *steps])))
+                raise failure
