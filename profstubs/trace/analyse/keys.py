@@ -82,6 +82,9 @@ def _own_key(tables: Tables, name: str, rows: Array) -> Key:
             values.append(value)
         return place
 
+    is_field = notes.kind[rows] == Kind.FIELD
+    fields = notes.latest(rows[is_field & (notes.owner[rows] >= 0)])
+    rows = np.r_[rows[~is_field], fields]
     of_note = np.full(len(notes.kind), -1, np.int32)
     for value_type in np.unique(notes.type[rows]).tolist():
         typed = rows[notes.type[rows] == value_type]
@@ -92,7 +95,6 @@ def _own_key(tables: Tables, name: str, rows: Array) -> Key:
 
     of_info = forest.inherit(np.where(notes.kind == Kind.INFO, notes.owner, -1), of_note)
     of_node = pick(of_info, tables.info)
-    fields = rows[(notes.kind[rows] == Kind.FIELD) & (notes.owner[rows] >= 0)]
     of_node[notes.owner[fields]] = of_note[fields]
     if name == "rank":
         ranks = [place_of(p.facts["rank"]) if "rank" in p.facts else -1 for p in tables.processes]

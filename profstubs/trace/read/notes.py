@@ -73,6 +73,14 @@ class Notes:
     def of_kind(self, *kinds: Kind) -> Array:
         return rows_where(np.isin(self.kind, kinds))
 
+    def latest(self, fields: Array) -> Array:
+        """Those FIELD notes, less each that a later one of the same owner and key replaces."""
+        pairs = self.owner[fields].astype(np.int64) << 32 | self.intern(self.key[fields])[1]
+        if np.diff(np.sort(pairs)).all():
+            return fields
+        from_end = np.unique(pairs[::-1], return_index=True)[1]
+        return np.sort(fields[::-1][from_end])
+
     def chain(self, row: int) -> dict[str, Value]:
         """The debug info in force under an INFO note. The dict is shared: do not change it."""
         return self._chain(row)
@@ -87,6 +95,7 @@ class Notes:
     def _index(self, kind: Kind) -> tuple[Array, Array]:
         if kind not in self._by_owner:
             rows = rows_where((self.kind == kind) & (self.owner >= 0))
+            rows = self.latest(rows) if kind == Kind.FIELD else rows
             rows = rows[np.argsort(self.owner[rows], kind="stable")]
             # As wide as any query, or searchsorted would widen all of it for each block.
             self._by_owner[kind] = self.owner[rows].astype(np.int64), rows

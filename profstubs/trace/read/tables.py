@@ -132,11 +132,12 @@ class Tables:
         return forest.self_times(self.range_parent, self.start, self.duration, self.is_range)
 
     def busy_ns(self, rows: Array) -> Array:
-        """What cannot be suspended was busy throughout. -1 if unknown."""
+        """What cannot be suspended was busy throughout, unless a note differs. -1 if unknown."""
         duration = self.duration[rows]
         busy = np.where(self.suspendable[rows], -1, duration)
         having, notes = self.notes.first(Kind.BUSY, rows)
-        busy[having] = np.minimum(self.notes.value[notes], duration[having])
+        noted = np.where(self.notes.type[notes] == ValueType.NONE, -1, self.notes.value[notes])
+        busy[having] = np.minimum(noted, duration[having])
         return busy
 
     def device_us(self, rows: Array) -> tuple[Array, Array, Array]:
