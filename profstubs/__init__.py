@@ -57,6 +57,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from profstubs.trace import Trace
 
+__version__ = "0.2.0"
 __all__ = [
     "DEFAULT_DOMAIN",
     "INTERFACE_VERSION",

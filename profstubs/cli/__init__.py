@@ -8,6 +8,7 @@ import os
 import sys
 from typing import NoReturn
 
+from profstubs import __version__
 from profstubs._core.text import printable
 from profstubs.cli import doctor, export, report, run
 from profstubs.errors import ProfstubsError
@@ -20,6 +21,7 @@ class _Parser(argparse.ArgumentParser):
 
 def main(arguments: list[str] | None = None) -> int:
     parser = _Parser(prog="profstubs", description="Record and read annotated ranges.")
+    parser.add_argument("--version", action="version", version=f"profstubs {__version__}")
     commands = parser.add_subparsers(required=True, metavar="{run,report,export,doctor}")
     for name, module in {"run": run, "report": report, "export": export, "doctor": doctor}.items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)

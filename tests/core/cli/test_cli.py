@@ -36,6 +36,10 @@ def test_run_behaves_like_python(target):
     assert re.search(r"^work +1 ", done.stderr, re.MULTILINE)
 
 
+def test_it_says_its_version():
+    assert cli("--version").stdout == f"profstubs {ps.__version__}\n"
+
+
 def test_a_traceback_is_the_programs_own():
     program = script("1 / 0")
     assert cli("run", program, status=1).stderr.startswith(
@@ -52,7 +56,8 @@ import os, time
 try:
     with ps.annotate("waiting"):
         print(os.getpid(), flush=True)
-        time.sleep(60)
+        for _ in range(6000):  # One long sleep would miss a signal that comes just before it.
+            time.sleep(0.01)
 finally:
     time.sleep(0.3)  # A second signal would cut this short.
     print("cleaned up")
