@@ -16,11 +16,8 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          # The last is the default; the core's tests also run on the others.
-          python-version: |
-            3.13
-            3.12
-            3.11
+          # .ci/run installs the newer ones itself, with micromamba.
+          python-version: "3.11"
       - uses: mamba-org/setup-micromamba@v2
       # As root, because the tests of a full disk mount a small one.
       - run: sudo env "PATH=$PATH" .ci/run
@@ -33,7 +30,7 @@ jobs:
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v4
-      - uses: pypa/cibuildwheel@v3.1.4
+      - uses: pypa/cibuildwheel@v4.4.0
       - if: matrix.os == 'ubuntu-24.04'
         run: for source in . plugins/*; do pipx run build --sdist --outdir wheelhouse "$source"; done
       - if: matrix.os == 'ubuntu-24.04'
