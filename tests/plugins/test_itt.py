@@ -99,6 +99,26 @@ def test_nothing_leaks_and_names_are_bounded():
     )
 
 
+def test_domains_past_the_first_thousand_share_one_and_take_no_memory():
+    python(
+        """
+        import sys
+        for i in range(12_000):
+            with ps.Domain(f"domain {i}").annotate("work"):
+                if i == 6000:
+                    before = sys.getallocatedblocks()
+        growth = sys.getallocatedblocks() - before
+        ps.Domain("domain 0").mark("old"), ps.mark("default")
+        assert growth < 1000, growth
+        """,
+        env=attached(timing_collector(), COLLECTOR_LOG="calls"),
+    )
+    expected = [f"domain {i}" for i in range(1000)]
+    expected += ["(not among the first 1000 domains)"] * 11_000 + ["domain 0", "profstubs"]
+    for kind in ("begin", "end"):
+        assert [call[3] for call in logged_calls() if call[0] == kind] == expected
+
+
 def test_it_conforms():
     assert (
         " passed"

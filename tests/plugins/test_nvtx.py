@@ -100,6 +100,24 @@ def test_a_million_names_all_arrive_and_our_memory_is_bounded():
     assert count == 1_000_000 and int(Path("growth").read_text()) < 1000
 
 
+def test_domains_past_the_first_thousand_share_one_and_take_no_memory():
+    program = script("""
+        import sys
+        for i in range(12_000):
+            with ps.Domain(f"domain {i}").annotate("work"):
+                if i == 6000:
+                    before = sys.getallocatedblocks()
+        open("growth", "w").write(str(sys.getallocatedblocks() - before))
+        ps.Domain("domain 0").mark("old"), ps.mark("default")
+    """)
+    found = events(under_nsys(program))
+    domains = {e["domainId"]: e["name"] for e in found if e["kind"] == DOMAIN}
+    expected = [f"domain {i}" for i in range(1000)]
+    expected += ["(not among the first 1000 domains)"] * 11_000 + ["domain 0", None]
+    assert [domains.get(e["domainId"]) for e in found if e["kind"] in (PUSH_POP, MARK)] == expected
+    assert int(Path("growth").read_text()) < 1000
+
+
 def test_it_conforms_under_nsys():
     assert (
         " passed" in run(*nsys_command("out"), sys.executable, *inner_suite("nvtx_suite.py")).stdout

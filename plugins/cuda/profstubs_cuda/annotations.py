@@ -16,9 +16,23 @@ from profstubs_cuda.colors import argb
 
 _LONGEST_CACHED_NAME = 256
 
+# nvtx keeps every domain for ever.
+MAX_DOMAINS = 1000
+OVERFLOW_DOMAIN = f"(not among the first {MAX_DOMAINS} domains)"
+_domains: set[str] = set()
+
 
 def is_attached() -> bool:
     return bool(nvtx.enabled()) and not isinstance(nvtx.get_domain(), DummyDomain)
+
+
+def _domain(name: str) -> Any:
+    if name == DEFAULT_DOMAIN:
+        return nvtx.get_domain(None)
+    name = c_text(name)
+    if len(_domains) < MAX_DOMAINS:
+        _domains.add(name)
+    return nvtx.get_domain(name if name in _domains else OVERFLOW_DOMAIN)
 
 
 class Label:
@@ -27,7 +41,7 @@ class Label:
     __slots__ = ("attributes", "domain", "pop", "push", "spare")
 
     def __init__(self, domain: str, name: str, color: str | int | None) -> None:
-        self.domain = nvtx.get_domain(None if domain == DEFAULT_DOMAIN else c_text(domain))
+        self.domain = _domain(domain)
         # Registered, because Nsight's --nvtx-capture trigger only sees registered names.
         message = RegisteredString(self.domain.handle, c_text(name))
         self.attributes = EventAttributes(self.domain, message, argb(color))

@@ -18,6 +18,9 @@ COLLECTOR = "INTEL_LIBITTNOTIFY64"
 MAX_NAMES = 50_000
 OVERFLOW_NAME = f"(not among the first {MAX_NAMES} names)"
 _LONGEST_KEY = 256
+# Nor does it free a domain.
+MAX_DOMAINS = 1000
+OVERFLOW_DOMAIN = f"(not among the first {MAX_DOMAINS} domains)"
 
 
 @cache
@@ -60,6 +63,13 @@ class _Domain:
         self.end: Callable[[], object] = partial(_native().task_end, self.handle)
 
 
+class _Domains(dict[str, _Domain]):
+    def __missing__(self, name: str) -> _Domain:
+        if len(self) >= MAX_DOMAINS and name not in (DEFAULT_DOMAIN, OVERFLOW_DOMAIN):
+            return self[OVERFLOW_DOMAIN]
+        return self.setdefault(name, _Domain(name))
+
+
 class _Thread(threading.local):
     named = False
 
@@ -68,7 +78,7 @@ class IttStubs(HostStubs):
     interface_version = 1
 
     def __init__(self) -> None:
-        self._domain = cache(_Domain)
+        self._domains = _Domains()
         self._names: dict[str, Any] = {}
         self._thread = _Thread()
 
@@ -93,11 +103,11 @@ class IttStubs(HostStubs):
 
     def range_push(self, name: str) -> None:
         if self.enabled():
-            self._domain(DEFAULT_DOMAIN).begin(self._prepare(name))
+            self._domains[DEFAULT_DOMAIN].begin(self._prepare(name))
 
     def range_pop(self) -> None:
         if self.enabled():
-            self._domain(DEFAULT_DOMAIN).end()
+            self._domains[DEFAULT_DOMAIN].end()
 
     def mark(self, name: str) -> None:
         """An empty task, as `ittapi` has no markers."""
@@ -105,7 +115,7 @@ class IttStubs(HostStubs):
         self.range_pop()
 
     def begin_range(self, span: Span) -> Callable[[], object]:
-        domain, name = self._domain(span.domain), self._names.get(span.name)
+        domain, name = self._domains[span.domain], self._names.get(span.name)
         if name is None or not self._thread.named:
             name = self._prepare(span.name)
         if not span.suspendable:
@@ -116,6 +126,6 @@ class IttStubs(HostStubs):
         return partial(_native().task_end_overlapped, domain.handle, task)
 
     def emit_mark(self, span: Span) -> None:
-        domain = self._domain(span.domain)
+        domain = self._domains[span.domain]
         domain.begin(self._prepare(span.name))
         domain.end()
