@@ -4,22 +4,35 @@ from __future__ import annotations
 
 import os as _os
 
-from profstubs._core import hot as _hot
-from profstubs._core.hot import Annotation, Domain, Span, State, capture, scope
+from profstubs import _wiring
+from profstubs._core.hot import Block as Annotation
+from profstubs._core.hot import (
+    Domain,
+    Span,
+    State,
+    capture,
+    current_scope,
+    debug_info,
+    get_debug_info,
+    new_context,
+    restore,
+    scope,
+    set_fields,
+    wrap,
+)
 from profstubs._core.text import c_text
-from profstubs.annotating import torchcompile as _torchcompile
 from profstubs.annotating.builtin_modes import Sample, Synchronize
 from profstubs.annotating.ranges import (
     DEFAULT_DOMAIN,
     annotate,
     counter,
+    enabled,
     mark,
     range_end,
     range_pop,
     range_push,
     range_start,
 )
-from profstubs.backend import routing as _routing  # noqa: F401
 from profstubs.backend.registry import (
     cuda_stubs,
     get_stubs,
@@ -33,12 +46,8 @@ from profstubs.backend.registry import (
 )
 from profstubs.backend.status import BackendStatus, backends
 from profstubs.backend.stubs import INTERFACE_VERSION, DefaultStubs, Event, HostStubs, ProfilerStubs
-from profstubs.context.carrying import restore, wrap
-from profstubs.context.debug_info import debug_info
-from profstubs.context.debug_info import get as get_debug_info
 from profstubs.context.keys import exclude, include
 from profstubs.context.modes import Mode
-from profstubs.context.scopes import current_scope
 from profstubs.errors import (
     BackendNotEnabledError,
     EventUnavailableError,
@@ -89,6 +98,7 @@ __all__ = [
     "cuda_stubs",
     "current_scope",
     "debug_info",
+    "enabled",
     "exclude",
     "get_debug_info",
     "get_stubs",
@@ -97,6 +107,7 @@ __all__ = [
     "itt_stubs",
     "load",
     "mark",
+    "new_context",
     "privateuse1_stubs",
     "profile",
     "range_end",
@@ -109,6 +120,7 @@ __all__ = [
     "register_privateuse1_methods",
     "restore",
     "scope",
+    "set_fields",
     "wrap",
 ]
 
@@ -120,16 +132,4 @@ def load(path: str | _os.PathLike[str]) -> Trace:
     return Trace.load(path)
 
 
-def _reduce_state(state: State) -> tuple[object, ...]:
-    from profstubs.recorder.pickling import reduce_state
-
-    return reduce_state(state)
-
-
-_hot.hooks.reduce_state = _reduce_state
-_torchcompile.prepare()
-
-if _folder := _os.getenv("PROFSTUBS_RECORDING"):
-    from profstubs.recorder.session import join as _join
-
-    _join(_folder)
+_wiring.connect()

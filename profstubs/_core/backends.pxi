@@ -1,7 +1,6 @@
 # Calling backends so that each sees balanced calls and none can harm the program.
 
 cdef enum:
-    MOST_PREPARED = 4096
     LONGEST_PREPARED_NAME = 256
 
 
@@ -88,12 +87,12 @@ cdef int call_begins(Span span, Thread thread) except -1:
 
 cdef inline bint call_prepared(Span span, Route route) except -1:
     """Open a range with no Python frame, if the route's only backend has a way."""
-    cdef Annotation note = span.note
-    if note.fields is not None or span.own_fields is not None:
+    cdef Block block = span.block
+    if block.value is not None or span.own_fields is not None:
         return False
-    color = None if note.extras is None else note.extras.color
+    color = None if block.extras is None else block.extras.color
     cdef bint plain = color is None and not span.suspendable
-    key = note.name if plain else (note.name, color, span.suspendable)
+    key = block.name if plain else (block.name, color, span.suspendable)
     cdef tuple calls = route.prepared.get(key)
     try:
         if calls is None:
@@ -112,10 +111,8 @@ cdef inline bint call_prepared(Span span, Route route) except -1:
 cdef tuple prepare_calls(Span span, Route route, key):
     found = route.backends[0].stubs.prepare_range(span)
     cdef tuple calls = () if found is None else (found[0], found[1], [found[1]])
-    if len(route.prepared) >= MOST_PREPARED:
-        route.prepared.clear()
-    if len(span.note.name) <= LONGEST_PREPARED_NAME:
-        route.prepared[key] = calls
+    if len(span.block.name) <= LONGEST_PREPARED_NAME:
+        remember(route.prepared, key, calls)
     return calls
 
 

@@ -4,18 +4,6 @@ cdef object unnamed = object()
 
 
 @cython.final
-@cython.trashcan(True)
-cdef class Push:
-    """One `range_push` that awaits its pop. It is kept even if the range went nowhere."""
-
-    cdef Domain domain
-    cdef Span span
-    cdef Push previous
-    cdef object context  # None once popped. A task cannot pop what it inherited.
-    cdef Runner* runner
-
-
-@cython.final
 cdef class Domain:
     """A namespace for a library's ranges. With `default=False` it is silent until included."""
 
@@ -35,88 +23,111 @@ cdef class Domain:
     def __repr__(self):
         return f"profstubs.Domain({self.name!r}, default={self.default})"
 
-    cdef inline Route current_route(self):
-        if (<State>borrow_state()).keys is self.route_keys and self.route_version == routes_version:
+    cdef inline Route route_for(self, tuple keys):
+        if keys is self.route_keys and self.route_version == routes_version:
             return self.route
-        return self.find_route(current().keys)
+        return self.find_route(keys)
 
     cdef Route find_route(self, tuple keys):
         cdef uint64_t version = routes_version
         cdef Route route = _hooks.route(self.name, self.default, keys)
-        previous = self.route, self.route_keys  # Freed only once all three agree.
+        previous = self.route, self.route_keys
         self.route, self.route_keys, self.route_version = route, keys, version
         return route
 
-    cdef inline Annotation annotation(self, name, dict keywords):
-        cdef Annotation note = new_annotation(self, checked_name(name))
-        if keywords:
-            note.take_keywords(keywords, None)
-        return note
+    cdef inline Block annotation(self, name, tuple keywords):
+        cdef Block block = new_annotation(self, checked_name(name))
+        if keywords is not None:
+            take_keywords(block, keywords)
+        return block
 
-    cdef general_annotate(self, name, dict fields):
-        if type(name) is str or not (name is unnamed or is_decoratable(name)):
-            return self.annotation(name, fields)
-        cdef Annotation note = self.annotation("", fields)
-        note.name = None
-        return note if name is unnamed else note(name)
+    cdef inline Block annotation_with(self, name, dict keywords):
+        return self.annotation(name, as_pairs(keywords) if keywords else None)
+
+    cdef inline object annotate(self, target, tuple keywords):
+        """The method `annotate`, which shortcuts.pxi installs."""
+        if type(target) is str or not (target is unnamed or is_decoratable(target)):
+            return self.annotation(target, keywords)
+        cdef Block block = self.annotation("", keywords)
+        block.name = None
+        return block if target is unnamed else _hooks.decorate(block, target)
+
+    def enabled(self):
+        """Whether a range opened here would go anywhere. Ask it before computing a costly field."""
+        cdef State state
+        cdef Route route
+        if not listening:
+            return False
+        with cython.critical_section(lock):
+            state = in_force(PyThreadState_Get())
+            route = self.route_for(state.keys)
+            return not is_muted(state) and (
+                len(route.backends) > 0 or (route.log is not None and route.log.admits())
+            )
 
     def mark(self, name, /, **fields):
         """Mark an instant."""
-        cdef Annotation note = self.annotation(name, fields)
+        cdef Block block = self.annotation_with(name, fields)
         if listening:
-            emit(note, MARK, None)
+            with cython.critical_section(lock):
+                emit(block, MARK, None)
 
     def counter(self, name, value):
         """Take one sample of a quantity that changes over time."""
-        cdef Annotation note = self.annotation(name, None)
-        if type(value) is not int and not hasattr(type(value), "__float__"):
+        cdef Block block = self.annotation(name, None)
+        if class_attribute(Py_TYPE(value), "__float__") == NULL:
             raise TypeError(f"a counter's value must be a number, not {type(value).__name__}")
         if listening:
-            emit(note, COUNTER, value)
+            with cython.critical_section(lock):
+                emit(block, COUNTER, value)
+
+    def set_fields(self, /, **fields):
+        """Add fields to the innermost open range of this domain, if there is one."""
+        set_fields_in(self, fields)
 
     def range_push(self, name, /, **fields):
         """Open a range that the next `range_pop()` of this thread or task closes."""
-        cdef Annotation note = self.annotation(name, fields)
-        cdef PyThreadState* ts = PyThreadState_Get()
-        cdef Push push = Push.__new__(Push)
-        push.domain, push.runner = self, ts.exc_info
-        push.span = begin(note, BLOCK) if listening else None
-        cdef State state = own_state(ts)
-        push.previous, state.pushed = state.pushed, push
-        push.context = <object>ts.context
+        cdef Block block = self.annotation_with(name, fields)
+        with cython.critical_section(lock):
+            push_range(block)
 
     def range_pop(self):
         """Close the range of this domain's last `range_push()`."""
-        cdef PyThreadState* ts = PyThreadState_Get()
-        cdef Push push = current().pushed
-        while push is not None and (push.context is None or push.domain.name != self.name):
-            push = push.previous
-        if push is None or not (
-            <PyObject*>push.context == ts.context
-            or (push.runner == ts.exc_info and push.runner.previous_item != NULL)
-        ):
-            warn_once("range_pop() found no range_push() in this thread or task, and did nothing")
-            return
-        push.context = None
-        cdef State state = own_state(ts)
-        while state.pushed is not None and state.pushed.context is None:
-            state.pushed = state.pushed.previous
-        state = None
-        if push.span is not None:
-            end(push.span, None)
+        with cython.critical_section(lock):
+            pop_range(self)
 
     def range_start(self, name, /, **fields):
         """Open a range and return the handle with which any thread can end it."""
-        cdef Annotation note = self.annotation(name, fields)
-        return begin(note, DETACHED) if listening else None
+        cdef Block block = self.annotation_with(name, fields)
+        cdef Entry entry = None
+        if listening:
+            with cython.critical_section(lock):
+                entry = begin(block, BY_HANDLE, PyThreadState_Get())
+        return None if entry is None else entry.value
 
     def range_end(self, handle, /):
         """End the range that `range_start()` opened. Ending it again does nothing."""
         if type(handle) is Span:
-            end(handle, None)
+            with cython.critical_section(lock):
+                end(handle, None, PyThreadState_Get())
         elif handle is not None:
             raise TypeError(f"range_end() takes a handle, not {type(handle).__name__}")
 
 
+def set_fields(**fields):
+    """Add fields to the innermost open range, if there is one."""
+    set_fields_in(None, fields)
+
+
+cdef inline int set_fields_in(Domain domain, dict fields) except -1:
+    for key in fields:
+        if is_reserved(checked_name(key)):
+            raise TypeError(f"{key} is no field, and can only be given when a range begins")
+    if listening:
+        with cython.critical_section(lock):
+            add_fields(domain, fields)
+    return 0
+
+
 cdef bint is_decoratable(target) except -1:
-    return callable(target) or isinstance(target, classmethod)
+    return callable(target) or class_attribute(Py_TYPE(target), "__get__") != NULL

@@ -1,104 +1,242 @@
-# Blocks that a generator holds open across a yield. They are not its consumer's.
+# A generator as an owner, and finding the stack that is in force.
 
-cdef frozenset ENTERING = frozenset(
-    ["__enter__", "__aenter__", "enter_context", "enter_async_context"]
-)
+cdef enum:
+    RESUMABLE_CODE = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
 
-# Each generator's open blocks by its runner, with the event loop that ran when they were opened.
-# The state cannot hold them: the generator may be resumed in another context, or under a range
-# that its consumer has opened since.
-cdef dict held_open = {}
+cdef enum Role:
+    PASSES  # It is part of its resumer, as a coroutine or a generator expression is.
+    HOLDS  # What it leaves open at a `yield` is its own.
+    LENDS  # Its `yield` stands for a body, to which its entries apply.
 
-
-cdef inline bint is_generator(frame) except -1:
-    return frame is not None and frame.f_code.co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR) != 0
-
-
-cdef bint is_context_manager(frame) except -1:
-    """Whether contextlib is entering that generator, whose yield then runs the body of a `with`."""
-    while is_generator(frame):
-        frame = frame.f_back
-    return (
-        frame is not None
-        and frame.f_code.co_name in ENTERING
-        and frame.f_globals.get("__name__") == "contextlib"
-    )
+# The functions and packages that resume a generator in order to run a body at its `yield`.
+cdef frozenset ENTERING_FUNCTIONS = frozenset(["__enter__", "__aenter__"])
+cdef tuple ENTERING_PACKAGES = ("_pytest.", "pytest_asyncio.", "pluggy.")
 
 
-cdef object calling_frame():
-    cdef PyFrameObject* frame = PyEval_GetFrame()
-    return None if frame == NULL else <object><PyObject*>frame
+@cython.final
+cdef class Tag(str):
+    """What we know of one generator or coroutine.
+
+    A generator takes no attributes, so its `__name__` is replaced by this equal string. That lives
+    exactly as long as the generator does, and the garbage collector can see through it.
+    """
+
+    cdef Role role
+    cdef bint has_role
+    cdef Stack stack  # Its own if it holds. If it lends, the one that has its entries.
+    cdef list runs  # Its ranges, outermost first, if sys.monitoring times it.
+
+    def __reduce__(self):
+        return str, (PyUnicode_FromObject(self),)
+
+    def __del__(self):
+        if self.runs:
+            finish_adopted(self)
 
 
-cdef inline Runner* find_holder(PyThreadState* ts) except? NULL:
-    """The generator whose `with` is being entered, itself or through others' context managers."""
-    cdef PyFrameObject* frame = PyEval_GetFrame()
-    if frame == NULL:
-        return NULL
-    cdef PyCodeObject* code = PyFrame_GetCode(frame)
-    Py_DECREF(<PyObject*>code)  # The frame keeps it alive.
-    if code.co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR) or <object>code.co_name in ENTERING:
-        return holder_from(<object><PyObject*>frame, ts.exc_info)
-    return NULL
+cdef inline Tag tag_on(Runner* runner):
+    if kind_of(runner) == OTHER_RUNNER or name_of(runner).ob_type != <PyTypeObject*>Tag:
+        return None
+    return <Tag>name_of(runner)
 
 
-cdef Runner* holder_from(frame, Runner* runner) except? NULL:
-    while frame is not None and runner.previous_item != NULL:
-        if is_generator(frame):
-            if not is_context_manager(frame):
-                return runner
-        elif frame.f_code.co_name not in ENTERING:
+cdef Tag tagged(generator):
+    name = generator.__name__
+    if type(name) is not Tag:
+        name = generator.__name__ = Tag(name)
+    return <Tag>name
+
+
+cdef Tag known(Walk walk):
+    """The tag of a running generator or coroutine, with its role worked out."""
+    cdef Tag tag = tag_on(walk.at)
+    if tag is None:
+        tag = tagged(<object>generator_of(walk.at))
+    if not tag.has_role:
+        tag.role = role_of(walk)
+        if tag.role == HOLDS and tag.stack is None:
+            tag.stack = new_generator_stack()
+        tag.has_role = True
+        watch_tasks()
+    return tag
+
+
+cdef Stack new_generator_stack():
+    cdef Stack stack = Stack.__new__(Stack)
+    stack.base = copy_of(empty)
+    assign(stack, empty)
+    return stack
+
+
+cdef Role role_of(Walk walk) except *:
+    cdef int kind = kind_of(walk.at)
+    if kind == COROUTINE:
+        return HOLDS if is_driven_by_hand(walk.at, PyThreadState_Get()) else PASSES
+    frame = frame_of(walk.at)
+    if code_flags(frame) & CO_ITERABLE_COROUTINE or code_name(frame) in ("<genexpr>", "__await__"):
+        return PASSES
+    resumer = frame.f_back
+    if resumer is None:
+        return HOLDS
+    if code_name(resumer) in ENTERING_FUNCTIONS:
+        return LENDS
+    if module_name(resumer).startswith(ENTERING_PACKAGES):
+        return LENDS
+    cdef Walk outer = walk_out(walk)
+    if outer.at == NULL or kind_of(outer.at) == OTHER_RUNNER or frame_of(outer.at) is not resumer:
+        return HOLDS
+    # Another generator or coroutine resumes it directly, and may be passing its yields on.
+    cdef int outer_kind = kind_of(outer.at)
+    cdef Role outer_role = PASSES if outer_kind == COROUTINE else known(outer).role
+    if outer_role == LENDS and <object>name_of(outer.at) == <object>name_of(walk.at):
+        return LENDS  # That one is a decorator's wrapper.
+    if kind == GENERATOR and (outer_role != HOLDS or outer_kind != GENERATOR):
+        if is_delegating(<bytes>resumer.f_code.co_code, resumer.f_lasti):
+            return outer_role if outer_kind == GENERATOR else PASSES
+    return HOLDS
+
+
+cdef inline bint is_driven_by_hand(Runner* coroutine, PyThreadState* ts) noexcept:
+    """Whether it runs outside any task. Only decorated coroutines are asked."""
+    return not context_was_entered(ts) and is_thread(resumer_of(coroutine))
+
+
+cdef inline object frame_of(Runner* runner):
+    generator, kind = <object>generator_of(runner), kind_of(runner)
+    if kind == GENERATOR:
+        return generator.gi_frame
+    return generator.cr_frame if kind == COROUTINE else generator.ag_frame
+
+
+cdef inline int code_flags(frame) except -1:
+    code = PyFrame_GetCode(<PyFrameObject*>frame)
+    return (<PyCodeObject*>code).co_flags
+
+
+cdef inline str code_name(frame):
+    code = PyFrame_GetCode(<PyFrameObject*>frame)
+    return PyUnicode_FromObject(<object>(<PyCodeObject*>code).co_name)
+
+
+cdef inline str module_name(frame):
+    name = (<dict>PyFrame_GetGlobals(<PyFrameObject*>frame)).get("__name__")
+    return <str>name if type(name) is str else ""
+
+
+cdef inline Stack in_force(PyThreadState* ts):
+    """The innermost stack that has entries. Its state is the state that is in force."""
+    return find_stack(None, ts)
+
+
+cdef inline Stack present_owner(PyThreadState* ts):
+    """The stack that a new entry would go on."""
+    return find_stack(Entry.__new__(Entry), ts)
+
+
+cdef inline Stack find_stack(Entry new, PyThreadState* ts):
+    if no_generator_runs(ts):
+        return context_stack(ts)
+    return stack_from(walk_from(innermost_runner(ts)), new, False, ts)
+
+
+cdef inline bint no_generator_runs(PyThreadState* ts) noexcept:
+    """Whether there are only coroutines that pass, so that the context is the only owner."""
+    cdef PyObject* name
+    cdef Walk walk = walk_from(innermost_runner(ts))
+    while walk.at != NULL:
+        if kind_of(walk.at) != COROUTINE:
+            return False
+        name = name_of(walk.at)
+        if name.ob_type == <PyTypeObject*>Tag and (<Tag>name).role != PASSES:
+            return False
+        walk = walk_out(walk)
+    return True
+
+
+cdef Stack stack_from(Walk walk, Entry new, bint in_coroutine, PyThreadState* ts):
+    cdef Tag tag
+    cdef Stack outer
+    cdef int kind
+    cdef bint may_run_loop
+    while walk.at != NULL:
+        kind = kind_of(walk.at)
+        may_run_loop = kind == GENERATOR and in_coroutine and is_outside_tasks(walk.rest)
+        in_coroutine |= kind >= ASYNC_GENERATOR
+        if may_run_loop or (new is not None and (kind == GENERATOR or kind == ASYNC_GENERATOR)):
+            tag = known(walk)
+        else:
+            tag = tag_on(walk.at)
+        walk = walk_out(walk)
+        if tag is None or tag.role == PASSES:
+            continue
+        if may_run_loop:
             break
-        if frame.f_code.co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR | CO_COROUTINE):
-            runner = runner.previous_item
-        frame = frame.f_back
-    return NULL
+        if walk.at != NULL and tag_on(walk.at) is tag:  # Its wrapper shares the tag.
+            continue
+        if tag.role == LENDS:
+            if new is not None:
+                new.lender = tag
+            outer = stack_from(walk, new, in_coroutine, ts)
+            if tag.stack is not outer:
+                move_loan(tag, outer, ts)
+            return outer
+        if new is not None or tag.stack.top is not None:
+            rebase(tag.stack, stack_from(walk, None, in_coroutine, ts))
+            return tag.stack
+    return context_stack(ts)
 
 
-def is_held_by_generator(frame):
-    return holder_from(frame, PyThreadState_Get().exc_info) != NULL
+cdef bint is_outside_tasks(Runner* runner) except -1:
+    """Whether an event loop runs, and this generator is in none of its tasks.
+
+    If there is a coroutine inside it, then it is running the loop. asyncio would have put a fence
+    between the two, but uvloop enters a task's context from C.
+    """
+    while not is_thread(runner):
+        if kind_of(runner) >= ASYNC_GENERATOR:
+            return False
+        runner = resumer_of(runner)
+    watch_tasks()
+    return running_loop is not None and running_loop() is not None
 
 
-cdef object running_loop():
-    events = sys.modules.get("asyncio.events")
-    return events and events._get_running_loop()
-
-
-cdef int hold(Span span) except -1:
-    entry = span, running_loop()
-    held_open.setdefault(<size_t>span.holder, []).append(entry)
+cdef int move_loan(Tag lender, Stack stack, PyThreadState* ts) except -1:
+    """A context manager is resumed elsewhere, as FastAPI does it. Its entries come with it."""
+    cdef Stack before = lender.stack
+    cdef Entry entry
+    lender.stack = stack
+    lent = [] if before is None else [e for e in entries_of(before) if (<Entry>e).lender is lender]
+    if lent:
+        previous = rebuild(before, lent[-1], dict.fromkeys(lent, False), None)
+        for entry in reversed(lent):
+            lay(stack, entry)
+        announce(before, ts)
+        announce(stack, ts)
     return 0
 
 
-cdef int let_go(Span span) except -1:
-    cdef list blocks = held_open.get(<size_t>span.holder, [])
-    for i in range(len(blocks) - 1, -1, -1):
-        if blocks[i][0] is span:
-            del blocks[i]
-            if not blocks:
-                del held_open[<size_t>span.holder]
-            break
-    return 0
+cdef list entries_of(Stack stack):
+    """Newest first."""
+    cdef list entries = []
+    cdef Entry entry = stack.top
+    while entry is not None:
+        entries.append(entry)
+        entry = entry.below
+    return entries
 
 
-cdef Span resumed_block(State state, Span scope, PyThreadState* ts):
-    """The block of a running generator, if the state's scope comes from outside that generator."""
-    cdef Runner* opener = NULL
-    cdef Runner* entry = ts.exc_info
-    if state.pinned:
-        opener = state.pinned_by
-    elif scope is not None:
-        opener = scope.runner if scope.holder == NULL else scope.holder
-    while entry != opener and entry.previous_item != NULL and <size_t>entry not in held_open:
-        entry = entry.previous_item
-    if entry == opener or entry.previous_item == NULL:
-        return scope
-    cdef Span block, above = scope
-    block, loop = held_open[<size_t>entry][-1]
-    if running_loop() not in (None, loop):  # The generator runs a loop, and this is any task of it.
-        return scope
-    if opener == NULL or is_running(opener, ts):
-        return block
-    while above is not None and above.depth > block.depth:
-        above = above.parent
-    return scope if state.pinned or scope.context == ts.context or above is block else block
+cdef Runner* abandoned_coroutine(PyThreadState* ts) except? NULL:
+    """The coroutine that is being closed here, if it ran in another context.
+
+    The garbage collector closes an abandoned task in the middle of someone else's work.
+    """
+    cdef Walk walk = walk_from(innermost_runner(ts))
+    cdef Entry entry
+    while walk.at != NULL and kind_of(walk.at) == COROUTINE:
+        if handled_by(walk.at) != NULL and type(<object>handled_by(walk.at)) is GeneratorExit:
+            for entry in entries_of(in_force(ts)):
+                if entry.runner == walk.at:
+                    return NULL
+            return walk.at
+        walk = walk_out(walk)
+    return NULL

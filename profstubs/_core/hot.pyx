@@ -1,83 +1,150 @@
 # cython: language_level=3, binding=False, auto_pickle=False, always_allow_keywords=False
 # cython: boundscheck=False, embedsignature=True, embedsignature.format=clinic
+# cython: freethreading_compatible=True
 """The path that every range takes: one extension, so that its parts inline into each other.
 
-The GIL is the only lock. Any call into Python may switch threads, run a signal handler or run a
+Each call from Python that has work to do takes `lock`. That is free where there is a GIL, and
+behaves like one elsewhere. Any call into Python may switch threads, run a signal handler or run a
 finalizer, and each of those may open ranges, so nothing is left half done across such a call.
+Cython frees a field's old value before it stores the new one, so where that could run a finalizer,
+a local variable called `previous` keeps the old value until the function returns.
 """
 
 cimport cython
-from cpython.dict cimport PyDict_GetItemWithError
 from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
+from cpython.list cimport PyList_GET_ITEM
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
-from cpython.time cimport perf_counter_ns
 from libc.stdint cimport int64_t, uint32_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
+import _contextvars
+import _weakref
 import gc
+import os
 import sys
 
-from profstubs.errors import warn_once
 from profstubs._core.text import clip, describe_error
-from profstubs.annotating.values import describe, is_failure, to_float, without_data
-
-cdef extern from "platform.h":
-    void shared_add(volatile int64_t* word, int64_t amount)
-    void on_fork_in_child(void (*handler)() noexcept nogil)
-    void* map_file(int descriptor, uint64_t offset, size_t size) except NULL
-    void unmap_file(void* address, size_t size)
-    void enable_vectorcall(PyTypeObject* owner, Py_ssize_t offset)
+from profstubs.errors import warn_once
 
 cdef extern from "Python.h":
-    ctypedef struct Runner "_PyErr_StackItem":
-        Runner* previous_item
-    ctypedef struct PyThreadState:
-        Runner* exc_info
-        PyObject* context
-        uint64_t id
-    PyThreadState* PyThreadState_Get()
-    PyObject* PyThreadState_GetDict()
-    object PyContextVar_New(const char* name, PyObject* default)
-    int PyContextVar_Get(object var, PyObject* default, PyObject** value) except -1
-    object PyContextVar_Set(object var, object value)
-    object PyContext_CopyCurrent()
-    object PyUnicode_FromObject(object text)
-    long long PyLong_AsLongLongAndOverflow(object number, int* overflow) except? -1
-    void Py_DECREF(PyObject*)
-    Py_ssize_t Py_REFCNT(PyObject*)
+    ctypedef struct PyThreadState
+    ctypedef struct PyFrameObject
+    ctypedef struct PyCodeObject:
+        int co_flags
+        PyObject* co_name
     ctypedef struct PyMethodDef:
         const char* ml_name
         void* ml_meth
         int ml_flags
         const char* ml_doc
+    PyThreadState* PyThreadState_Get()
+    PyObject* PyThreadState_GetDict()
+    PyObject* PyEval_GetFrame "(PyObject*)PyEval_GetFrame"()
+    object PyFrame_GetCode "(PyObject*)PyFrame_GetCode"(PyFrameObject* frame)
+    object PyFrame_GetGlobals(PyFrameObject* frame)
+    int PyFrame_GetLasti(PyFrameObject* frame)
+    object PyContextVar_New(const char* name, PyObject* default)
+    int PyContextVar_Get(object var, PyObject* default, PyObject** value) except -1
+    object PyContextVar_Set(object var, object value)
+    object PyContext_CopyCurrent()
+    object PyWeakref_NewRef(object target, object callback)
+    object PyUnicode_FromObject(object text)
+    long long PyLong_AsLongLongAndOverflow(object number, int* overflow) except? -1
+    void Py_DECREF(PyObject*)
+    Py_ssize_t Py_REFCNT(PyObject*)
     object PyDescr_NewMethod(PyTypeObject* owner, PyMethodDef* method)
-    bint PyCoro_CheckExact(object value)
+    object PyCFunction_NewEx(PyMethodDef* method, object module, object module_name)
     object PyMethod_New(object function, object first_argument)
+    object PyInstanceMethod_New(object function)
+    PyObject* PyMethod_Function(object method)
+    bint PyFunction_Check(object value)
+    PyObject* PyFunction_GetCode(object function)
+    int PyIter_Send(object iterator, object value, PyObject** result) except -1
     Py_ssize_t PyVectorcall_NARGS(size_t flags)
     void PyType_Modified(PyTypeObject* owner)
-    ctypedef struct PyFrameObject
-    PyFrameObject* PyEval_GetFrame()
-    ctypedef struct PyCodeObject:
-        int co_flags
-        PyObject* co_name
-    PyCodeObject* PyFrame_GetCode(PyFrameObject* frame)
     enum:
         PY_VERSION_HEX
-        METH_FASTCALL
-        METH_KEYWORDS
-        CO_GENERATOR
-        CO_COROUTINE
-        CO_ASYNC_GENERATOR
+        METH_FASTCALL, METH_KEYWORDS
+        PYGEN_NEXT
+        CO_GENERATOR, CO_COROUTINE, CO_ITERABLE_COROUTINE, CO_ASYNC_GENERATOR
+
+cdef extern from "cpython.h":
+    ctypedef struct Runner
+    ctypedef struct Walk:
+        Runner* at
+        Runner* rest
+    enum:
+        HAS_GIL
+        OTHER_RUNNER, GENERATOR, ASYNC_GENERATOR, COROUTINE
+    bint pause_collector()
+    void resume_collector(bint paused)
+    void* frame_address(PyThreadState* ts)
+    PyObject* class_attribute(PyTypeObject* owner, object name)
+    PyObject* weak_target(object reference)
+    void enable_vectorcall(PyTypeObject* owner, Py_ssize_t offset)
+    void enable_send(PyTypeObject* owner, void* send)
+    void begin_callback(PyThreadState* ts)
+    void end_callback(PyThreadState* ts)
+    PyObject* current_context(PyThreadState* ts)
+    bint has_own_path_to(PyThreadState* ts, PyObject* value)
+    bint context_has_weakrefs(PyThreadState* ts)
+    bint context_was_entered(PyThreadState* ts)
+    uint64_t context_switches(PyThreadState* ts)
+    uint64_t thread_state_id(PyThreadState* ts)
+    Runner* innermost_runner(PyThreadState* ts)
+    Runner* resumer_of(Runner* runner)
+    Runner* delegator_of(Runner* runner)
+    bint is_thread(Runner* runner)
+    int kind_of(Runner* runner)
+    PyObject* handled_by(Runner* runner)
+    void* generator_of(Runner* runner)
+    PyObject* name_of(Runner* runner)
+    Walk walk_from(Runner* runner)
+    Walk walk_out(Walk walk)
+    bint is_delegating(const unsigned char* bytecode, int offset)
+    void forbid_silent_close(unsigned char* bytecode, Py_ssize_t size)
+    void hook_contexts(object copy, object run, int (*before)() except -1, void (*after)() noexcept)
+    void hook_tasks(object task, object init)
+    Py_ssize_t PyUnstable_Eval_RequestCodeExtraIndex(void (*free)(void*) noexcept) except -1
+    int PyUnstable_Code_GetExtra(object code, Py_ssize_t index, void** extra)
+    int PyUnstable_Code_SetExtra(object code, Py_ssize_t index, void* extra) except -1
+
+cdef extern from "platform.h":
+    ctypedef struct NativeThread:
+        uint64_t log_token, roots_epoch
+        uint32_t slot, roots
+    NativeThread native_thread
+    int64_t now_ns()
+    void shared_add(volatile int64_t* word, int64_t amount)
+    void on_fork_in_child(void (*handler)() noexcept nogil)
+    void* map_file(int descriptor, uint64_t offset, size_t size) except NULL
+    void unmap_file(void* address, size_t size)
 
 include "switchboard.pxi"
+
+# The context. docs/architecture.md explains it.
 include "state.pxi"
-include "log.pxi"
-include "span.pxi"
+include "entries.pxi"
+include "contexts.pxi"
 include "generators.pxi"
+include "blocks.pxi"
+include "pushes.pxi"
+include "carrying.pxi"
+
+# Ranges.
+include "fields.pxi"
+include "threads.pxi"
+include "span.pxi"
+include "modes.pxi"
+include "log.pxi"
 include "backends.pxi"
 include "lifecycle.pxi"
-include "annotation.pxi"
-include "resumable.pxi"
 include "domain.pxi"
-include "fastcall.pxi"
+
+# Decorated functions.
+include "runs.pxi"
+include "wrappers.pxi"
+include "monitoring.pxi"
+
+include "shortcuts.pxi"

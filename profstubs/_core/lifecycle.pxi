@@ -1,175 +1,193 @@
 # Beginning and ending a range.
 
 cdef enum How:
-    CALL  # Around a plain call, which cannot be suspended.
-    BLOCK  # Between two statements, where a generator or coroutine can be.
-    RESUMABLE  # Around a whole generator or coroutine.
-    DETACHED  # By handle. It has a parent but is no one's parent.
+    AROUND_CALL  # A plain call, which only a greenlet can suspend.
+    BETWEEN_STATEMENTS  # A block, which a generator or coroutine can suspend.
+    PUSHED  # Likewise.
+    AROUND_RUN  # A whole generator or coroutine.
+    BY_HANDLE  # It has a parent but is no one's parent.
 
 
-cdef inline bint is_plain(value) noexcept:
-    return type(value) is str or type(value) is float or type(value) is bool or value is None or (
-        type(value) is int and fits_64_bits(value)
-    )
-
-
-cdef inline bint fits_64_bits(value) noexcept:
-    cdef int overflow = 0
-    PyLong_AsLongLongAndOverflow(value, &overflow)
-    return not overflow
-
-
-cdef inline object described(value, tuple modes):
-    return value if is_plain(value) else describe(value, modes[1] == "enabled")
-
-
-cdef inline Span prepare(Annotation note, Route route, State state, Span parent):
-    cdef Span span = new_span(note, parent)
-    span.route = route
-    span.mode_state = state.modes
+cdef inline Span prepare(Block block, Route route, State state):
+    cdef Span span = new_span(block, state.scope)
+    span.route, span.disabled = route, state.disabled
     if state.info is not None:
         span.chain = state.info
-    if note.needs_describing:
-        describe_fields(span, as_dict(note.fields))
+    if block.needs_describing or (block.extras is not None and block.extras.links is not None):
+        # A span lives on as a parent, so it must keep neither users' objects nor other ranges.
+        span.block = block.copy()
+        if block.needs_describing:
+            span.block.value = described_pairs(block.value, span.disabled)
+        if block.extras is not None and block.extras.color is not None:
+            span.block.extras = new_extras(block.extras.color, None, None)
     if frames:
-        span.location = (note.extras and note.extras.location) or _hooks.locate()
+        span.location = (block.extras and block.extras.location) or locate()
     return span
 
 
-cdef describe_fields(Span span, dict fields):
-    span.own_fields = {str(key): described(v, span.mode_state) for key, v in fields.items()}
+cdef inline bint is_muted(State state) noexcept:
+    return state.scope is not None and state.scope.muted
 
 
-cdef Span begin(Annotation note, How how):
-    """Open a range, or return None if it would go nowhere."""
-    cdef Route route = note.domain.current_route()
+cdef Entry begin(Block block, How how, PyThreadState* ts):
+    """Open a range, or return None if it would go nowhere. That by handle gets a loose entry."""
+    cdef State state = in_force(ts)
+    cdef Route route = block.domain.route_for(state.keys)
     cdef Log log = route.log
-    if log is None and not route.backends:
-        return None
-    cdef PyThreadState* ts = PyThreadState_Get()
-    cdef State state = current()
-    cdef Span parent = visible_scope(state, ts)
-    if parent is not None and parent.muted:
+    if (log is None and not route.backends) or is_muted(state):
         return None
     cdef bint is_trigger = False
     if log is not None:
-        is_trigger = log.trigger is not None and log.trigger == note.name
+        is_trigger = log.trigger is not None and log.trigger == block.name
         if (is_trigger and not log.on_trigger()) or not log.admits():
             if not route.backends:
                 return None
             log = None
 
-    cdef Span span = prepare(note, route, state, parent)
-    state = None  # Or nest() would have to copy it.
+    cdef Span span = prepare(block, route, state)
     cdef Thread thread = this_thread(ts)
     span.holds_window = is_trigger and log is not None
-    number(span, thread)
-    if how == BLOCK and ts.exc_info.previous_item != NULL:
+    span.switches = context_switches(ts)
+    number(span)
+    if how >= AROUND_RUN:
         span.suspendable = True
-        span.holder = find_holder(ts)
+    elif how != AROUND_CALL and not is_thread(innermost_runner(ts)):
+        span.suspendable = True
         # Only directly inside: something in between may be suspended while that one runs.
-        if thread.resumed is not None and thread.resumed.times(ts.exc_info):
+        if thread.resumed is not None and thread.resumed.times(innermost_runner(ts)):
             span.timekeeper = thread.resumed
-    elif how >= RESUMABLE:
-        span.suspendable = True
-    if span.mode_state is not empty.modes:
-        span.muted = not _hooks.start_modes(span)
+    else:
+        span.suspendable = in_greenlet(thread, ts)
+    if state.modes and state.disabled != ALL_DISABLED:
+        span.muted = not start_modes(span, state.modes, ts)
         if span.own_fields is not None:
-            describe_fields(span, span.own_fields)
-    if how != DETACHED:
-        nest(span, ts)
+            describe_own_fields(span)
+
+    cdef Entry entry
+    if how == BY_HANDLE:
+        entry = Entry.__new__(Entry)
+        entry.value = span
+    else:
+        entry = add(ENTER_SCOPE, span, PUSH if how == PUSHED else BLOCK, ts)
     if span.muted:
-        return span
+        return entry
+    cdef bint interrupted = True
     try:
         if route.backends:
             open_on_backends(span, thread)
         if log is not None:
             if route.timer is not None and not log.full:
                 start_timing(span, thread)
-            log.write(RANGE, span, thread, 0)
+            log.write(RANGE, span, thread, 0, block.extras)
             if span.timekeeper is not None:
                 span.busy_before_ns = span.timekeeper.busy_at(span.start_ns)
-    except BaseException as error:  # From a signal handler, such as KeyboardInterrupt.
-        end(span, error)
-        raise
-    return span
+        interrupted = False
+    finally:
+        if interrupted:  # By an exception from a signal handler, such as KeyboardInterrupt.
+            leave(entry, sys.exception(), ts)
+    return entry
 
 
-cdef int end(Span span, error) except -1:
+cdef int describe_own_fields(Span span) except -1:
+    fields = span.own_fields
+    span.own_fields = {str(key): described(value, span.disabled) for key, value in fields.items()}
+    return 0
+
+
+cdef int end(Span span, error, PyThreadState* ts) except -1:
     if span.ended:
         return 0
-    span.ended = True
-    cdef PyThreadState* ts = PyThreadState_Get()
-    if span.holder != NULL:
-        let_go(span)
     try:
+        span.ended = True
         if error is not None and span.route is not None and is_failure(error):
             span.error = describe_error(error)
         if span.modes is not None:
-            _hooks.end_modes(span)
+            end_modes(span, ts)
     finally:  # A signal handler may raise wherever Python runs.
         try:
             if span.slot:
-                record_end(span, span.route.log)
+                record_end(span, span.route.log, ts)
             if span.events is not None:
                 stop_timing(span, this_thread(ts))
         finally:
-            if span.context != NULL:
-                unnest(span, ts)
-            if span.closers is not None:
-                close_on_backends(span, this_thread(ts))
+            release(span, ts)
+    return 0
+
+
+cdef inline int release(Span span, PyThreadState* ts) except -1:
+    """Let go of what an ended span holds."""
+    if span.closers is not None:
+        close_on_backends(span, this_thread(ts))
     if span.holds_window and span.route.log.writable():
         span.route.log.on_trigger_end()
     if span.timekeeper is not None:
         span.timekeeper = None
-    if span.covered is not None and not span.gone:
-        span.covered = None
     if span.depth % LONGEST_FINISHED_CHAIN == LONGEST_FINISHED_CHAIN - 1:
-        span.parent = forgotten
+        previous, span.parent = span.parent, forgotten
     return 0
 
 
-cdef inline int record_end(Span span, Log log) except -1:
-    cdef int64_t now = perf_counter_ns()
+cdef bint is_failure(error) except -1:
+    """False for the exceptions with which an iterator, a generator or a program simply ends."""
+    if isinstance(error, SystemExit):
+        return error.code is not None and error.code != 0
+    return not isinstance(error, (GeneratorExit, StopIteration, StopAsyncIteration))
+
+
+cdef inline int record_end(Span span, Log log, PyThreadState* ts) except -1:
+    cdef int64_t now = now_ns()
     # The duration goes last, so that a crash cannot leave a finished range without its error.
     if span.error is not None:
-        log.detail(ERROR, None, span.error, span.slot)
+        log.write_detail(ERROR, None, span.error, span.slot)
     if span.timekeeper is not None:
-        log.detail(BUSY, None, span.timekeeper.busy_at(now) - span.busy_before_ns, span.slot)
+        if span.timekeeper.knows_busy_time(ts):
+            busy_ns = span.timekeeper.busy_at(now) - span.busy_before_ns
+            log.write_detail(BUSY, None, busy_ns, span.slot)
+    elif not span.suspendable and greenlet_may_have_run(span.switches, ts):
+        log.write_detail(BUSY, None, None, span.slot)
     return log.finish(span.slot, now - span.start_ns)
 
 
-cdef int emit(Annotation note, int kind, number) except -1:
+cdef int emit(Block block, int kind, number) except -1:
     """Send a mark or a counter sample."""
-    cdef Route route = note.domain.current_route()
-    cdef bint recorded = route.log is not None and route.log.admits()
-    if not recorded and not route.backends:
-        return 0
     cdef PyThreadState* ts = PyThreadState_Get()
-    cdef State state = current()
-    cdef Span span = prepare(note, route, state, visible_scope(state, ts))
-    cdef double value = to_float(number) if kind == COUNTER else 0
-    if span.muted and kind == MARK:
+    cdef State state = in_force(ts)
+    cdef Route route = block.domain.route_for(state.keys)
+    cdef bint recorded = route.log is not None and route.log.admits()
+    if not (recorded or route.backends) or (kind == MARK and is_muted(state)):
         return 0
+    cdef Span span = prepare(block, route, state)
+    cdef double value = to_float(number) if kind == COUNTER else 0
     if recorded:
-        route.log.write(kind, span, this_thread(ts), float_bits(value))
+        route.log.write(kind, span, this_thread(ts), float_bits(value), block.extras)
     if route.backends:
         tell_backends(span, this_thread(ts), kind, value)
     return 0
 
 
-cdef Span begin_scope(Annotation note):
-    cdef PyThreadState* ts = PyThreadState_Get()
-    cdef Span span = new_span(note, visible_scope(current(), ts))
-    number(span, this_thread(ts))
-    span.holder = NULL if ts.exc_info.previous_item == NULL else find_holder(ts)
-    nest(span, ts)
-    return span
+cdef double to_float(number) except? -1:
+    try:
+        if type(number) is not int and type(number) is not float and hasattr(number, "item"):
+            number = number.item()  # float() of a tensor may warn.
+        return float(number)
+    except Exception:
+        return float("nan")
 
 
-def begin_call(Annotation note not None):
-    return begin(note, CALL) if listening else None
-
-
-def end_call(Span span not None, error, /):
-    end(span, error)
+cdef int add_fields(Domain domain, dict fields) except -1:
+    """Put fields onto the innermost open range, of that domain if one is given."""
+    cdef State state = in_force(PyThreadState_Get())
+    cdef Span span = state.scope
+    while span is not None and not span.muted and (
+        span.route is None or span.ended
+        or (domain is not None and span.block.domain.name != domain.name)
+    ):
+        span = span.parent
+    if span is None or span.muted:
+        return 0
+    cdef tuple pairs = described_pairs(as_pairs(fields), state.disabled)
+    if span.closers is not None or span.modes is not None:
+        span.fields.update(as_dict(pairs))
+    if span.slot and span.route.log.admits():
+        span.route.log.write_fields(pairs, span.slot)
+    return 0

@@ -8,6 +8,7 @@ cdef enum:
     RESERVE = 32
     # Rough bytes of remembered text, past which it is forgotten and written again as needed.
     CACHE_BYTES = 2_000_000
+    RECENT_TEXTS = 1024
 
 cdef enum:  # Slot kinds.
     TEXT = 1, MORE, RANGE, SCOPE, MARK, COUNTER, REMOTE
@@ -77,6 +78,19 @@ cdef class Control:
         return self.words[word]
 
 
+@cython.final
+@cython.no_gc
+cdef class Written:
+    """A text that the log has, or with a domain, a label."""
+
+    cdef str domain, text
+    cdef uint32_t slot
+
+
+cdef inline size_t place_of(str text, str domain) noexcept:
+    return ((<size_t><PyObject*>text ^ <size_t><PyObject*>domain) >> 4) % RECENT_TEXTS
+
+
 cdef class Log:
     cdef readonly uint64_t token, recording, count
     cdef public uint64_t capacity
@@ -89,41 +103,57 @@ cdef class Log:
     cdef volatile uint64_t* header
     cdef Mapping window_memory, header_memory
     cdef Control shared
-    cdef dict labels, texts
+    cdef dict written
+    cdef list recent
 
-    def __init__(self, uint64_t recording, uint64_t token, Control control):
+    def __init__(self, uint64_t recording, uint64_t token, Control control not None):
         self.recording = recording
         self.token = token
         self.shared = control
-        self.closed = control is None
         self.count = 2
         self.forks = forks
         self.own_window = -1
-        self.labels = {}
-        self.texts = {}
+        self.forget()
 
     def map_header(self, Mapping memory not None):
-        if self.header == NULL:
-            self.header_memory = memory
-            self.header = <uint64_t*>memory.address
+        with cython.critical_section(lock):
+            if self.header == NULL:
+                self.header_memory = memory
+                self.header = <uint64_t*>memory.address
 
     def map_window(self, Mapping memory not None, size_t skip, uint64_t first):
         cdef uint64_t capacity = first + (memory.size - skip) // (WORDS * 8)
-        if capacity > self.capacity:
-            self.window_memory = memory
-            self.window = <uint64_t*>(memory.address + skip)
-            self.first = first
-            self.capacity = capacity
+        with cython.critical_section(lock):
+            previous = self.window_memory
+            if capacity > self.capacity:
+                self.window_memory = memory
+                self.window = <uint64_t*>(memory.address + skip)
+                self.first = first
+                self.capacity = capacity
 
     def shrink(self, uint64_t spare):
-        self.capacity = min(self.capacity, self.count + spare)
+        with cython.critical_section(lock):
+            self.capacity = min(self.capacity, self.count + spare)
 
     def unmap(self):
-        self.closed = True
-        self.capacity = 0
-        self.header = self.window = NULL
-        self.window_memory = self.header_memory = self.shared = None
-        self.forget()
+        with cython.critical_section(lock):
+            self.closed = True
+            self.capacity = 0
+            self.header = self.window = NULL
+            self.window_memory = self.header_memory = self.shared = None
+            self.forget()
+
+    def note(self, int kind, str key, value, uint32_t owner):
+        with cython.critical_section(lock):
+            return self.write_note(kind, key, value, owner)
+
+    def detail(self, int kind, str key, value, uint32_t owner):
+        with cython.critical_section(lock):
+            self.write_detail(kind, key, value, owner)
+
+    def adopt(self, Span scope):
+        with cython.critical_section(lock):
+            return self.scope_slot(scope)
 
     cdef inline bint writable(self) noexcept:
         return not self.closed and self.forks == forks
@@ -184,8 +214,33 @@ cdef class Log:
     # Each method below returns the slot that it wrote or found, or 0 if the log has no room.
 
     cdef inline int64_t text(self, str text) except -1:
-        cdef PyObject* known = PyDict_GetItemWithError(self.texts, text)
-        return self.write_text(text) if known == NULL else <int64_t><object>known
+        return self.label(None, text)
+
+    cdef inline int64_t label(self, str domain, str name) except -1:
+        """Most texts are constants, which their address finds faster than a dict would."""
+        cdef PyObject* recent = PyList_GET_ITEM(self.recent, place_of(name, domain))
+        if (<Written>recent).text is name and (<Written>recent).domain is domain:
+            return (<Written>recent).slot
+        return self.find(domain, name)
+
+    cdef int64_t find(self, str domain, str text) except -1:
+        key = text if domain is None else (domain, text)
+        cdef Written found = self.written.get(key)
+        if found is None:
+            found = Written.__new__(Written)
+            if domain is None:
+                found.slot = self.write_text(text)
+            else:
+                found.slot = self.write_note(LABEL, text, domain, 0)
+            if not found.slot:
+                return 0
+            if self.cached_bytes > CACHE_BYTES:
+                self.forget()
+            self.cached_bytes += len(text) + 192
+            self.written[key] = found
+        found.domain, found.text = domain, text
+        self.recent[place_of(text, domain)] = found
+        return found.slot
 
     cdef int64_t write_text(self, str text) except -1:
         cdef bytes data = (clip(text) if len(text) > 256 else text).encode("utf-8", "surrogatepass")
@@ -199,20 +254,11 @@ cdef class Log:
             memcpy(piece, <char*>data + <size_t>done, min(size - done, <uint64_t>TEXT_BYTES))
             self.put(MORE if done else TEXT, 0, size, piece[0], piece[1], piece[2], piece[3])
             done += TEXT_BYTES
-        self.remember(self.texts, text, slot)
         return slot
 
-    cdef remember(self, dict cache, str text, uint64_t slot):
-        if self.cached_bytes > CACHE_BYTES:
-            self.forget()
-        self.cached_bytes += len(text) + 128
-        cache[text] = slot
-
     cdef forget(self):
-        self.cached_bytes = 0
-        self.texts.clear()
-        for cache in list(self.labels.values()):
-            cache.clear()
+        self.cached_bytes, self.written = 0, {}
+        self.recent = [Written.__new__(Written)] * RECENT_TEXTS
 
     cdef inline bint encode(self, str key, value, Pair* pair) except -1:
         cdef int overflow = 0
@@ -229,96 +275,91 @@ cdef class Log:
             pair.type, pair.bits = BOOL_VALUE, value is True
         return (key is None or pair.key != 0) and (pair.type < TEXT_VALUE or pair.bits != 0)
 
-    cpdef int64_t note(self, int kind, str key, value, uint32_t owner) except -1:
+    cdef int64_t write_note(self, int kind, str key, value, uint32_t owner) except -1:
         cdef Pair pair
         if self.encode(key, value, &pair) and self.room(1):
             return self.put(kind, pair.type, pair.key, pair.bits, 0, owner, 0)
         return 0
 
-    cpdef int detail(self, int kind, str key, value, uint32_t owner) except -1:
-        if not self.note(kind, key, value, owner):
+    cdef int write_detail(self, int kind, str key, value, uint32_t owner) except -1:
+        if not self.write_note(kind, key, value, owner):
             self.tally(LOST)
         return 0
 
-    cdef inline int64_t label(self, dict cache, str domain, str name) except -1:
-        cdef PyObject* known = PyDict_GetItemWithError(cache, name)
-        if known != NULL:
-            return <int64_t><object>known
-        cdef int64_t slot = self.note(LABEL, name, domain, 0)
-        if slot:
-            self.remember(cache, name, slot)
-        return slot
-
     cdef inline int64_t thread_slot(self, Thread thread) except -1:
         if thread.log_token != self.token:
-            name, native_id = self.identify_thread()
-            thread.slot = self.note(THREAD, name, native_id, 0)
-            thread.log_token = self.token
+            if native_thread.log_token != self.token:
+                name, native_id = self.identify_thread()
+                native_thread.slot = self.write_note(THREAD, name, native_id, 0)
+                native_thread.log_token = self.token
+            thread.slot, thread.log_token = native_thread.slot, self.token
         return thread.slot
 
-    cdef inline int64_t info_slot(self, DebugInfo info, tuple modes) except -1:
+    cdef inline int64_t info_slot(self, DebugInfo info, int disabled) except -1:
         if info is None:
             return 0
-        return info.slot if info.log_token == self.token else self.write_info(info, modes)
+        return info.slot if info.log_token == self.token else self.write_info(info, disabled)
 
-    cdef int64_t write_info(self, DebugInfo info, tuple modes) except -1:
+    cdef int64_t write_info(self, DebugInfo info, int disabled) except -1:
         cdef list missing = []
         while info is not None and info.log_token != self.token:
             missing.append(info)
             info = info.parent
         cdef int64_t slot = 0 if info is None else info.slot
         for info in reversed(missing):
-            slot = self.note(INFO, info.kind, described(info.value, modes), slot)
+            slot = self.write_note(INFO, info.kind, described(info.value, disabled), slot)
             info.log_token, info.slot = self.token, slot
         return slot
 
     cdef inline int64_t scope_slot(self, Span scope) except -1:
         if scope is None:
             return 0
-        return scope.slot if scope.slot and scope.route.log is self else self.adopt(scope)
+        return scope.slot if scope.slot and scope.route.log is self else self.stand_in(scope)
 
-    cpdef int64_t adopt(self, Span scope) except -1:
+    cdef int64_t stand_in(self, Span scope) except -1:
         """Give this log a stand-in for a scope that is not one of its ranges."""
         cdef list missing = []
         cdef int64_t slot = 0, label
-        cdef Log home
-        cdef uint64_t home_slot
+        cdef Record home
         while scope is not None:
-            home, home_slot = scope.alias_log, scope.alias
-            if scope.slot and home is not self and scope.route.log.recording == self.recording:
-                home, home_slot = scope.route.log, scope.slot
-            if home is self:
-                slot = home_slot
+            home = scope.alias
+            if scope.slot and home.log_token != self.token:
+                if scope.route.log.recording == self.recording:
+                    home = Record(self.recording, scope.route.log.token, scope.slot)
+            if home.log_token == self.token:
+                slot = home.slot
                 break
-            if home is not None and home.recording == self.recording:
+            if home.recording == self.recording:
                 if not self.room(1):
                     return 0
-                slot = self.put(REMOTE, 0, 0, home.token, 0, 0, home_slot << 32)
-                scope.alias, scope.alias_log = slot, self
+                slot = self.put(REMOTE, 0, 0, home.log_token, 0, 0, home.slot << 32)
+                scope.alias = Record(self.recording, self.token, slot)
                 break
             missing.append(scope)
             scope = scope.parent
         for scope in reversed(missing):
-            label = self.label(self.labels.setdefault("", {}), "", scope.note.name)
+            label = self.label("", scope.block.name)
             if not label or not self.room(1):
                 return 0
             slot = self.put(SCOPE, 0, label, 0, 0, slot, <uint64_t>scope.number << 32)
-            scope.alias, scope.alias_log = slot, self
+            scope.alias = Record(self.recording, self.token, slot)
         return slot
 
-    cdef inline int write(self, int kind, Span span, Thread by, uint64_t value) except -1:
+    cdef inline int write(
+        self, int kind, Span span, Thread by, uint64_t value, Extras extras
+    ) except -1:
         """Append a range, mark or counter sample with its details, or count it as dropped."""
         if self.full:
             self.tally(DROPPED)
             return 0
-        cdef uint64_t label = self.label(span.route.labels, span.note.domain.name, span.note.name)
+        cdef uint64_t label = self.label(span.block.domain.name, span.block.name)
         cdef uint64_t thread = self.thread_slot(by)
         cdef uint64_t parent = self.scope_slot(span.parent)
-        cdef uint64_t info = self.info_slot(span.chain, span.mode_state)
+        cdef uint64_t info = self.info_slot(span.chain, span.disabled)
         if not self.room(RESERVE) or self.full:
             self.tally(DROPPED)
             return 0
-        span.start_ns = perf_counter_ns()
+        span.start_ns = now_ns()
         if self.deadline_ns and span.start_ns > self.deadline_ns:
             shared_add(&self.shared.words[STOPPED], 1)
             return 0
@@ -328,12 +369,12 @@ cdef class Log:
         )
         if span.own_fields is not None:
             self.write_fields(as_pairs(span.own_fields), span.slot)
-        elif span.note.fields is not None:
-            self.write_fields(span.note.fields, span.slot)
+        elif span.block.value is not None:
+            self.write_fields(span.block.value, span.slot)
         if span.location is not None:
-            self.detail(LOCATION, None, span.location, span.slot)
-        if span.note.extras is not None:
-            self.write_links(span.note.extras.links, span.slot)
+            self.write_detail(LOCATION, None, span.location, span.slot)
+        if extras is not None and extras.links is not None:
+            self.write_links(extras.links, span.slot)
         return 0
 
     cdef int write_fields(self, tuple pairs, uint64_t owner) except -1:
@@ -358,6 +399,6 @@ cdef class Log:
         cdef State link
         for link in links:
             if link.scope is not None or link.info is not None:
-                target = self.scope_slot(link.scope) | self.info_slot(link.info, link.modes) << 32
-                self.detail(LINK, None, target, owner)
+                scope, info = self.scope_slot(link.scope), self.info_slot(link.info, link.disabled)
+                self.write_detail(LINK, None, scope | info << 32, owner)
         return 0

@@ -1,34 +1,13 @@
-# The immutable state in the ContextVar, and the little that belongs to a thread.
+# The four parts of the context, as values.
 
-@cython.final
-@cython.trashcan(True)
-cdef class DebugInfo:
-    """One entry of a debug-info chain, which also stands for the chain that ends in it."""
+cdef enum:
+    # How many pushes may await their pop, and how long a chain of debug info or of modes may be.
+    DEPTH_LIMIT = 1000
 
-    cdef readonly str kind
-    cdef readonly object value
-    cdef readonly DebugInfo parent
-    cdef readonly object guard
-    cdef uint64_t log_token
-    cdef uint32_t slot
-
-    def __init__(self, kind, value, DebugInfo parent, guard=None):
-        self.kind = checked_name(kind)
-        self.value = value
-        self.parent = parent
-        self.guard = guard
-
-    def as_dict(self):
-        """The nearest value of each kind."""
-        cdef DebugInfo entry = self
-        pairs = []
-        while entry is not None:
-            pairs.append((entry.kind, entry.value))
-            entry = entry.parent
-        return dict(reversed(pairs))
+cdef enum:  # The disabled states of modes.
+    ENABLED, SUBCLASSES_DISABLED, ALL_DISABLED
 
 
-@cython.final
 @cython.freelist(16)
 cdef class State:
     """Debug info, scope, dispatch keys and modes, as `capture()` found them."""
@@ -36,207 +15,146 @@ cdef class State:
     cdef readonly Span scope
     cdef readonly DebugInfo info
     cdef readonly tuple keys  # (included, excluded)
-    cdef readonly tuple modes  # (stack, disabled state)
-    cdef Push pushed
-    cdef bint pinned  # The scope was chosen by capture(): take it as it is.
-    cdef Runner* pinned_by
+    cdef readonly tuple modes  # Outermost first.
+    cdef readonly int disabled
 
-    def __init__(self, Span scope, DebugInfo info, tuple keys not None, tuple modes not None):
-        self.scope = scope
-        self.info = info
-        self.keys = keys
-        self.modes = modes
-        self.pinned = True
+    def __init__(self, Span scope, DebugInfo info, tuple keys not None):
+        self.scope, self.info, self.modes = scope, info, ()
+        self.keys = keys if any(keys) else no_keys
 
     def __reduce__(self):
         return _hooks.reduce_state(self)
 
 
-cdef State empty = State(None, None, (frozenset(), frozenset()), ((), "enabled"))
-cdef object variable = PyContextVar_New("profstubs", <PyObject*>empty)
+cdef tuple no_keys = (frozenset(), frozenset())
+cdef State empty = State(None, None, no_keys)
 EMPTY = empty
 
 
-cdef inline PyObject* borrow_state() except NULL:
-    cdef PyObject* value
-    PyContextVar_Get(variable, NULL, &value)
-    Py_DECREF(value)  # The context keeps it alive.
-    return value
+cdef inline void assign(State target, State source) noexcept:
+    if target.scope is not source.scope:
+        previous, target.scope = target.scope, source.scope
+    if not (
+        target.info is source.info and target.keys is source.keys and target.modes is source.modes
+    ):
+        assign_rest(target, source)
+    target.disabled = source.disabled
 
 
-cdef inline State current():
-    return <State>borrow_state()
+cdef void assign_rest(State target, State source) noexcept:
+    previous_info, previous_modes = target.info, target.modes
+    target.info, target.keys, target.modes = source.info, source.keys, source.modes
 
 
-cdef inline State with_scope(State state, Span scope, bint pinned):
-    cdef State copy = State.__new__(State)
-    copy.scope = scope
-    copy.pinned = pinned
-    copy.pinned_by = state.pinned_by
-    copy.info = state.info
-    copy.keys = state.keys
-    copy.modes = state.modes
-    copy.pushed = state.pushed
-    return copy
+cdef inline bint is_same(State one, State other) noexcept:
+    return (
+        one.scope is other.scope and one.info is other.info and one.keys is other.keys
+        and one.modes is other.modes and one.disabled == other.disabled
+    )
 
 
 cdef inline State copy_of(State state):
-    return with_scope(state, state.scope, state.pinned)
-
-
-# Python 3.11 collects garbage inside allocations, so a finalizer can run in the middle of anyone's
-# ContextVar.set(). Setting our variable there would free the mapping which that call is still
-# reading, so the mapping is kept for more collections than one call has allocations. That call may
-# also undo our change and leave our variable's cache pointing at the state, so that is kept too.
-cdef enum:
-    COLLECTIONS_KEPT = 32
-cdef bint collecting = False
-cdef uint64_t collections = 0
-cdef list displaced = [], displaced_before = []
-cdef State set_while_collecting = None
-
-
-def _watch_collector(phase, _info):
-    global collecting, collections, displaced, displaced_before
-    collecting = phase == "start"
-    collections += collecting
-    if collecting and collections % COLLECTIONS_KEPT == 0:
-        displaced, displaced_before = [], displaced
-
-
-if PY_VERSION_HEX < 0x030C0000:
-    gc.callbacks.append(_watch_collector)
-
-
-cdef inline int install(State state) except -1:
-    global set_while_collecting
-    if collecting:
-        displaced.append(PyContext_CopyCurrent())
-    PyContextVar_Set(variable, state)
-    set_while_collecting = state if collecting else None
-    return 0
-
-
-cdef int leads_only_to(PyObject* node, void* state) except -1:
-    if Py_REFCNT(node) != 1:
-        return 0
-    if node == state:
-        return 1
-    cdef const char* kind = node.ob_type.tp_name
-    if not (kind[0] == b"h" and kind[1] == b"a" and kind[2] == b"m" and kind[3] == b"t"):
-        return 0  # Only the trie that holds a context's variables is followed.
-    return node.ob_type.tp_traverse(node, leads_only_to, state)
-
-
-cdef inline State own_state(PyThreadState* ts):
-    """The current state, to be changed in place before any Python runs.
-
-    Two ContextVar.set() calls would cost more than all the rest of a range, so the state is copied
-    on write. If each reference from the context down to it is the only one, then no task, copied
-    context or captured state can see the change. In any doubt it is copied.
-    """
-    return owned(borrow_state(), ts)
-
-
-cdef inline State owned(PyObject* value, PyThreadState* ts):
-    if ts.context != NULL and ts.context.ob_type.tp_traverse(ts.context, leads_only_to, value):
-        return <State>value
-    cdef State copy = copy_of(<State>value)
-    install(copy)
+    cdef State copy = State.__new__(State)
+    assign(copy, state)
     return copy
 
 
-def get_state():
-    return current()
-
-
-def set_state(State state not None):
-    install(state)
-
-
-def pin_state(State state not None):
-    """Put a captured state in force, and return the one that it replaces."""
-    cdef State before = current()
-    state = copy_of(state)
-    state.pinned_by = PyThreadState_Get().exc_info
-    install(state)
-    return before
-
-
-def update(**parts):
-    cdef State state = copy_of(current())
-    state.info = parts.get("info", state.info)
-    state.keys = parts.get("keys", state.keys)
-    state.modes = parts.get("modes", state.modes)
-    install(state)
-
-
-def capture():
-    """Return the current context, to `restore` elsewhere or to name in a range's `links`."""
-    cdef State state = current()
-    state = with_scope(state, visible_scope(state, PyThreadState_Get()), True)
-    state.pushed = None
-    return state
-
-
-# CPython gives each thread, and each generator or coroutine, an entry for its handled exception,
-# and links the entries of those now running. An entry's address thus says who is running, without
-# building a frame object. Stored addresses are compared and never followed.
-
-def runner():
-    return <size_t>PyThreadState_Get().exc_info
-
-
-def home():
-    """Whose state is current: a context's, and perhaps that of a decorated generator within it."""
-    cdef PyThreadState* ts = PyThreadState_Get()
-    cdef Resumable resumed = this_thread(ts).resumed
-    if ts.context == NULL:
-        return None, None
-    return <object>ts.context, resumed if resumed and resumed.context == ts.context else None
-
-
-cdef inline bint is_running(Runner* wanted, PyThreadState* ts) noexcept:
-    cdef Runner* entry = ts.exc_info
-    while entry != NULL and entry != wanted:
-        entry = entry.previous_item
-    return entry != NULL
+cdef int overlay(State state, State over) except -1:
+    """Lay what a work item carries over what its worker has."""
+    cdef DebugInfo link
+    if over.scope is not None:
+        state.scope = over.scope
+    if state.info is None:
+        state.info = over.info
+    elif over.info is not None and over.info is not state.info:
+        for link in reversed(links_of(over.info, 0)):
+            state.info = extended(state.info, link.kind, link.value)
+    if state.keys is no_keys:
+        state.keys = over.keys
+    elif over.keys is not no_keys:
+        state.keys = (state.keys[0] | over.keys[0], state.keys[1] | over.keys[1])
+    if over.modes:
+        own = [mode for mode in state.modes if not has_mode(over.modes, 0, mode)]
+        state.modes = (*own, *over.modes)[-DEPTH_LIMIT:]
+    state.disabled = over.disabled or state.disabled
+    return 0
 
 
 @cython.final
-cdef class Thread:
-    cdef uint32_t roots  # How many scopes without a parent it has numbered.
-    cdef uint64_t roots_epoch
-    cdef uint64_t log_token
+@cython.freelist(16)
+@cython.trashcan(True)
+cdef class DebugInfo:
+    """One link of a debug-info chain, which also stands for the chain that ends in it."""
+
+    cdef readonly str kind
+    cdef readonly object value
+    cdef readonly DebugInfo parent
+    cdef DebugInfo shortened
+    cdef uint32_t growth  # Links added since the chain was last shortened.
     cdef uint32_t slot
-    cdef Span top  # Of the ranges that backends hold on this thread's native stack.
-    cdef uint64_t forks
-    cdef bint in_backend
-    cdef Resumable resumed  # The decorated generator or coroutine now running.
+    cdef uint64_t log_token
+
+    def __init__(self, kind, value, DebugInfo parent):
+        self.kind, self.value, self.parent = checked_name(kind), value, parent
+
+    def as_dict(self):
+        """The nearest value of each kind."""
+        return {link.kind: link.value for link in reversed(links_of(self, sys.maxsize))}
 
 
-cdef Thread last_thread = None
-cdef uint64_t last_thread_id = 0
-cdef uint64_t roots_epoch = 0
+cdef list links_of(DebugInfo chain, Py_ssize_t whole):
+    """Its links, nearest first. After the first `whole`, hidden ones are left out."""
+    cdef list links = []
+    cdef set kinds = set()
+    while chain is not None:
+        if len(links) < whole or chain.kind not in kinds:
+            links.append(chain)
+            kinds.add(chain.kind)
+        chain = chain.parent
+    return links
 
 
-cdef inline Thread this_thread(PyThreadState* ts):
-    return last_thread if ts.id == last_thread_id else switch_thread(ts)
+cdef inline DebugInfo extended(DebugInfo chain, str kind, value):
+    cdef DebugInfo link = DebugInfo.__new__(DebugInfo)
+    link.kind, link.value = kind, value
+    if chain is not None:
+        link.parent = chain if chain.growth < 2 * DEPTH_LIMIT else shortened(chain)
+        link.growth = link.parent.growth + 1
+    return link
 
 
-cdef Thread switch_thread(PyThreadState* ts):
-    global last_thread, last_thread_id
-    cdef dict storage = <dict>PyThreadState_GetDict()
-    cdef Thread thread = storage.get(variable)
-    if thread is None:
-        thread = storage.setdefault(variable, Thread.__new__(Thread))
-    previous = last_thread  # Freed only once both globals agree.
-    last_thread = thread
-    last_thread_id = ts.id
-    return thread
+cdef DebugInfo shortened(DebugInfo chain):
+    """The chain without its old, hidden values.
+
+    A callback that schedules itself under a label inherits a longer chain each time.
+    """
+    cdef DebugInfo link, result = None
+    if chain.shortened is None:
+        for link in reversed(links_of(chain, DEPTH_LIMIT)):
+            result = DebugInfo(link.kind, link.value, result)
+        chain.shortened = result
+    return chain.shortened
 
 
-def restart_numbering(bint every_thread):
-    global roots_epoch
-    roots_epoch += every_thread
-    this_thread(PyThreadState_Get()).roots = 0
+@cython.final
+cdef class KeyChange:
+    """Puts keys into the included set (side 0) or the excluded set (side 1), or takes them out."""
+
+    cdef int side
+    cdef frozenset keys
+    cdef bint wanted
+    cdef tuple before, after  # The last answer. A domain knows its route by that very tuple.
+
+    def __init__(self, int side, frozenset keys not None, bint wanted):
+        self.side, self.keys, self.wanted = side, keys, wanted
+
+    def __reduce__(self):
+        return KeyChange, (self.side, self.keys, self.wanted)
+
+    cdef inline tuple applied_to(self, tuple keys):
+        if keys is not self.before:
+            sides = list(keys)
+            own = sides[self.side]
+            sides[self.side] = own | self.keys if self.wanted else own - self.keys
+            self.before, self.after = keys, tuple(sides) if any(sides) else no_keys
+        return self.after

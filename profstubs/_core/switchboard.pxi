@@ -1,14 +1,29 @@
 # Process-wide switches, and the plain Python that the layers above plug in.
 
+cdef object lock = object()
 cdef bint listening = False  # False promises that no range goes anywhere.
 cdef bint frames = False
 cdef uint64_t routes_version = 1
 cdef uint64_t forks = 0
+cdef tuple key_changes = ({}, {}, {}, {})  # See key_change().
+
+cdef enum:
+    MOST_REMEMBERED = 4096
+
+
+cdef int remember(dict cache, key, value) except -1:
+    if len(cache) >= MOST_REMEMBERED:
+        cache.clear()
+    cache[key] = value
+    return 0
 
 
 @cython.final
 cdef class Hooks:
-    cdef public object route, decorate, locate, check_key, start_modes, end_modes, reduce_state
+    """Set in `profstubs/_wiring.py`."""
+
+    cdef public object route, check_keys, describe, locate, wrap, reduce_state, unused_mode_hook
+    cdef public object decorate, call_hidden, unstarted_in, monitor, follow
 
 
 cdef Hooks _hooks = Hooks()
@@ -22,23 +37,30 @@ cdef class Route:
     cdef readonly Log log
     cdef readonly tuple backends
     cdef tuple begins
-    cdef dict labels, prepared
+    cdef dict prepared
     cdef object timer
 
-    def __init__(self, str domain, Log log, tuple backends, timer):
+    def __init__(self, Log log, tuple backends, timer):
         self.log = log
         self.backends = backends
         self.begins = tuple([backend.stubs.begin_range for backend in backends])
         self.prepared = {} if len(backends) == 1 else None
         self.timer = timer
-        if log is not None:
-            self.labels = log.labels.setdefault(domain, {})
 
 
 def reroute(bint anything_listens):
     global listening, routes_version
-    listening = anything_listens
-    routes_version += 1
+    with cython.critical_section(lock):
+        listening = anything_listens
+        routes_version += 1
+        for known in key_changes:
+            (<dict>known).clear()
+        update_monitoring()
+
+
+def is_listening():
+    """Whether any range may go somewhere. False while torch.compile traces the caller."""
+    return listening
 
 
 def set_frames(bint enabled):
@@ -50,11 +72,6 @@ def set_frames(bint enabled):
 def frames_enabled():
     """Whether ranges take their source location."""
     return frames
-
-
-def compiling():
-    """False, except while torch.compile traces the caller."""
-    return False
 
 
 cdef void count_fork() noexcept nogil:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from profstubs._core.hot import Span
+from profstubs._core.hot import Span, sample_on_start
 from profstubs.context.modes import Mode
 from profstubs.errors import EventUnavailableError
-
-_MAX_NAMES = 10_000
 
 
 class Sample(Mode):
@@ -16,19 +14,9 @@ class Sample(Mode):
         if not isinstance(every, int) or every < 1:
             raise ValueError(f"every must be a whole number from 1 up, not {every!r}")
         self.every = every
-        self._seen: dict[str, int] = {}
+        self._countdowns: dict[str, object] = {}
 
-    def on_start(self, span: Span) -> bool:
-        parent = span.parent
-        while parent is not None:
-            if parent.modes and self in parent.modes:
-                return True
-            parent = parent.parent
-        if len(self._seen) >= _MAX_NAMES and span.name not in self._seen:
-            self._seen.clear()
-        seen = self._seen.get(span.name, 0)
-        self._seen[span.name] = seen + 1
-        return seen % self.every == 0
+    on_start = sample_on_start  # Compiled, as it sees every range.
 
 
 class Synchronize(Mode):

@@ -4,54 +4,15 @@ from __future__ import annotations
 
 import sys
 
+from profstubs._core.hot import MAX_ITEMS, outline_of
 from profstubs._core.text import MAX_TEXT, Value, clip
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
-    from typing import Any, SupportsFloat
+    from typing import Any
 
-_MAX_ITEMS = 16
 _MAX_DEPTH = 3
-
-
-class _Outline:
-    """What is kept of an array or tensor. The text is built only if it is recorded."""
-
-    __slots__ = ("device", "dtype", "shape")
-
-    def __init__(self, array: Any) -> None:
-        self.dtype = array.dtype
-        self.shape = array.shape
-        self.device = getattr(array, "device", "cpu")
-
-    def __repr__(self) -> str:
-        dtype = str(self.dtype).removeprefix("torch.")
-        return f"{dtype}[{', '.join(map(str, self.shape))}] on {self.device}"
-
-
-def _is_array(value: object) -> bool:
-    kind = type(value)
-    if not hasattr(kind, "__dlpack__"):
-        return False
-    return not issubclass(kind, getattr(sys.modules.get("numpy"), "generic", ()))  # Not a scalar.
-
-
-def without_data(value: Any, depth: int = 2) -> object:
-    """The value with an outline in place of each array, so that none is kept alive."""
-    kind = type(value)
-    try:
-        if _is_array(value) and not hasattr(kind, "__profstubs_describe__"):
-            return _Outline(value)
-        if depth and (kind is list or kind is tuple or kind is dict):
-            items = value.values() if kind is dict else value
-            first = zip(range(_MAX_ITEMS), items, strict=False)
-            if any(without_data(item, depth - 1) is not item for _, item in first):
-                outlined = (without_data(item, depth - 1) for item in items)
-                return kind(zip(value, outlined, strict=True) if kind is dict else outlined)
-    except Exception:
-        return f"<{kind.__name__}>"
-    return value
 
 
 def describe(value: Any, use_hook: bool = True) -> Value:
@@ -78,14 +39,14 @@ def describe(value: Any, use_hook: bool = True) -> Value:
 
 def _text(value: Any, depth: int) -> str:
     kind: Any = type(value)
-    if _is_array(value):
-        return repr(_Outline(value))
+    if outline := outline_of(value):
+        return repr(outline)
     if kind is bytes or kind is bytearray:
         more = f"… [cut from {len(value)} bytes]" if len(value) > 256 else ""
         return repr(value[:256]) + more
     if opened := _opened(value, depth - 1):
         opening, parts, closing, length = opened
-        shown = [part for _, part in zip(range(_MAX_ITEMS if depth else 0), parts, strict=False)]
+        shown = [part for _, part in zip(range(MAX_ITEMS if depth else 0), parts, strict=False)]
         if length > len(shown):
             shown.append(f"… [cut from {length} items]")
         return opening + ", ".join(shown) + closing
@@ -136,17 +97,3 @@ def _has_standard_text(kind: Any) -> bool:
         getattr(kind.__repr__, "__module__", None) in (None, "collections")
         or "__create_fn__" in getattr(generated, "__qualname__", "")
     )
-
-
-def is_failure(error: BaseException) -> bool:
-    """False for the exceptions with which an iterator, a generator or a program simply ends."""
-    if isinstance(error, SystemExit):
-        return error.code not in (None, 0)
-    return not isinstance(error, (GeneratorExit, StopIteration, StopAsyncIteration))
-
-
-def to_float(number: SupportsFloat) -> float:
-    try:
-        return float(number.item() if hasattr(number, "item") else number)  # Tensors may warn.
-    except Exception:
-        return float("nan")

@@ -47,13 +47,16 @@ def expect_included() -> None:
         refresh()
 
 
-def check_key(key: str, including: bool) -> None:
-    if key == RECORD or key.startswith(DOMAIN):
-        return
-    registry.check_name(key, also=(RECORD, DOMAIN + key))
-    if including:
-        registry.require(key)
-        expect_included()
+def check_keys(keys: tuple[str, ...], including: bool) -> frozenset[str]:
+    """The keys in their clean form. Raises for one that is unknown or cannot be included."""
+    clean = frozenset(map(clean_key, keys))
+    for key in sorted(clean):
+        if key != RECORD and not key.startswith(DOMAIN):
+            registry.check_name(key, also=(RECORD, DOMAIN + key))
+            if including:
+                registry.require(key)
+                expect_included()
+    return clean
 
 
 def route(domain: str, default: bool, keys: hot._Keys) -> hot.Route:
@@ -72,14 +75,14 @@ def _resolve(domain: str, default: bool, keys: hot._Keys) -> hot.Route:
     included, excluded = keys[0] | _named, keys[1] | PROCESS_EXCLUDED
     own_key = clean_key(DOMAIN + domain)
     if own_key in excluded or not (default or own_key in included):
-        return hot.Route(domain, None, (), None)
+        return hot.Route(None, (), None)
     asked = included | recorder.backends if recorder else included
     wanted = [key for key in (asked | _attached) - excluded - {RECORD} if ":" not in key]
     backends = [b for name in sorted(wanted) if (b := _working(name, name in asked))]
     if recorder is None or RECORD in excluded:
-        return hot.Route(domain, None, tuple(backends), None)
+        return hot.Route(None, tuple(backends), None)
     timer = recorder.timer_for([b for b in backends if b.name in asked and b.can_time()])
-    return hot.Route(domain, recorder, tuple(backends), timer)
+    return hot.Route(recorder, tuple(backends), timer)
 
 
 def _working(name: str, asked: bool) -> Backend | None:
@@ -96,9 +99,3 @@ def _working(name: str, asked: bool) -> Backend | None:
             obstacle = str(error)
         warn_once(f"ranges do not reach backend {name!r}. {obstacle}")
     return None
-
-
-registry.on_change.append(refresh)
-hot.hooks.route = route
-hot.hooks.check_key = check_key
-refresh()

@@ -6,11 +6,12 @@ import os
 import sys
 
 from profstubs._core import hot
-from profstubs._core.hot import frames_enabled, scope, set_frames
+from profstubs._core.hot import current_scope, frames_enabled, scope, set_frames
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
+    from types import FrameType
 
 __all__ = [
     "Metadata",
@@ -26,10 +27,9 @@ __all__ = [
 ]
 
 
-def current_scope() -> str:
-    """The path of the open scopes and live ranges, such as `step.2/forward.1`."""
-    innermost = hot.capture().scope
-    return "" if innermost is None else innermost.scope
+# `warnings` and `logging` skip the frames of a file with these words in its name, so `stacklevel`
+# does not count our wrappers.
+WRAPPER_FILE = "<profstubs wrapper, skipped like importlib._bootstrap>"
 
 
 def reset_scopes() -> None:
@@ -77,9 +77,19 @@ def long_form(frames: Sequence[SourceLocation]) -> str:
 def _frames() -> Iterator[SourceLocation]:
     frame = sys._getframe().f_back
     while frame is not None:
-        if str(frame.f_globals.get("__name__")).partition(".")[0] != "profstubs":
-            yield SourceLocation(frame.f_code.co_name, frame.f_code.co_filename, frame.f_lineno)
+        if location := _location_of(frame):
+            yield location
         frame = frame.f_back
 
 
-hot.hooks.locate = lambda: next(map(str, _frames()), None)
+def _location_of(frame: FrameType) -> SourceLocation | None:
+    """None for a frame of ours."""
+    code, package = frame.f_code, str(frame.f_globals.get("__name__")).partition(".")[0]
+    if package == "profstubs" or code.co_filename == WRAPPER_FILE:
+        return None
+    return SourceLocation(code.co_name, code.co_filename, frame.f_lineno)
+
+
+def locate(frame: FrameType) -> str | None:
+    location = _location_of(frame)
+    return None if location is None else str(location)

@@ -15,7 +15,6 @@ from multiprocessing.queues import JoinableQueue, Queue
 from typing import Any
 
 from profstubs._core import hot
-from profstubs.context.carrying import Carried
 
 # Each takes the function to run as its first argument. The pools' other methods call these.
 _SUBMITTERS: dict[type, list[str]] = {
@@ -43,9 +42,9 @@ def _carrying_submit(submit: Callable[..., Any]) -> Callable[..., Any]:
         # A subinterpreter could not import the extension to unpickle the state.
         if _carrying and type(pool).__name__ != "InterpreterPoolExecutor":
             if args:
-                args = (Carried(args[0], hot.capture()), *args[1:])
+                args = (hot.carried(args[0], hot.capture()), *args[1:])
             elif "func" in kwargs:
-                kwargs["func"] = Carried(kwargs["func"], hot.capture())
+                kwargs["func"] = hot.carried(kwargs["func"], hot.capture())
         return submit(pool, *args, **kwargs)
 
     return patched

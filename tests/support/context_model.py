@@ -15,6 +15,10 @@ class State(NamedTuple):
     disabled: str = ENABLED
 
 
+def nearest(info):
+    return tuple(pair for i, pair in enumerate(info) if pair[0] not in dict(info[i + 1 :]))
+
+
 @dataclass(eq=False)
 class Scope:
     path: str
@@ -71,7 +75,9 @@ class Entry:
             case "work":
                 return State(
                     value.scope or state.scope,
-                    state.info + value.info,
+                    state.info + (() if value.info is state.info else nearest(value.info))
+                    if state.info
+                    else value.info,
                     state.keys | value.keys,
                     tuple(mode for mode in state.modes if mode not in value.modes) + value.modes,
                     state.disabled if value.disabled == ENABLED else value.disabled,

@@ -8,8 +8,6 @@ from typing import Any
 
 from profstubs._core import hot
 from profstubs.annotating import ranges
-from profstubs.context import carrying, debug_info, keys
-from profstubs.context.guard import Guard
 from profstubs.context.modes import Mode
 
 _BLOCK = hot.scope("compiled away")
@@ -35,23 +33,34 @@ def _same(function: Any) -> Any:
     return function
 
 
-def _yes() -> bool:
-    return True
+def _second(first: Any, second: Any) -> Any:
+    return second
 
 
-_INSTANT = ("mark", "counter", "range_push", "range_pop", "range_start", "range_end")
+def _no(*args: Any) -> bool:
+    return False
+
+
+def _both(*names: str) -> list[Any]:
+    """Those functions of the default domain, and the same methods of any other."""
+    return [getattr(owner, name) for owner in (ranges, hot.Domain) for name in names]
+
 
 _SUBSTITUTES: dict[Callable[..., Any], list[Any]] = {
     _annotate: [ranges.annotate],
     _domain_annotate: [hot.Domain.annotate],
-    _block: [hot.scope, debug_info.debug_info, keys.include, keys.exclude, carrying.restore],
-    _nothing: [
-        hot.begin_call,
-        hot.capture,
-        *(getattr(owner, name) for owner in (ranges, hot.Domain) for name in _INSTANT),
+    _block: [
+        *(hot.scope, hot.debug_info, hot.include_keys, hot.exclude_keys, hot.new_context),
+        *(hot.restore, hot.one_info_block, hot.chain_block, hot.disabled_block),
     ],
-    _same: [carrying.wrap],
-    _yes: [hot.compiling],
+    _nothing: [
+        *(hot.begin_call, hot.capture, hot.enter_mode, hot.exit_mode),
+        *(hot.set_fields, hot.Domain.set_fields),
+        *_both("mark", "counter", "range_push", "range_pop", "range_start", "range_end"),
+    ],
+    _same: [hot.wrap],
+    _second: [hot.drive],
+    _no: [hot.is_listening, *_both("enabled")],
 }
 
 
@@ -83,7 +92,7 @@ def _register_context_managers() -> None:
         builder.install_guards(dynamo.guards.GuardBuilder.TYPE_MATCH)
         return AnnotationVariable(source=builder.source)
 
-    kinds = [hot.Annotation, *_with_subclasses(Guard), *_with_subclasses(Mode)]
+    kinds = [hot.Block, *_with_subclasses(Mode)]
     for setting in (False, True):  # It keeps a table for each.
         with dynamo.config.patch(trace_numpy=setting):
             dynamo.variables.builder.VariableBuilder._type_dispatch().update(

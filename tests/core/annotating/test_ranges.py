@@ -77,7 +77,7 @@ def test_an_error_closes_the_range_and_propagates_unchanged():
     assert caught.value is error
     assert [r.error for r in run.ranges] == ["ValueError: boom", "ValueError: boom", None]
     assert run.parent("later") is None
-    assert [f.name for f in traceback.extract_tb(error.__traceback__)][-2:] == ["fails", "fails"]
+    assert {f.name for f in traceback.extract_tb(error.__traceback__)[1:]} == {"fails"}
 
 
 def test_one_annotation_serves_recursion():

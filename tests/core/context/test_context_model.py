@@ -317,7 +317,9 @@ class Context(RuleBasedStateMachine):
         self.actors.remove(actor)
         actor.abandon()
         for entry in reversed(actor.held):
-            self.model.leave(entry, how != "return")
+            foreign = how == "abandon" and actor.kind == "task"
+            unseen = foreign and entry.kind == "range" and not entry.scope
+            self.model.leave(entry, how != "return" and not unseen)
 
     # Blocks.
 
@@ -363,6 +365,8 @@ class Context(RuleBasedStateMachine):
         """Whether an exit from here is sure to mean this entry."""
         same = [other for other in self.model.open if other.block is entry.block]
         own = [other for other in same if other.owner is self.model.running[-1]]
+        if entry in self.managed and entry.owner is not self.model.running[-1] and entry.above():
+            return False  # Its entry would move here first, away from what was done inside it.
         return entry.role == "hand" and [entry] in (same, own[-1:]) and self.in_order(entry)
 
     @step(14, block=blocks, manager=[None, None, *MANAGERS])
@@ -384,6 +388,8 @@ class Context(RuleBasedStateMachine):
     @on_route
     def leave(self, index, failing):
         if entry := pick(list(filter(self.can_leave, self.model.open)), index):
+            # A range that goes nowhere has no entry, so only where it began can it find pushes.
+            failing &= bool(entry.kind != "range" or entry.scope)
             self.model.leave(entry, failing)
             with suppress(Caught), ExitStack() as stack:
                 stack.push(entry.block)
@@ -415,6 +421,8 @@ class Context(RuleBasedStateMachine):
         push = pick([e for e in self.model.entries() if (e.role, e.value) == ("push", domain)], 0)
         if push and push.kind == "ended" and self.push_depths[push] != frame_depth():
             return  # Only a pop at its own depth is sure to be absorbed.
+        if not push and any(e.role == "push" and not e.owner.inherited for e in self.model.open):
+            return  # It might take a push that a generator left for its consumer.
         DOMAINS[domain].range_pop()
         if push:
             self.model.remove(push)
@@ -511,11 +519,10 @@ def failure_of(start, steps):
                 machine.take(step)
         finally:
             machine.teardown()
-    except Exception as error:
+    except (Exception, pytest.fail.Exception) as error:
         return error
 
 
-@pytest.mark.xfail(reason="entries do not have owners yet")
 @pytest.mark.filterwarnings("ignore:profstubs. range_pop")
 class TestContext:
     def test_state_machine(self):

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import math
 import tempfile
@@ -87,11 +88,9 @@ def test_the_flat_view_counts_recursion_once_and_sorts():
 
 
 def test_deep_nesting_gives_a_short_report():
-    with recording() as run:
+    with recording() as run, contextlib.ExitStack() as stack:
         for _ in range(10_000):
-            ps.range_push("level")
-        for _ in range(10_000):
-            ps.range_pop()
+            stack.enter_context(ps.annotate("level"))
     text = run.trace.summary()
     assert len(text.splitlines()) < 30 and "9,984 rows left out" in text
     assert run.ranges[-1].scope.count("/") == 9999

@@ -1,0 +1,91 @@
+# Reading what is in force, and carrying it along with a work item.
+
+def capture():
+    """Return the current context, to `restore` elsewhere or to name in a range's `links`."""
+    return snapshot()
+
+
+cdef inline State snapshot():
+    with cython.critical_section(lock):
+        return copy_of(in_force(PyThreadState_Get()))
+
+
+def get_debug_info(kind):
+    """The nearest value of that kind, or None."""
+    cdef DebugInfo link = snapshot().info
+    while link is not None and link.kind != kind:
+        link = link.parent
+    return None if link is None else link.value
+
+
+def current_scope():
+    """The path of the open scopes and live ranges, such as `step.2/forward.1`."""
+    return path_of(snapshot().scope)
+
+
+def restore(state):
+    """Put a state from `capture()` in force for a block."""
+    if type(state) is not State:
+        raise TypeError(f"restore() takes a state from capture(), not {type(state).__name__}")
+    return new_block(RESTORE, state)
+
+
+def overlay_block(State state not None, /):
+    return new_block(OVERLAY, state)
+
+
+def wrap(function):
+    """Bind a function to the current context, to be run on another thread or in another process."""
+    plain = function.__func__ if type(function) is MethodType else function
+    # An attribute may mark a plain function as a coroutine function, so the hook looks at those.
+    if PyFunction_Check(plain) and not plain.__dict__:
+        if not (<PyCodeObject*>PyFunction_GetCode(plain)).co_flags & RESUMABLE_CODE:
+            return carried(function, snapshot())
+    return _hooks.wrap(function, snapshot())
+
+
+cdef object MethodType = type(PyMethod_New(len, len))
+
+
+@cython.final
+cdef class Carried:
+    """A function with the state to call it in. It pickles if the function does."""
+
+    cdef readonly object __wrapped__
+    cdef State state
+    cdef dict __dict__
+    cdef object __weakref__
+
+    def __call__(self, /, *args, **kwargs):
+        cdef PyThreadState* ts = PyThreadState_Get()
+        cdef Entry entry
+        with cython.critical_section(lock):
+            entry = add(OVERLAY, self.state, BLOCK, ts)
+        return call_inside(entry, self.__wrapped__, args, kwargs)
+
+    def __getattr__(self, name):
+        if name in ("__name__", "__qualname__"):
+            return getattr(self.__wrapped__, name)
+        raise AttributeError(name)
+
+    def __reduce__(self):
+        return carried, (self.__wrapped__, self.state)
+
+
+cpdef Carried carried(function, State state):
+    cdef Carried item = Carried.__new__(Carried)
+    item.__wrapped__, item.state = function, state
+    return item
+
+
+cdef inline object call_inside(Entry entry, function, tuple args, dict kwargs):
+    """Call a function, and then end that entry."""
+    try:
+        result = function(*args, **kwargs) if kwargs else function(*args)
+    except BaseException as error:
+        with cython.critical_section(lock):
+            leave(entry, error, PyThreadState_Get())
+        raise
+    with cython.critical_section(lock):
+        leave(entry, None, PyThreadState_Get())
+    return result

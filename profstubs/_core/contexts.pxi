@@ -1,0 +1,180 @@
+# A context (a thread, a task or a greenlet) as an owner, and what its copies inherit.
+
+@cython.final
+cdef class Published(State):
+    """The value of our context variable. A copy of the context keeps it as its snapshot."""
+
+    cdef Stack stack  # That of the context which published it.
+
+
+cdef Published nothing_published = Published(None, None, no_keys)
+cdef object variable = PyContextVar_New("profstubs", <PyObject*>nothing_published)
+
+
+cdef inline PyObject* borrow_published() except NULL:
+    cdef PyObject* value
+    PyContextVar_Get(variable, NULL, &value)
+    Py_DECREF(value)  # The context keeps it alive.
+    return value
+
+
+cdef inline bint is_current(Stack stack, PyThreadState* ts) noexcept:
+    return stack.context is not None and weak_target(stack.context) == current_context(ts)
+
+
+cdef Stack recent = Stack.__new__(Stack)  # The stack of the context that was last used.
+
+
+cdef inline Stack context_stack(PyThreadState* ts):
+    return recent if is_current(recent, ts) else switch_context(ts)
+
+
+cdef Stack switch_context(PyThreadState* ts):
+    global recent
+    cdef Stack stack = (<Published>borrow_published()).stack
+    if stack is None or not is_current(stack, ts):
+        stack = first_use(ts)
+    previous, recent = recent, stack
+    return stack
+
+
+cdef int on_context_freed(Stack stack) except -1:
+    global recent
+    if recent is stack:
+        recent = Stack.__new__(Stack)
+    previous, stack.published = stack.published, None
+    return forget_unpopped(stack) if stack.loose else 0
+
+
+cdef Stack first_use(PyThreadState* ts):
+    """Give the current context a stack, over the snapshot that it inherited."""
+    cdef Stack stack = None
+    cdef bint paused = pause_collector()
+    try:
+        if current_context(ts) == NULL:
+            PyContext_CopyCurrent()  # This makes the thread's context.
+        context = <object>current_context(ts)
+        # It may have one already: asgiref, for one, copies variables from context to context.
+        if context_has_weakrefs(ts):
+            for reference in _weakref.getweakrefs(context):
+                if type(reference) is _weakref.ref and type(reference.__callback__) is Stack:
+                    stack = reference.__callback__
+        if stack is None:
+            stack = Stack.__new__(Stack)
+            assign(stack, <State>borrow_published())
+            stack.context = PyWeakref_NewRef(context, stack)
+        publish_anew(stack, stack)
+    finally:
+        resume_collector(paused)
+    return stack
+
+
+cdef inline int announce(Stack stack, PyThreadState* ts) except -1:
+    """Let the next copy of a context see a change to its stack."""
+    stack.stale = not is_current(stack, ts)
+    if stack.stale:
+        return 0
+    if is_unshared(<PyObject*>stack.published, ts):
+        assign(stack.published, stack)
+    elif not is_same(<State>borrow_published(), stack):
+        publish_anew(stack, stack)
+    return 0
+
+
+# Python 3.11 collects garbage inside allocations, so a finalizer can run in the middle of anyone's
+# ContextVar.set(). Setting our variable there would free the mapping which that call is still
+# reading, so the mapping is kept for more collections than one call has allocations. That call may
+# also undo our change and leave our variable's cache pointing at our value, so that is kept too.
+cdef enum:
+    COLLECTIONS_KEPT = 32
+cdef bint collecting = False
+cdef uint64_t collections = 0
+cdef list displaced = [], displaced_before = []
+cdef Published set_while_collecting = None
+
+
+def _watch_collector(phase, _info):
+    global collecting, collections, displaced, displaced_before
+    collecting = phase == "start"
+    collections += collecting
+    if collecting and collections % COLLECTIONS_KEPT == 0:
+        displaced, displaced_before = [], displaced
+
+
+if PY_VERSION_HEX < 0x030C0000:
+    gc.callbacks.append(_watch_collector)
+
+
+cdef int publish_anew(State state, Stack stack) except -1:
+    global set_while_collecting
+    cdef bint paused = pause_collector()
+    cdef Published published
+    try:
+        previous = <object>borrow_published(), stack.published, set_while_collecting
+        published = Published.__new__(Published)
+        published.stack, stack.published = stack, published
+        assign(published, state)
+        if collecting:
+            displaced.append(PyContext_CopyCurrent())
+        PyContextVar_Set(variable, published)
+        set_while_collecting = published if collecting else None
+    finally:
+        resume_collector(paused)
+    return 0
+
+
+# The variable holds the context's own entries. A copy has to get those of the running generators
+# too, so they are published just for the moment in which it is made.
+
+cdef bint threads_inherit = getattr(sys.flags, "thread_inherit_context", False)
+cdef dict modules = sys.modules
+cdef object running_loop = None  # asyncio's own function, once its tasks are hooked.
+
+
+cdef int publish_for_copy() except -1:
+    cdef PyThreadState* ts = PyThreadState_Get()
+    cdef Stack own = (<Published>borrow_published()).stack
+    cdef State state
+    watch_tasks()
+    cdef bint for_thread = threads_inherit and is_starting_thread()
+    if own is None or (no_generator_runs(ts) and not own.stale and not for_thread):
+        return 0
+    with cython.critical_section(lock):
+        state = empty if for_thread else in_force(ts)
+        own = context_stack(ts)
+        if not is_same(<State>borrow_published(), state):
+            publish_anew(state, own)
+        own.stale = False
+    return state is not own
+
+
+cdef void publish_after_copy() noexcept:
+    cdef PyThreadState* ts = PyThreadState_Get()
+    with cython.critical_section(lock):
+        announce(context_stack(ts), ts)
+
+
+cdef bint is_starting_thread() except -1:
+    cdef PyObject* frame = PyEval_GetFrame()
+    return (
+        frame != NULL
+        and code_name(<object>frame) == "start"
+        and module_name(<object>frame) == "threading"
+    )
+
+
+cdef inline int watch_tasks() except -1:
+    """Hook asyncio's tasks, as soon as the program has imported them."""
+    global running_loop
+    if running_loop is None and "_asyncio" in modules:
+        asyncio = modules["_asyncio"]
+        if hasattr(asyncio, "Task"):  # Not so while it is being imported.
+            running_loop = asyncio._get_running_loop
+            hook_tasks(asyncio.Task, asyncio.Task.__init__)
+    return 0
+
+
+hook_contexts(
+    _contextvars.copy_context, _contextvars.Context.run, publish_for_copy, publish_after_copy
+)
+watch_tasks()

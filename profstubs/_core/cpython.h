@@ -1,0 +1,240 @@
+/* Every use of CPython's private structures and names. The core's tests run on each version. */
+#define Py_BUILD_CORE 1
+#include "internal/pycore_context.h"
+#include "internal/pycore_hamt.h"
+#if PY_VERSION_HEX >= 0x030E0000
+#include "internal/pycore_interpframe_structs.h"
+#else
+#include "internal/pycore_frame.h"
+#endif
+#undef Py_BUILD_CORE
+#include "opcode.h"
+
+#ifdef Py_GIL_DISABLED
+#define HAS_GIL 0
+#else
+#define HAS_GIL 1
+#endif
+
+/* Python 3.11 collects garbage inside any allocation. Later ones wait for the next bytecode. */
+#if PY_VERSION_HEX < 0x030C0000
+#define pause_collector() PyGC_Disable()
+#define PyUnstable_Eval_RequestCodeExtraIndex _PyEval_RequestCodeExtraIndex
+#define PyUnstable_Code_GetExtra _PyCode_GetExtra
+#define PyUnstable_Code_SetExtra _PyCode_SetExtra
+#else
+#define pause_collector() 0
+#endif
+#define resume_collector(paused) ((paused) ? PyGC_Enable() : 0)
+
+#if PY_VERSION_HEX < 0x030D0000
+#define perf_counter_ns() _PyTime_GetPerfCounter()
+#else
+static inline int64_t perf_counter_ns(void) {
+    PyTime_t now = 0;
+    PyTime_PerfCounterRaw(&now);
+    return now;
+}
+#endif
+
+/* The running frame, as an address to compare. No frame object is made. */
+#if PY_VERSION_HEX < 0x030D0000
+#define frame_address(ts) ((void *)(ts)->cframe->current_frame)
+#else
+#define frame_address(ts) ((void *)(ts)->current_frame)
+#endif
+
+#define class_attribute(type, name) _PyType_Lookup((type), (name))
+#define weak_target(reference) (((PyWeakReference *)(reference))->wr_object)
+#define enable_vectorcall(type, offset) \
+    ((type)->tp_vectorcall_offset = (offset), (type)->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL)
+#define enable_send(type, send) ((type)->tp_as_async->am_send = (sendfunc)(send))
+
+/* Python silences monitoring during a callback. That would hide the calls of a signal handler. */
+#define begin_callback(ts) ((ts)->tracing--)
+#define end_callback(ts) ((ts)->tracing++)
+
+#define current_context(ts) ((ts)->context)
+#define context_has_weakrefs(ts) (((PyContext *)(ts)->context)->ctx_weakreflist != NULL)
+/* True in a task or under Context.run(), and false in the context that a thread begins with. */
+#define context_was_entered(ts) ((ts)->context && ((PyContext *)(ts)->context)->ctx_entered)
+/* It goes up at each switch of context, and so at each switch of greenlet. */
+#define context_switches(ts) ((ts)->context_ver)
+#define thread_state_id(ts) ((ts)->id)
+
+static int leads_only_to(PyObject *node, void *value) {
+    const char *type = Py_TYPE(node)->tp_name;
+    if (node == value) return 1;
+    if (Py_REFCNT(node) != 1 || type[0] != 'h' || strncmp(type, "hamt_", 5)) return 0;
+    return Py_TYPE(node)->tp_traverse(node, leads_only_to, value);
+}
+
+/* Whether the context has that value, and shares no part of the way to it with any other context.
+   A context keeps its variables in a trie, whose root is usually an array of keys and values. */
+static inline int has_own_path_to(PyThreadState *ts, PyObject *value) {
+    PyHamtObject *trie = ((PyContext *)ts->context)->ctx_vars;
+    PyObject *root = (PyObject *)trie->h_root;
+    if (Py_REFCNT(trie) != 1 || Py_REFCNT(root) != 1) return 0;
+    PyObject **items = (PyObject **)((char *)root + Py_TYPE(root)->tp_basicsize);
+    for (Py_ssize_t i = 1; Py_TYPE(root)->tp_itemsize && i < Py_SIZE(root); i += 2)
+        if (items[i] == value) return 1;
+    return leads_only_to(root, value);
+}
+
+/* Runners.
+
+   A thread, and each generator or coroutine, has a slot for the exception that it is handling.
+   The slots of those now running are linked, innermost first, with the thread's own last. We call
+   such a slot a runner. It lies inside its generator, so it leads to that with no frame object. */
+typedef _PyErr_StackItem Runner;
+enum { OTHER_RUNNER, GENERATOR, ASYNC_GENERATOR, COROUTINE };
+
+#define innermost_runner(ts) ((ts)->exc_info)
+#define resumer_of(runner) ((runner)->previous_item)
+#define is_thread(runner) ((runner)->previous_item == NULL)
+#define handled_by(runner) ((runner)->exc_value)
+#define generator_of(runner) \
+    ((PyGenObject *)((char *)(runner) - offsetof(PyGenObject, gi_exc_state)))
+#define name_of(runner) (generator_of(runner)->gi_name)
+
+/* Not for a thread's runner. Cython's generators have runners too, and are OTHER_RUNNER. */
+static inline int kind_of(Runner *runner) {
+    PyTypeObject *type = Py_TYPE(generator_of(runner));
+    return type == &PyCoro_Type ? COROUTINE : type == &PyGen_Type ? GENERATOR
+        : type == &PyAsyncGen_Type ? ASYNC_GENERATOR : OTHER_RUNNER;
+}
+
+/* A fence is a runner of ours, linked while another context is entered. It ends a walk. */
+#define FENCE_TYPE (&PyContext_Type)
+
+static inline void raise_fence(PyGenObject *fence, PyThreadState *ts) {
+    Py_SET_TYPE(fence, FENCE_TYPE);
+    fence->gi_exc_state = (Runner){.exc_value = NULL, .previous_item = ts->exc_info};
+    ts->exc_info = &fence->gi_exc_state;
+}
+
+static inline void lower_fence(PyGenObject *fence, PyThreadState *ts) {
+    ts->exc_info = fence->gi_exc_state.previous_item;
+    Py_XDECREF(fence->gi_exc_state.exc_value);
+}
+
+/* Visits the generators and coroutines that run in the current context, innermost first. */
+typedef struct {
+    Runner *at; /* NULL at the end. */
+    Runner *rest;
+} Walk;
+
+static inline Walk walk_from(Runner *runner) {
+    int ends = is_thread(runner) || Py_TYPE(generator_of(runner)) == FENCE_TYPE;
+    return (Walk){ends ? NULL : runner, runner->previous_item};
+}
+
+/* throw() goes straight to the innermost of a chain of `await` or `yield from`. It links the
+   frames of the outer ones and not their runners. This finds the next of those, if any. */
+static inline Runner *delegator_of(Runner *runner) {
+    if (kind_of(runner) == OTHER_RUNNER) return NULL;
+    _PyInterpreterFrame *frame = (_PyInterpreterFrame *)&generator_of(runner)->gi_iframe;
+    frame = frame->previous;
+    while (frame && frame->owner > FRAME_OWNED_BY_FRAME_OBJECT) frame = frame->previous;
+    if (!frame || frame->owner != FRAME_OWNED_BY_GENERATOR) return NULL;
+    PyGenObject *outer = (PyGenObject *)((char *)frame - offsetof(PyGenObject, gi_iframe));
+    return outer->gi_exc_state.previous_item ? NULL : &outer->gi_exc_state;
+}
+
+static inline Walk walk_out(Walk walk) {
+    Runner *delegator = delegator_of(walk.at);
+    return delegator ? (Walk){delegator, walk.rest} : walk_from(walk.rest);
+}
+
+/* Whether a frame, whose last instruction is at `offset`, is in `await` or `yield from`. */
+static inline int is_delegating(const unsigned char *bytecode, int offset) {
+    while (offset > 0 && bytecode[offset] == CACHE) offset -= 2;
+    int operation = bytecode[offset];
+    return operation == SEND || operation == YIELD_VALUE || operation == RESUME;
+}
+
+/* In early releases of 3.13 and 3.14, close() ends a generator with no event for monitoring if
+   the instruction after its `yield` says that it has no handler. */
+static inline void forbid_silent_close(unsigned char *bytecode, Py_ssize_t size) {
+#if PY_VERSION_HEX >= 0x030D0000 && PY_VERSION_HEX < 0x030F0000
+    const int after_yield = 1, has_no_handler = 4;
+    for (Py_ssize_t i = 0; i < size; i += 2)
+        if (bytecode[i] == RESUME && bytecode[i + 1] == (after_yield | has_no_handler))
+            bytecode[i + 1] = after_yield;
+#endif
+}
+
+/* Copies of the context.
+
+   Python has no hook for them, so ours go in front of copy_context(), asyncio.Task() and
+   Context.run(). They are in C so that no traceback, signature or identity shows them. */
+static int (*before_copy)(void); /* 1 if after_copy() is due, 0 if not, and -1 on an error. */
+static void (*after_copy)(void);
+static PyCFunction plain_copy;
+static _PyCFunctionFastWithKeywords plain_run;
+static initproc plain_task_init;
+
+static void finish_copy(int due) {
+    PyObject *type, *value, *traceback;
+    if (!due) return;
+    PyErr_Fetch(&type, &value, &traceback);
+    after_copy();
+    PyErr_Restore(type, value, traceback);
+}
+
+static PyObject *hooked_copy(PyObject *module, PyObject *unused) {
+    int due = before_copy();
+    if (due < 0) return NULL;
+    PyObject *copy = plain_copy(module, unused);
+    finish_copy(due);
+    return copy;
+}
+
+static int hooked_task_init(PyObject *task, PyObject *args, PyObject *keywords) {
+    PyThreadState *ts = PyThreadState_Get();
+    PyGenObject fence; /* An eager task takes its first step in here. */
+    int due = before_copy();
+    if (due < 0) return -1;
+    raise_fence(&fence, ts);
+    int status = plain_task_init(task, args, keywords);
+    lower_fence(&fence, ts);
+    finish_copy(due);
+    return status;
+}
+
+static PyObject *hooked_run(
+    PyObject *context, PyObject *const *args, Py_ssize_t count, PyObject *names
+) {
+    PyThreadState *ts = PyThreadState_Get();
+    PyGenObject fence;
+    if (is_thread(ts->exc_info)) return plain_run(context, args, count, names);
+    raise_fence(&fence, ts);
+    PyObject *result = plain_run(context, args, count, names);
+    lower_fence(&fence, ts);
+    return result;
+}
+
+static PyCFunction hook_method(PyMethodDef **method, PyMethodDef *hooked, void *hook) {
+    PyCFunction plain = (*method)->ml_meth;
+    *hooked = **method;
+    hooked->ml_meth = (PyCFunction)hook;
+    *method = hooked;
+    return plain;
+}
+
+static void hook_contexts(PyObject *copy, PyObject *run, int (*before)(void), void (*after)(void)) {
+    static PyMethodDef copy_method, run_method;
+    before_copy = before, after_copy = after;
+    if (PyCFunction_Check(copy) && PyCFunction_GET_FLAGS(copy) == METH_NOARGS)
+        plain_copy = hook_method(&((PyCFunctionObject *)copy)->m_ml, &copy_method, hooked_copy);
+    if (Py_IS_TYPE(run, &PyMethodDescr_Type))
+        plain_run = (_PyCFunctionFastWithKeywords)(void *)hook_method(
+            &((PyMethodDescrObject *)run)->d_method, &run_method, hooked_run);
+}
+
+static void hook_tasks(PyObject *task, PyObject *init) {
+    if (plain_task_init || !Py_IS_TYPE(init, &PyWrapperDescr_Type)) return;
+    plain_task_init = ((PyTypeObject *)task)->tp_init;
+    ((PyTypeObject *)task)->tp_init = hooked_task_init;
+    ((PyWrapperDescrObject *)init)->d_wrapped = hooked_task_init; /* For subclasses. */
+}

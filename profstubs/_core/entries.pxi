@@ -1,0 +1,239 @@
+# The one mechanism: each owner has a stack of entries, and its state is what they add up to.
+
+cdef enum Change:  # What an entry does, and what its `value` is.
+    NOTHING  # None, or the span of a push that is out of force.
+    ENTER_SCOPE  # A span.
+    ADD_INFO  # Kind, value, kind, value.
+    SET_INFO  # A chain.
+    CHANGE_KEYS  # A KeyChange.
+    ADD_MODE  # A mode.
+    SET_MODES  # A tuple of modes.
+    SET_DISABLED  # A disabled state.
+    RESTORE  # A state.
+    OVERLAY  # A state.
+    NEW_CONTEXT  # None.
+
+cdef enum Form:  # How an entry ends.
+    BLOCK  # At the end of its block or call.
+    SETTER  # When it is popped, or with a block that puts that part of the state back.
+    PUSH  # At its range_pop().
+    ENDED_PUSH  # An exception has ended its range. It stays to absorb a late range_pop().
+
+
+@cython.final
+@cython.freelist(16)
+cdef class Entry:
+    cdef object value
+    cdef object saved  # What it replaced in the state.
+    cdef object made  # The chain that ADD_INFO made of `saved`, or the Run of a scope.
+    cdef Stack owner  # None once it is removed.
+    cdef Entry below
+    cdef object maker  # The Block that was entered, or the Domain that pushed.
+    cdef Entry older, newer  # Among the open entries of that Block.
+    cdef Tag lender  # The context manager's generator in which it was made.
+
+    # wipe() needs the numbers to follow the references.
+    cdef Change change
+    cdef Form form
+    cdef Runner* runner  # These two addresses are compared, and never followed.
+    cdef void* frame
+    cdef uint64_t pushes_before
+
+
+@cython.final
+cdef class Stack(State):
+    """The entries of one owner. Its state is always up to date with them."""
+
+    cdef Entry top
+    cdef Py_ssize_t loose, loose_limit  # How many of its entries are not blocks.
+
+    # Of a context.
+    cdef object context  # A weak reference, whose callback is this stack.
+    cdef Published published
+    cdef bint stale  # It has changed since it was published.
+    cdef Stack last_pusher  # That of the last generator that pushed a range in this context.
+
+    # Of a generator.
+    cdef Stack outer  # Its resumer's.
+    cdef State base  # The state of `outer` when the entries were laid over it.
+
+    def __call__(self, _reference):
+        with cython.critical_section(lock):
+            on_context_freed(self)
+
+
+cdef inline int apply(Entry entry, State state) except -1:
+    cdef Change change = entry.change
+    if change == ENTER_SCOPE:
+        if entry.saved is not state.scope:
+            entry.saved = state.scope
+        state.scope = <Span>entry.value
+    elif change != NOTHING:
+        paused = pause_collector()  # No finalizer may find the stack half changed.
+        try:
+            apply_other(entry, state)
+        finally:
+            resume_collector(paused)
+    return 0
+
+
+cdef int apply_other(Entry entry, State state) except -1:
+    cdef Change change = entry.change
+    cdef Py_ssize_t i
+    if change == ADD_INFO:
+        if entry.made is None or entry.saved is not state.info:
+            entry.saved = entry.made = state.info
+            for i in range(0, len(<tuple>entry.value), 2):
+                kind, value = (<tuple>entry.value)[i], (<tuple>entry.value)[i + 1]
+                entry.made = extended(<DebugInfo>entry.made, <str>kind, value)
+        state.info = <DebugInfo>entry.made
+    elif change == SET_INFO:
+        entry.saved, state.info = state.info, <DebugInfo>entry.value
+    elif change == CHANGE_KEYS:
+        entry.saved, state.keys = state.keys, (<KeyChange>entry.value).applied_to(state.keys)
+    elif change == ADD_MODE:
+        entry.saved, state.modes = state.modes, (state.modes + (entry.value,))[-DEPTH_LIMIT:]
+    elif change == SET_MODES:
+        entry.saved, state.modes = state.modes, <tuple>entry.value
+    elif change == SET_DISABLED:
+        entry.saved, state.disabled = state.disabled, entry.value
+    else:
+        entry.saved = copy_of(state)
+        if change == RESTORE:
+            assign(state, <State>entry.value)
+        elif change == OVERLAY:
+            overlay(state, <State>entry.value)
+        else:
+            state.scope = state.info = None
+    return 0
+
+
+cdef inline int undo(Entry entry, State state) except -1:
+    cdef Change change = entry.change
+    if change == ENTER_SCOPE:
+        state.scope = <Span>entry.saved
+    elif change == ADD_INFO or change == SET_INFO:
+        state.info = <DebugInfo>entry.saved
+    elif change == CHANGE_KEYS:
+        state.keys = <tuple>entry.saved
+    elif change == ADD_MODE or change == SET_MODES:
+        state.modes = <tuple>entry.saved
+    elif change == SET_DISABLED:
+        state.disabled = entry.saved
+    elif change != NOTHING:
+        assign(state, <State>entry.saved)
+    return 0
+
+
+cdef inline int lay(Stack stack, Entry entry) except -1:
+    apply(entry, stack)
+    entry.owner = stack
+    if stack.top is not None:
+        entry.below = stack.top
+    stack.top = entry
+    stack.loose += entry.form != BLOCK
+    return 0
+
+
+cdef inline int lift(Stack stack, Entry top) except -1:
+    undo(top, stack)
+    stack.top, top.owner = top.below, None
+    if top.below is not None:
+        top.below = None
+    stack.loose -= top.form != BLOCK
+    return 0
+
+
+cdef inline Entry add(Change change, value, Form form, PyThreadState* ts):
+    """Give the present owner a new entry."""
+    cdef Entry entry = new_entry()
+    entry.change, entry.value, entry.form = change, value, form
+    entry.runner, entry.frame, entry.pushes_before = innermost_runner(ts), frame_address(ts), pushes
+    cdef Stack stack = find_stack(entry, ts)
+    lay(stack, entry)
+    if change != NOTHING:
+        announce(stack, ts)
+    if stack.loose > 2 * DEPTH_LIMIT and stack.loose > stack.loose_limit:
+        thin_out(stack)
+    return entry
+
+
+cdef inline int remove(Entry entry, PyThreadState* ts) except -1:
+    """Take an entry from its owner, wherever that is."""
+    cdef Stack stack = entry.owner
+    if stack is None:
+        return 0
+    if stack.top is entry:
+        lift(stack, entry)
+    else:
+        previous = rebuild(stack, entry, leftovers(entry), None)
+    if stack.top is None and stack.outer is not None:
+        rebase(stack, None)  # So that it does not keep its consumer's values alive.
+    return announce(stack, ts)
+
+
+cdef object rebuild(Stack stack, Entry lowest, dict fates, State base):
+    """Lift the entries down to `lowest`, or all of them, and lay them again, over `base` if given.
+
+    An entry for which `fates` has False is left out, and one with True stays but does nothing.
+    Returns what the caller should keep until it is done, as freeing that can run finalizers.
+    """
+    cdef Entry entry = None
+    cdef bint paused = pause_collector()
+    try:
+        lifted = []
+        while stack.top is not None and (lowest is None or entry is not lowest):
+            entry = stack.top
+            lift(stack, entry)
+            lifted.append(entry)
+        previous = copy_of(stack), lifted
+        if base is not None:
+            assign(stack, base)
+        for entry in reversed(lifted):
+            fate = fates.get(entry) if fates else None
+            if fate is True:
+                entry.change = NOTHING
+            if fate is not False:
+                lay(stack, entry)
+        return previous
+    finally:
+        resume_collector(paused)
+
+
+cdef int rebase(Stack stack, Stack outer) except -1:
+    """Put a generator's entries over those of whoever has resumed it."""
+    cdef State base = empty if outer is None else outer
+    if not is_same(stack.base, base):
+        if stack.top is None:
+            assign(stack, base)
+        else:
+            previous = rebuild(stack, None, None, base)
+        assign(stack.base, base)
+    previous_outer, stack.outer = stack.outer, outer
+    return 0
+
+
+cdef dict leftovers(Entry leaving):
+    """The fates of an entry that is removed, and of what its block leaves behind."""
+    cdef dict fates = {leaving: False}
+    cdef Entry entry = leaving.owner.top
+    while entry is not leaving and leaving.form == BLOCK:
+        if entry.form == SETTER and puts_back(leaving, entry):
+            fates[entry] = False
+        elif entry.form == PUSH and leaving.change >= RESTORE:
+            fates[entry] = True  # It can still be popped, but is not the next work item's parent.
+        entry = entry.below
+    return fates
+
+
+cdef bint puts_back(Entry block, Entry setter) except -1:
+    """Whether the end of that block undoes a setter that was called inside it."""
+    cdef KeyChange outer, inner
+    if block.change == CHANGE_KEYS and setter.change == CHANGE_KEYS:
+        outer, inner = block.value, setter.value
+        return inner.side == outer.side and inner.keys <= outer.keys - block.saved[outer.side]
+    if block.change in (ADD_INFO, SET_INFO, NEW_CONTEXT):
+        return setter.change in (ADD_INFO, SET_INFO)
+    if block.change == ADD_MODE:
+        return setter.change == SET_MODES
+    return block.change in (RESTORE, OVERLAY) or block.change == setter.change

@@ -1,0 +1,225 @@
+# The callbacks of sys.monitoring. annotating/monitoring.py turns their events on and off.
+
+cdef Py_ssize_t watch_index = -1  # Where a code object keeps its Watch.
+cdef bint monitoring = False
+cdef Py_ssize_t open_calls = 0  # The events stay on until each range that they began has ended.
+
+
+@cython.final
+cdef class Watch:
+    """The annotations of one code object, outermost first."""
+
+    cdef tuple blocks
+    cdef bint hides  # It is a plain function that may return a generator or coroutine.
+
+
+cdef void drop_watch(void* watch) noexcept:
+    if watch != NULL:
+        Py_DECREF(<PyObject*>watch)
+
+
+def watch_code(code, tuple blocks not None, bint hides, /):
+    """Make each call of that code a range."""
+    global watch_index
+    cdef Watch watch = Watch.__new__(Watch)
+    watch.blocks, watch.hides = blocks, hides
+    with cython.critical_section(lock):
+        if watch_index < 0:
+            watch_index = PyUnstable_Eval_RequestCodeExtraIndex(drop_watch)
+        PyUnstable_Code_SetExtra(code, watch_index, <void*>watch)
+        Py_INCREF(watch)
+        update_monitoring()
+
+
+def blocks_watching(code, /):
+    cdef Watch watch = watch_on(code) if watch_index >= 0 else None
+    return () if watch is None else watch.blocks
+
+
+def always_reporting_close(bytes bytecode not None, /):
+    cdef bytearray changed = bytearray(bytecode)
+    forbid_silent_close(changed, len(changed))
+    return bytes(changed)
+
+
+cdef inline Watch watch_on(code):
+    cdef void* watch = NULL
+    PyUnstable_Code_GetExtra(code, watch_index, &watch)
+    return None if watch == NULL else <Watch>watch
+
+
+cdef inline int update_monitoring() except -1:
+    global monitoring
+    if watch_index >= 0 and monitoring != (listening or open_calls > 0):
+        monitoring = not monitoring
+        _hooks.monitor()
+    return 0
+
+
+def is_monitoring():
+    return monitoring
+
+
+cdef enum Event:
+    STARTS, RESUMES, IS_THROWN_INTO, YIELDS, RETURNS, UNWINDS
+
+
+def on_start(code, _offset, /):
+    handle(STARTS, code, None)
+
+
+def on_resume(code, _offset, /):
+    handle(RESUMES, code, None)
+
+
+def on_throw(code, _offset, _error, /):
+    handle(IS_THROWN_INTO, code, None)
+
+
+def on_yield(code, _offset, _value, /):
+    handle(YIELDS, code, None)
+
+
+def on_return(code, _offset, value, /):
+    handle(RETURNS, code, value)
+
+
+def on_unwind(code, _offset, error, /):
+    handle(UNWINDS, code, error)
+
+
+cdef inline int handle(Event event, code, value) except -1:
+    cdef Watch watch = watch_on(code)
+    cdef bint resumable = (<PyCodeObject*>code).co_flags & RESUMABLE_CODE
+    if watch is None and not (resumable and open_calls):
+        return 0
+    cdef PyThreadState* ts = PyThreadState_Get()
+    begin_callback(ts)
+    try:
+        with cython.critical_section(lock):
+            if resumable:
+                handle_generator(event, code, watch, value, ts)
+            elif event == STARTS:
+                begin_calls(watch, ts)
+            else:
+                end_calls(watch, event, value, ts)
+    finally:
+        end_callback(ts)
+    return 0
+
+
+cdef inline int begin_calls(Watch watch, PyThreadState* ts) except -1:
+    global open_calls
+    cdef Entry entry
+    cdef Run run
+    for block in watch.blocks if listening else ():
+        if not watch.hides:
+            entry = begin(<Block>block, AROUND_CALL, ts)
+        elif (run := new_run(<Block>block, ts)) is not None:
+            entry, run.entry.made = run.entry, run
+        else:
+            entry = None
+        if entry is not None:
+            entry.maker = watch
+            open_calls += 1
+    return 0
+
+
+cdef inline int end_calls(Watch watch, Event event, value, PyThreadState* ts) except -1:
+    """End this call's ranges. It has none if it began while the events were off."""
+    global open_calls
+    cdef Entry entry
+    cdef Run run
+    error = value if event == UNWINDS else None
+    for _ in range(len(watch.blocks) if open_calls else 0):
+        entry = in_force(ts).top
+        while entry is not None and (entry.maker is not watch or entry.frame != frame_address(ts)):
+            entry = entry.below
+        if entry is None:
+            break
+        open_calls -= 1
+        if not watch.hides:
+            leave(entry, error, ts)
+            continue
+        run, entry.made = entry.made, None
+        if error is None and (generator := _hooks.unstarted_in(value)) is not None:
+            adopt(run, generator, ts)
+        else:
+            run.finish(error, ts)
+    return update_monitoring()
+
+
+cdef int adopt(Run run, generator, PyThreadState* ts) except -1:
+    global open_calls
+    cdef Tag tag = tagged(generator)
+    run.detach(ts)
+    tag.runs = [run, *(tag.runs or ())]
+    open_calls += 1
+    _hooks.follow(generator)
+    return 0
+
+
+cdef int finish_adopted(Tag tag) except -1:
+    """A generator is freed. If it never started, no event has ended the range of its call."""
+    with cython.critical_section(lock):
+        if tag.runs and (<Run>tag.runs[0]).adopted:
+            finish_runs(tag, None, PyThreadState_Get())
+    return 0
+
+
+cdef int handle_generator(Event event, code, Watch watch, value, PyThreadState* ts) except -1:
+    global open_calls
+    cdef Runner* runner = innermost_runner(ts)
+    cdef Tag tag = tag_on(runner)
+    cdef Run run
+    cdef Thread thread
+    if event <= IS_THROWN_INTO:
+        if event == IS_THROWN_INTO and resume_delegators(delegator_of(runner), runner, ts):
+            _hooks.follow(<object>generator_of(runner))
+        if tag is not None and tag.runs is not None:
+            if not tag.has_role:
+                known(walk_from(runner))
+            for run in tag.runs:
+                run.resume(runner, ts)
+        if event == STARTS and watch is not None and listening:
+            tag = known(walk_from(runner))
+            for block in watch.blocks:
+                if (run := new_run(<Block>block, ts)) is not None:
+                    run.settle(ts)
+                    tag.runs = [run] if tag.runs is None else [*tag.runs, run]
+                    open_calls += 1
+    elif event == YIELDS:
+        if tag is not None and tag.runs is not None:
+            for run in reversed(tag.runs):
+                run.suspend(ts)
+        thread = this_thread(ts)
+        while (run := thread.resumed) is not None and run.thrown_into == runner:
+            run.suspend(ts)
+    elif tag is not None and tag.runs is not None:
+        finish_runs(tag, value if event == UNWINDS else None, ts)
+    return 0
+
+
+cdef bint resume_delegators(Runner* delegator, Runner* thrown_into, PyThreadState* ts) except -1:
+    """Those that wait for it in `await` get no event, unless the exception reaches them."""
+    cdef list runs = []
+    cdef Tag tag
+    cdef Run run
+    while delegator != NULL:
+        if (tag := tag_on(delegator)) is not None and tag.runs is not None:
+            runs.extend(reversed(tag.runs))
+        delegator = delegator_of(delegator)
+    for run in reversed(runs):
+        run.resume(run.runner, ts)
+        run.thrown_into = thrown_into
+    return len(runs) > 0
+
+
+cdef int finish_runs(Tag tag, error, PyThreadState* ts) except -1:
+    global open_calls
+    cdef Run run
+    runs, tag.runs = tag.runs, None
+    open_calls -= len(runs)
+    for run in reversed(runs):
+        run.finish(error, ts)
+    return update_monitoring()

@@ -1,0 +1,203 @@
+# Entries that no block encloses: range_push(), and the plain setters.
+
+cdef uint64_t pushes = 0  # How many ranges have ever been pushed.
+
+
+cdef int push_range(Block block) except -1:
+    global pushes
+    cdef PyThreadState* ts = PyThreadState_Get()
+    cdef Entry entry = begin(block, PUSHED, ts) if listening else None
+    if entry is None:
+        entry = add(NOTHING, None, PUSH, ts)  # Its pop may come when something listens.
+    entry.maker = block.domain
+    pushes += 1
+    if entry.owner is not None and entry.owner.context is None:
+        context_stack(ts).last_pusher = entry.owner
+    return 0
+
+
+cdef int pop_range(Domain domain) except -1:
+    cdef PyThreadState* ts = PyThreadState_Get()
+    if abandoned_coroutine(ts):
+        return 0
+    cdef Stack stack = in_force(ts)
+    cdef Entry push = next_push(stack.top, domain), live
+    while push is None and stack.outer is not None:
+        stack = stack.outer
+        push = next_push(stack.top, domain)
+    if push is None and stack.last_pusher is not None:  # A generator left the pop to its consumer.
+        push = next_push(stack.last_pusher.top, domain)
+    if push is None:
+        warn_once("range_pop() found no range_push() in this thread or task, and did nothing")
+        return 0
+    # The pop of a push that an exception ended may come late, or never. It is taken to have been
+    # skipped if this one is made by the function that made the push underneath.
+    live, skipped = push, []
+    while live is not None and live.form == ENDED_PUSH and live.frame != frame_address(ts):
+        skipped.append(live)
+        live = next_push(live.below, domain)
+    if skipped and live is not None and live.frame == frame_address(ts):
+        for push in skipped:
+            remove(push, ts)
+        push = live
+    return leave(push, None, ts)
+
+
+cdef inline Entry next_push(Entry entry, Domain domain):
+    while entry is not None and (
+        entry.form < PUSH or entry.maker is None or (<Domain>entry.maker).name != domain.name
+    ):
+        entry = entry.below
+    return entry
+
+
+cdef int end_pushes(Stack stack, uint64_t pushes_before, error, PyThreadState* ts) except -1:
+    """End the ranges that were pushed inside a block which an exception is leaving."""
+    cdef Entry entry = stack.top
+    cdef list inside = []
+    while entry is not None and entry.pushes_before >= pushes_before:
+        if entry.form == PUSH:
+            entry.form = ENDED_PUSH
+            inside.append(entry)
+        entry = entry.below
+    if inside:
+        previous = rebuild(stack, inside[-1], dict.fromkeys(inside, True), None)
+        announce(stack, ts)
+    for entry in inside:
+        span, entry.value, entry.saved = entry.value, None, None
+        if span is not None:
+            end(<Span>span, error, ts)
+    return 0
+
+
+cdef int thin_out(Stack stack) except -1:
+    """Forget old pushes that were never popped, and setters that later ones override."""
+    cdef Entry entry
+    cdef dict seen = {}
+    cdef list old = []
+    cdef bint any_pushed = False, is_pushed
+    for entry in entries_of(stack):
+        if entry.form == BLOCK:
+            seen.clear()  # What lies under a block is in force again when that ends.
+            continue
+        subject = entry.form, entry.form == SETTER and subject_of(entry.change, entry.value)
+        seen[subject] = seen.get(subject, 0) + 1
+        is_pushed = entry.form == PUSH or entry.change in (ADD_INFO, ADD_MODE)
+        if seen[subject] > (DEPTH_LIMIT if is_pushed else 1):
+            old.append(entry)
+            any_pushed |= is_pushed
+    stack.loose_limit = 2 * (stack.loose - len(old))
+    forget(stack, old)
+    if any_pushed:
+        warn_once(f"more than {DEPTH_LIMIT} pushes await their pop, so the oldest are forgotten")
+    return 0
+
+
+cdef object subject_of(Change change, value):
+    """What a setter sets."""
+    if change == CHANGE_KEYS:
+        return (<KeyChange>value).side, (<KeyChange>value).keys
+    return value[0] if change == ADD_INFO else change
+
+
+cdef int forget_unpopped(Stack stack) except -1:
+    """Its context is gone. Unless a block or a context manager is still open, so is every pop."""
+    cdef Entry entry
+    entries = entries_of(stack)
+    for entry in entries:
+        if entry.form == BLOCK or entry.lender is not None:
+            return 0
+    return forget(stack, entries)
+
+
+cdef int forget(Stack stack, list entries) except -1:
+    """Remove those entries, which are given newest first. Their ranges stay unfinished."""
+    cdef Entry entry
+    cdef PyThreadState* ts = PyThreadState_Get()
+    if entries:
+        previous = rebuild(stack, entries[-1], dict.fromkeys(entries, False), None)
+        announce(stack, ts)
+    spans = [entry.value for entry in reversed(entries) if entry.form == PUSH and entry.value]
+    for span in spans:  # All first, so that a native stack is cut once and not for each.
+        (<Span>span).ended = True
+    for span in spans:
+        release(<Span>span, ts)
+    return 0
+
+
+cdef int set_part(Change change, value) except -1:
+    cdef PyThreadState* ts = PyThreadState_Get()
+    cdef Entry entry
+    with cython.critical_section(lock):
+        if change in (ADD_INFO, ADD_MODE):
+            add(change, value, SETTER, ts)
+        elif not abandoned_coroutine(ts):
+            entry = present_owner(ts).top
+            if entry is not None and overrides(change, value, entry):
+                remove(entry, ts)
+            add(change, value, SETTER, ts)
+    return 0
+
+
+cdef inline bint overrides(Change change, value, Entry entry) except -1:
+    if entry.form != SETTER:
+        return False
+    return subject_of(entry.change, entry.value) == subject_of(change, value)
+
+
+cdef int pop_part(Change pushed, Change replaced, rest) except -1:
+    """Take back the last push of debug info or of a mode. If another made it, set the rest."""
+    cdef PyThreadState* ts = PyThreadState_Get()
+    cdef Entry entry
+    with cython.critical_section(lock):
+        entry = present_owner(ts).top
+        while entry is not None and not affects(entry, pushed):
+            entry = entry.below
+        if entry is None or entry.form != SETTER or entry.change != pushed:
+            return set_part(replaced, rest)
+        return 0 if abandoned_coroutine(ts) else remove(entry, ts)
+
+
+cdef bint affects(Entry entry, Change pushed) except -1:
+    """Whether the entry changes the part of the state to which `pushed` adds."""
+    if entry.change == OVERLAY:
+        return bool((<State>entry.value).info if pushed == ADD_INFO else (<State>entry.value).modes)
+    if pushed == ADD_INFO:
+        return entry.change in (ADD_INFO, SET_INFO, NEW_CONTEXT, RESTORE)
+    return entry.change in (ADD_MODE, SET_MODES, RESTORE)
+
+
+def push_info(kind, value, /):
+    set_part(ADD_INFO, (checked_name(kind), value))
+
+
+def pop_info(DebugInfo rest, /):
+    pop_part(ADD_INFO, SET_INFO, rest)
+
+
+def set_info(DebugInfo chain, /):
+    set_part(SET_INFO, chain)
+
+
+def set_key(int side, key, bint wanted, /):
+    set_part(CHANGE_KEYS, key_change(side, (key,), wanted))
+
+
+def has_key(int side, key, /):
+    return key_change(side, (key,), False).keys <= snapshot().keys[side]
+
+
+def push_mode(mode, /):
+    set_part(ADD_MODE, mode)
+
+
+def pop_mode(tuple rest not None, /):
+    pop_part(ADD_MODE, SET_MODES, rest)
+
+
+def set_modes(tuple modes not None, /):
+    set_part(SET_MODES, modes)
+
+
+def set_disabled(int state, /):
+    set_part(SET_DISABLED, state)

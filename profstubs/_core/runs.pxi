@@ -1,0 +1,96 @@
+# One run of a decorated generator or coroutine: its range, and the clock of its busy time.
+
+@cython.final
+cdef class Run:
+    cdef Span span
+    cdef Entry entry  # None between the call that began it and its first resumption.
+    cdef bint adopted  # It began at the call of a function that returned the generator.
+    cdef bint timed  # False once its busy time cannot be known.
+    cdef int64_t busy_ns, resumed_ns
+
+    # While it runs.
+    cdef bint running, awaits, wrapped
+    cdef Runner* runner  # The generator's, or if it is wrapped, its resumer's.
+    cdef Runner* thrown_into  # The runner whose next yield suspends this one too.
+    cdef Run interrupted
+    cdef uint64_t switches
+
+    cdef inline bint times(self, Runner* runner) noexcept:
+        return self.timed and self.runner == (resumer_of(runner) if self.wrapped else runner)
+
+    cdef inline int64_t busy_at(self, int64_t now) noexcept:
+        return self.busy_ns + (now - self.resumed_ns if self.running else 0)
+
+    cdef inline bint knows_busy_time(self, PyThreadState* ts) except -1:
+        # In a task, a switch of greenlet lets no other task run: SQLAlchemy works in that way.
+        if self.timed and self.running and greenlet_may_have_run(self.switches, ts):
+            self.timed = self.awaits and not in_greenlet(this_thread(ts), ts)
+        return self.timed
+
+    cdef int resume(self, Runner* runner, PyThreadState* ts) except -1:
+        if self.entry is None and not self.span.ended:
+            self.entry = add(ENTER_SCOPE, self.span, BLOCK, ts)
+            self.settle(ts)
+        self.runner, self.thrown_into = runner, NULL
+        if not self.running:
+            self.run_from(now_ns() if self.timed else 0, ts)
+        return 0
+
+    cdef inline int run_from(self, int64_t now, PyThreadState* ts) except -1:
+        cdef Thread thread = this_thread(ts)
+        self.interrupted, thread.resumed = thread.resumed, self
+        self.running, self.resumed_ns, self.switches = True, now, context_switches(ts)
+        return 0
+
+    cdef void settle(self, PyThreadState* ts) noexcept:
+        """Learn what kind of thing runs, now that it does."""
+        self.runner = innermost_runner(ts)
+        self.awaits = kind_of(self.runner) != GENERATOR
+        # A context manager's range covers a body, during which its generator is suspended.
+        if kind_of(self.runner) != COROUTINE and self.entry.lender is not None:
+            self.timed = False
+
+    cdef inline int suspend(self, PyThreadState* ts) except -1:
+        cdef Thread thread
+        if self.running:
+            if self.knows_busy_time(ts):
+                self.busy_ns = self.busy_at(now_ns())
+            self.running = False
+            thread = this_thread(ts)
+            if thread.resumed is self:  # Not so if another greenlet has run.
+                thread.resumed = self.interrupted
+            self.interrupted = None
+        return 0
+
+    cdef int detach(self, PyThreadState* ts) except -1:
+        """The call has returned a generator, in which the range goes on."""
+        cdef Entry entry = self.entry
+        self.suspend(ts)
+        self.entry, self.adopted = None, True
+        return remove(entry, ts)
+
+    cdef int finish(self, error, PyThreadState* ts) except -1:
+        cdef Entry entry = self.entry
+        self.entry = None
+        try:
+            if entry is None:
+                end(self.span, error, ts)
+            else:
+                leave(entry, error, ts)
+        finally:
+            self.timed = False  # For a push that outlives it.
+            self.suspend(ts)
+        return 0
+
+
+cdef Run new_run(Block block, PyThreadState* ts):
+    """Open the range, or return None if it would go nowhere."""
+    cdef Entry entry = begin(block, AROUND_RUN, ts)
+    if entry is None:
+        return None
+    cdef Run run = Run.__new__(Run)
+    run.entry, run.span = entry, <Span>entry.value
+    if run.span.slot:
+        run.timed, run.span.timekeeper = True, run
+    run.run_from(run.span.start_ns, ts)
+    return run

@@ -1,0 +1,145 @@
+# Tricks that only buy speed. PROFSTUBS_NO_SHORTCUTS=1 turns off the first three.
+
+cdef bint shortcuts = not os.getenv("PROFSTUBS_NO_SHORTCUTS")
+
+
+# 1. Two calls of ContextVar.set() would cost more than all the rest of a range. If each reference
+# from the context down to our value is the only one, then no copy of the context can see that
+# value, and it is changed in place. Without a GIL, reference counts prove nothing.
+
+cdef inline bint is_unshared(PyObject* published, PyThreadState* ts) noexcept:
+    # Its stack has the second reference.
+    return HAS_GIL and shortcuts and Py_REFCNT(published) == 2 and has_own_path_to(ts, published)
+
+
+# 2. A `with` statement makes two bound methods, which is a third of the cost of a range that is
+# off. So a block is its own bound `__enter__` and `__exit__`, and the arguments tell which.
+
+cdef object call_block(Block block, PyObject** args, size_t flags, PyObject* keywords):
+    cdef Py_ssize_t count = PyVectorcall_NARGS(flags) if keywords == NULL else -1
+    if count == 0 and block.was_bound:
+        return block.enter()
+    if count == 3 and block.was_bound:
+        block.exit(<object>args[1])
+        return None
+    if count != 1:
+        raise TypeError("an annotation takes one argument, the function to decorate")
+    return block.__call__(<object>args[0])
+
+
+@cython.final
+cdef class SelfBinding:
+    cdef object unbound
+
+    def __init__(self, unbound):
+        self.unbound = unbound
+
+    def __get__(self, Block block, _owner):
+        if block is None:
+            return self.unbound
+        block.was_bound = True
+        return block
+
+
+# 3. Clearing an entry and a span for the next range is cheaper than freeing them and making others.
+
+cdef Entry spare_entry = None
+cdef Span spare_span = None
+
+
+cdef inline Entry new_entry():
+    global spare_entry
+    cdef Entry entry = spare_entry
+    spare_entry = None
+    return entry if entry is not None and Py_REFCNT(<PyObject*>entry) == 1 else Entry.__new__(Entry)
+
+
+cdef inline Span blank_span():
+    global spare_span
+    cdef Span span = spare_span
+    spare_span = None
+    return Span.__new__(Span) if span is None else span
+
+
+cdef inline void retire(Entry entry) noexcept:
+    """Take an entry that has been removed."""
+    global spare_entry, spare_span
+    if not (HAS_GIL and shortcuts):
+        return
+    cdef Span span = <Span>entry.value if entry.change == ENTER_SCOPE else None
+    wipe(<PyObject*>entry, &entry.change)
+    if spare_entry is None:
+        spare_entry = entry
+    if span is not None and Py_REFCNT(<PyObject*>span) == 1:
+        wipe(<PyObject*>span, &span.number)
+        if spare_span is None:
+            spare_span = span
+
+
+cdef inline void wipe(PyObject* instance, void* numbers) noexcept:
+    """Make it as new. Its class has no C methods, and its numbers follow its references."""
+    cdef PyObject** field = <PyObject**>(instance + 1)
+    cdef PyObject* previous
+    while field != numbers:
+        if field[0] != <PyObject*>None:
+            previous, field[0] = field[0], <PyObject*>None
+            Py_INCREF(None)
+            Py_DECREF(previous)
+        field += 1
+    memset(numbers, 0, <char*>instance + instance.ob_type.tp_basicsize - <char*>numbers)
+
+
+# 4. `annotate` and `debug_info` take their keywords as CPython passes them, with no dict between.
+
+cdef inline tuple keyword_pairs(PyObject* names, PyObject** values):
+    cdef Py_ssize_t i, count = 0 if names == NULL else len(<tuple>names)
+    cdef tuple pairs = PyTuple_New(2 * count)
+    for i in range(count):
+        put_item(pairs, 2 * i, checked_name((<tuple>names)[i]))
+        put_item(pairs, 2 * i + 1, <object>values[i])
+    return pairs
+
+
+cdef object call_annotate(Domain domain, PyObject** args, Py_ssize_t count, PyObject* names):
+    if count == 1 and names == NULL and type(<object>args[0]) is str:
+        return new_annotation(domain, <str>args[0])
+    if count > 1:
+        raise TypeError("annotate() takes one name or function; give fields as keywords")
+    keywords = None if names == NULL else keyword_pairs(names, args + count)
+    return domain.annotate(<object>args[0] if count else unnamed, keywords)
+
+
+cdef object call_debug_info(PyObject* _module, PyObject** args, Py_ssize_t count, PyObject* names):
+    if count:
+        raise TypeError("debug_info() takes only keywords, as in debug_info(request=17)")
+    return info_block(keyword_pairs(names, args))
+
+
+cdef PyMethodDef annotate_method = PyMethodDef(
+    "annotate", <void*>call_annotate, METH_FASTCALL | METH_KEYWORDS,
+    "annotate($self, name=..., /, **fields)\n--\n\n"
+    "Mark a block or a function as a range. Keywords but `color` and `links` are fields.",
+)
+cdef PyMethodDef debug_info_function = PyMethodDef(
+    "debug_info", <void*>call_debug_info, METH_FASTCALL | METH_KEYWORDS,
+    "debug_info($module, /, **entries)\n--\n\n"
+    "Label every range in a block, as in `with debug_info(request=17):`.",
+)
+
+
+cdef set_method(owner, str name, method):
+    (<dict>(<PyTypeObject*>owner).tp_dict)[name] = method
+    PyType_Modified(<PyTypeObject*>owner)
+
+
+cdef install_methods():
+    cdef Block block = new_block(NOTHING, None)
+    set_method(Domain, "annotate", PyDescr_NewMethod(<PyTypeObject*>Domain, &annotate_method))
+    if shortcuts:
+        for name in ("__enter__", "__exit__"):
+            set_method(Block, name, SelfBinding(getattr(Block, name)))
+        enable_vectorcall(Py_TYPE(block), <char*>&block.vectorcall - <char*><PyObject*>block)
+
+
+install_methods()
+debug_info = PyCFunction_NewEx(&debug_info_function, modules[__name__], __name__)

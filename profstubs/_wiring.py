@@ -1,0 +1,55 @@
+"""The one place where the layers above are plugged into the core."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from profstubs._core import hot
+from profstubs.annotating import torchcompile, values
+from profstubs.backend import registry, routing
+from profstubs.context import carrying, modes, scopes
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+
+def _on_first_call(module: str, name: str) -> Callable[..., Any]:
+    """A hook whose module is slow to import, and that many programs never need."""
+
+    def load_and_call(*args: Any, **kwargs: Any) -> Any:
+        __import__(module)
+        function = getattr(sys.modules[module], name)
+        setattr(hot.hooks, name, function)
+        return function(*args, **kwargs)
+
+    return load_and_call
+
+
+def connect() -> None:
+    hooks = hot.hooks
+    hooks.route = routing.route
+    hooks.check_keys = routing.check_keys
+    hooks.describe = values.describe
+    hooks.locate = scopes.locate
+    hooks.unused_mode_hook = modes.Mode.on_end
+    hooks.wrap = carrying.wrap_any
+    hooks.decorate = _on_first_call("profstubs.annotating.decorators", "decorate")
+    hooks.call_hidden = _on_first_call("profstubs.annotating.wrappers", "call_hidden")
+    hooks.unstarted_in = _on_first_call("profstubs.annotating.wrappers", "unstarted_in")
+    hooks.monitor = _on_first_call("profstubs.annotating.monitoring", "monitor")
+    hooks.follow = _on_first_call("profstubs.annotating.monitoring", "follow")
+    hooks.reduce_state = _on_first_call("profstubs.recorder.pickling", "reduce_state")
+
+    registry.on_change.append(routing.refresh)
+    routing.refresh()
+    torchcompile.prepare()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=carrying.start_workers_empty)
+
+    if folder := os.getenv("PROFSTUBS_RECORDING"):
+        from profstubs.recorder.session import join
+
+        join(folder)

@@ -1,0 +1,242 @@
+"""Wrapping a function in a range, as a function of the same kind with the same parameters.
+
+This is how Python 3.11 does it. The wrapper is generated from source. Its own parameter list makes
+it cheaper than one that takes `*args, **kwargs`, and makes a wrong call to a generator function
+fail at once, as it would have. Its names begin with `_ps_`, so that no parameter hides them.
+"""
+
+from __future__ import annotations
+
+import dis
+import functools
+import inspect
+import sys
+import types
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from typing import Any
+
+from profstubs._core import hot
+from profstubs.context.scopes import WRAPPER_FILE
+
+_FUNCTION = """
+    def wrapper({parameters}):
+        _ps_entry = _ps_hot.begin_call(_ps_start)
+        if _ps_entry is None:
+            return {call}
+        try:
+            _ps_result = {call}
+        except:
+            _ps_hot.fail_call(_ps_entry)
+            raise
+        _ps_hot.end_call(_ps_entry)
+        return _ps_result
+"""
+
+# Another decorator hides a generator or coroutine function. It may hand on what that returns.
+_HIDDEN = """
+    def wrapper({parameters}):
+        if _ps_hot.is_listening():
+            return _ps_hot.hooks.call_hidden(_ps_start, _ps_function, {arguments})
+        return {call}
+"""
+
+_GENERATOR = """
+    def wrapper({parameters}):
+        return (yield from _ps_hot.drive(_ps_start, {call}))
+"""
+
+_COROUTINE = """
+    async def wrapper({parameters}):
+        return await _ps_hot.drive(_ps_start, {call})
+"""
+
+# A step or a value is handed on in such a way that this frame does not keep it alive.
+_ASYNC_GENERATOR = """
+    async def wrapper({parameters}):
+        _ps_inner = {call}
+        _ps_driver = _ps_hot.drive(_ps_start, _ps_inner)
+        _ps_step = _ps_helpers.first_step(_ps_inner)
+        while True:
+            if _ps_driver is not _ps_inner:
+                _ps_step = _ps_driver.over(_ps_step)
+            try:
+                _ps_step = [await _ps_step]
+            except:
+                _ps_step = None
+                if _ps_helpers.is_exhausted():
+                    return
+                raise
+            try:
+                _ps_step = _ps_inner.asend((yield _ps_step.pop()))
+            except:
+                if _ps_inner.ag_frame is None:  # The garbage collector has closed it first.
+                    raise
+                _ps_step = _ps_helpers.throwing_step(_ps_inner)
+"""
+
+_CONTINUATIONS = {
+    types.GeneratorType: _GENERATOR,
+    types.CoroutineType: _COROUTINE,
+    types.AsyncGeneratorType: _ASYNC_GENERATOR,
+}
+
+
+def first_step(generator: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
+    # The wrapper closes the generator. If the event loop knew of both, it would close both at once.
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(None, hooks.finalizer and _leave_to_wrapper)
+    try:
+        return generator.asend(None)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
+
+
+def _leave_to_wrapper(_: object) -> None:
+    pass
+
+
+def throwing_step(generator: Any) -> Any:
+    return generator.athrow(sys.exception())
+
+
+def is_exhausted() -> bool:
+    return isinstance(sys.exception(), StopAsyncIteration)
+
+
+def wrapper_of(block: hot.Block, function: Callable[..., Any], hides: bool) -> Any:
+    if hides:
+        template = _HIDDEN
+    elif inspect.isasyncgenfunction(function):
+        template = _ASYNC_GENERATOR
+    elif inspect.isgeneratorfunction(function):
+        template = _GENERATOR
+    else:
+        template = _COROUTINE if inspect.iscoroutinefunction(function) else _FUNCTION
+    if not isinstance(function, types.FunctionType):
+        return _factory(template, "*args, **kwargs", "*args, **kwargs", ())(block, function)
+
+    code = function.__code__
+    parameters, arguments = _signature(code)
+    made = _factory(template, parameters, arguments, code.co_freevars)(block, function)
+    # It has the function's globals and closure, in which TorchScript and FastAPI look names up.
+    cells = dict(zip(made.__code__.co_freevars, made.__closure__, strict=True))
+    cells.update(zip(code.co_freevars, function.__closure__ or (), strict=True))
+    # With a code object of its own, tracebacks name the function, and torch.compile, which counts
+    # recompilations by code object, keeps the functions apart.
+    own = made.__code__.replace(
+        co_name=code.co_name,
+        co_qualname=code.co_qualname,
+        co_flags=made.__code__.co_flags | code.co_flags & inspect.CO_ITERABLE_COROUTINE,
+    )
+    closure = tuple(cells[name] for name in own.co_freevars)
+    return types.FunctionType(own, function.__globals__, closure=closure)
+
+
+@functools.lru_cache(maxsize=1024)
+def _factory(template: str, parameters: str, arguments: str, free: tuple[str, ...]) -> Any:
+    call = f"_ps_function({arguments})"
+    head, body = template.format(parameters=parameters, arguments=arguments, call=call).split(
+        ":\n", 1
+    )
+    source = (
+        f"def make(_ps_start, _ps_function, _ps_hot=hot, _ps_helpers=helpers):\n"
+        f"    {' = '.join(['_ps_free', *free])} = None{head}:\n"
+        f"        {'nonlocal ' + ', '.join(free) if free else ''}\n"
+        f"{body}    return wrapper"
+    )
+    names: dict[str, Any] = {"hot": hot, "helpers": sys.modules[__name__]}
+    exec(compile(source, WRAPPER_FILE, "exec"), names)
+    return names["make"]
+
+
+def _signature(code: types.CodeType) -> tuple[str, str]:
+    """The parameter list, without its defaults, and the arguments that pass each one on."""
+    names = iter(code.co_varnames)
+    positional = [next(names) for _ in range(code.co_argcount)]
+    keywords = [next(names) for _ in range(code.co_kwonlyargcount)]
+    star = [next(names)] if code.co_flags & inspect.CO_VARARGS else []
+    stars = [next(names)] if code.co_flags & inspect.CO_VARKEYWORDS else []
+    marker = [f"*{name}" for name in star] or ["*"] * bool(keywords)
+    parameters = [*positional, *marker, *keywords, *(f"**{name}" for name in stars)]
+    if code.co_posonlyargcount:
+        parameters.insert(code.co_posonlyargcount, "/")
+
+    dropped = _dropped_by(code)
+
+    def passed(name: str) -> str:
+        # A function that lets go of an argument, as in `x = layer(x)`, expects it to be freed.
+        return f"({name}, {name} := None)[0]" if name in dropped else name
+
+    arguments = [
+        *map(passed, positional),
+        *(f"*{passed(name)}" for name in star),
+        *(f"{name}={passed(name)}" for name in keywords),
+        *(f"**{passed(name)}" for name in stars),
+    ]
+    return ", ".join(parameters), ", ".join(arguments)
+
+
+def _dropped_by(code: types.CodeType) -> set[str]:
+    """The variables that the code may assign to or delete."""
+    stores = dis.opmap["STORE_FAST"], dis.opmap["DELETE_FAST"]
+    instructions = zip(code.co_code[::2], code.co_code[1::2], strict=True)
+    numbers = {number for operation, number in instructions if operation in stores}
+    return {name for i, name in enumerate(code.co_varnames) if i in numbers} | {*code.co_cellvars}
+
+
+def call_hidden(
+    block: hot.Block, function: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    """Call a function. If it returns a new generator or coroutine, the range goes on in that."""
+    run = hot.begin_hidden(block)
+    if run is None:
+        return function(*args, **kwargs)
+    try:
+        result = function(*args, **kwargs)
+    except BaseException as error:
+        hot.end_hidden(run, error)
+        raise
+    # Someone else may hold what is returned, as a cache does, and then it has to stay as it is.
+    unshared = object()
+    inner = unstarted_in(result) if sys.getrefcount(result) <= sys.getrefcount(unshared) else None
+    if inner is None:
+        hot.end_hidden(run, None)
+        return result
+    hot.detach_hidden(run)
+    continuation = _factory(_CONTINUATIONS[type(inner)], "", "", ())(run, _Unstarted(run, inner))()
+    continuation.__name__, continuation.__qualname__ = inner.__name__, inner.__qualname__
+    if inner is result:
+        return continuation
+    result.gen = continuation
+    return result
+
+
+def unstarted_in(result: Any) -> Any:
+    """The generator or coroutine that a result is, or that contextlib keeps in it, if it is new."""
+    if type(result).__module__ == "contextlib":
+        result = getattr(result, "gen", None)
+    if type(result) is types.GeneratorType:
+        is_new = inspect.getgeneratorstate(result) == inspect.GEN_CREATED
+        is_new &= not result.gi_code.co_flags & inspect.CO_ITERABLE_COROUTINE
+    elif type(result) is types.CoroutineType:
+        is_new = inspect.getcoroutinestate(result) == inspect.CORO_CREATED
+    else:
+        is_new = type(result) is types.AsyncGeneratorType
+    return result if is_new else None
+
+
+class _Unstarted:
+    """Gives a continuation its generator, or ends the range if that is dropped before it runs."""
+
+    def __init__(self, run: hot.Run, inner: Any) -> None:
+        self._run, self._inner = run, inner
+
+    def __call__(self) -> Any:
+        inner, self._inner = self._inner, None
+        return inner
+
+    def __del__(self) -> None:
+        if self._inner is not None:
+            hot.end_hidden(self._run, None)
+            if isinstance(self._inner, types.CoroutineType):
+                self._inner.close()  # Its wrapper has warned already, if that was due.
