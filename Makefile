@@ -1,13 +1,14 @@
 # Each target sets up all that it needs, in $(VENV) and .tools/.
 PYTHON ?= python3
 VENV ?= .venv
+NEWEST := 3.15
 
 BIN := $(abspath $(VENV))/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 DONE := $(VENV)/done
 COMPILED := setup.py $(wildcard $(addprefix profstubs/_core/*., pyx pxi h))
 
-.PHONY: demo test lint bench asan tools
+.PHONY: demo test lint bench forms asan tools
 
 demo: $(DONE)-core
 	$(BIN)/profstubs run examples/index_stdlib.py
@@ -24,6 +25,14 @@ lint: $(DONE)-plugins $(DONE)-group-lint $(DONE)-group-judges
 
 bench: tools $(DONE)-plugins $(DONE)-group-test $(DONE)-group-peers
 	PYTHONPATH=$(CURDIR)/tests $(BIN)/python -m benchmarks $(BENCH_ARGS)
+	$(if $(BENCH_ARGS),,$(MAKE) forms-$(NEWEST))
+
+forms: $(DONE)-core $(DONE)-group-forms
+	$(BIN)/python -m benchmarks --only forms $(BENCH_ARGS)
+
+# The same table on another Python, as in `make forms-3.14t`.
+forms-%:
+	python=$$(.ci/python $*) && $(MAKE) forms PYTHON="$$python" VENV=.venv-$*
 
 asan: $(DONE)-plugins $(DONE)-group-test
 	.ci/asan $(BIN)/python $(PYTEST_ARGS)

@@ -2,19 +2,39 @@ import argparse
 import compileall
 import contextlib
 import platform
+import sys
 import tempfile
+from importlib import import_module
 
 import profstubs
-from benchmarks import footprint, ranges, scale, under_tools
+from benchmarks import forms
 
-PARTS = {"ranges": ranges, "tools": under_tools, "footprint": footprint, "scale": scale}
+# Each is imported only if it runs: the forms need none of the others' packages.
+PARTS = {
+    "forms": "forms",
+    "peers": "peers",
+    "tools": "under_tools",
+    "footprint": "footprint",
+    "scale": "scale",
+}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("--only", action="append", choices=PARTS, help="run this part; may be repeated")
-chosen = parser.parse_args().only or PARTS
+parser.add_argument(
+    "--row", action="append", metavar="TEXT", help="run the forms with this in their names"
+)
+options = parser.parse_args()
+for text in options.row or ():
+    if not forms.matching([text]):
+        parser.error(f"no form has {text!r} in its name: {'; '.join(forms.FORMS)}")
 
 compileall.compile_dir(profstubs.__path__[0], quiet=1)  # As an installed copy would be.
-print(f"{platform.python_implementation()} {platform.python_version()} on {platform.machine()}")
-for name in chosen:
+version = platform.python_version() + sys.abiflags
+print(f"{platform.python_implementation()} {version} on {platform.machine()}")
+for name in options.only or (["forms"] if options.row else PARTS):
+    part = import_module(f"benchmarks.{PARTS[name]}")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        PARTS[name].main()
+        if part is forms and options.row:
+            forms.main(forms.matching(options.row))
+        else:
+            part.main()

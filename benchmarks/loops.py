@@ -1,64 +1,73 @@
-"""One loop for each way to mark a range, spelt as a program would spell it."""
+"""Statements compiled into loops, as `timeit` does, so that each is spelt as a program would."""
 
 import asyncio
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
+from typing import Any
 
-import ittapi
 import nvtx
 
 import profstubs as ps
 
+BLOCK = 'with ps.annotate("x"): pass'
+TWO_FIELDS = 'with ps.annotate("x", tokens=128, phase="decode"): pass'
+NVTX_BLOCK = 'with nvtx.annotate("x"): pass'
+ITT_BLOCK = 'with ittapi.task("x"): pass'
 
-def block(count: int) -> None:
+IN_FUNCTION = """
+def loop(count):
     for _ in repeat(None, count):
-        with ps.annotate("x"):
-            pass
+        {}
+"""
 
-
-def with_fields(count: int) -> None:
+IN_TASK = """
+async def task(count):
     for _ in repeat(None, count):
-        with ps.annotate("x", tokens=128, phase="decode"):
-            pass
+        {}
 
+def loop(count):
+    asyncio.run(task(count))
+"""
 
-@ps.annotate
-def _function() -> None:
-    pass
-
-
-def decorated(count: int) -> None:
-    for _ in repeat(None, count):
-        _function()
-
-
-def in_task(count: int) -> None:
-    async def task() -> None:
+IN_GENERATOR = """
+def holding(count):
+    with ps.annotate("held"):
         for _ in repeat(None, count):
-            with ps.annotate("x"):
-                pass
+            {}
+            yield
 
-    asyncio.run(task())
+def loop(count):
+    for _ in holding(count):
+        pass
+"""
 
-
-def in_threads(count: int, threads: int = 8) -> None:
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(block, [count // threads] * threads))
-
-
-def nvtx_block(count: int) -> None:
+IN_THREADS = """
+def work(count):
     for _ in repeat(None, count):
-        with nvtx.annotate("x"):
-            pass
+        {}
+
+def loop(count):
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, [count // 8] * 8))
+"""
+
+_GLOBALS = {
+    "ThreadPoolExecutor": ThreadPoolExecutor,
+    "asyncio": asyncio,
+    "nvtx": nvtx,
+    "ps": ps,
+    "repeat": repeat,
+}
 
 
-def nvtx_with_payload(count: int) -> None:
-    for _ in repeat(None, count):
-        with nvtx.annotate("x", payload=128):
-            pass
+def run(source: str, /, **names: Any) -> dict[str, Any]:
+    """Run the source as a module that has those globals, and return all that it then has."""
+    namespace = {"__name__": "benchmark", **_GLOBALS, **names}
+    exec(source, namespace)
+    return namespace
 
 
-def ittapi_block(count: int) -> None:
-    for _ in repeat(None, count):
-        with ittapi.task("x"):
-            pass
+def loop(statement: str, place: str = IN_FUNCTION, /, **names: Any) -> Callable[[int], None]:
+    """A function that runs a one-line statement so many times."""
+    return run(place.format(statement), **names)["loop"]

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import profstubs as ps
 
 ROUNDS = 25
+_BURST_NS = 10_000_000
 
 
 class Case(NamedTuple):
@@ -18,13 +19,22 @@ class Case(NamedTuple):
     """Runs that many ranges with an empty body."""
     setting: Callable[[], AbstractContextManager[object]] = nullcontext
     count: int = 100_000
+    over: Callable[[int], object] | None = None
+    """A loop whose time is taken off."""
 
 
 def _ns(case: Case) -> float:
     assert sys.getprofile() is None and sys.gettrace() is None, "a hook would distort the times"
     start = time.perf_counter_ns()
     case.loop(case.count)
-    return (time.perf_counter_ns() - start) / case.count
+    ns = (time.perf_counter_ns() - start) / case.count
+    return ns - _ns(Case(case.over, count=case.count)) if case.over else ns
+
+
+def fitted(case: Case) -> Case:
+    """The case with the count that makes a burst take about `_BURST_NS`, in the present setting."""
+    trial = Case(case.loop, count=2000)
+    return case._replace(count=int(_BURST_NS / min(_ns(trial) for _ in range(3))) + 1)
 
 
 def beside(peer: Case, case: Case) -> tuple[float, float]:
@@ -41,8 +51,8 @@ def beside(peer: Case, case: Case) -> tuple[float, float]:
 
 
 @contextmanager
-def recording() -> Iterator[None]:
-    with ps.profile("run"):
+def recording(frames: bool = False) -> Iterator[None]:
+    with ps.profile("run", frames=frames):
         yield
     assert not ps.load("run").dropped
     shutil.rmtree("run")

@@ -4,17 +4,20 @@ import json
 import sys
 from pathlib import Path
 
-from benchmarks import loops
+import ittapi
+
+from benchmarks.loops import BLOCK, IN_TASK, ITT_BLOCK, NVTX_BLOCK, TWO_FIELDS, loop
 from benchmarks.measuring import Case, beside, table
 from support import ROOT, run, tools
 
+_PAYLOAD = 'with nvtx.annotate("x", payload=128): pass'
 _PAIRS = {
     "nsys": {
-        "Nsight Systems, against nvtx.annotate": (loops.block, loops.nvtx_block),
-        "  two fields, against one payload": (loops.with_fields, loops.nvtx_with_payload),
-        "  in an asyncio task": (loops.in_task, loops.nvtx_block),
+        "Nsight Systems, against nvtx.annotate": (loop(BLOCK), loop(NVTX_BLOCK)),
+        "  two fields, against one payload": (loop(TWO_FIELDS), loop(_PAYLOAD)),
+        "  in an asyncio task": (loop(BLOCK, IN_TASK), loop(NVTX_BLOCK)),
     },
-    "itt": {"ITT collector, against ittapi.task": (loops.block, loops.ittapi_block)},
+    "itt": {"ITT collector, against ittapi.task": (loop(BLOCK), loop(ITT_BLOCK, ittapi=ittapi))},
 }
 
 
