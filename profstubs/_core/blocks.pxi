@@ -82,10 +82,9 @@ cdef class Block:
     cdef inline object enter(self):
         if self.domain is None:
             self.open()
-            return self if self.change == ENTER_SCOPE else None
-        if self.name is None:
+        elif self.name is None:
             raise TypeError('a block needs a name, as in `with annotate("load"):`')
-        if not ((listening or self.newest is not None) and self.open()):
+        elif not ((listening or self.newest is not None) and self.open()):
             count(&self.idle, 1)
             self.last_idle = here(PyThreadState_Get())
         return self

@@ -20,13 +20,7 @@ cdef int pop_range(Domain domain) except -1:
     cdef PyThreadState* ts = PyThreadState_Get()
     if abandoned_coroutine(ts):
         return 0
-    cdef Stack stack = in_force(ts)
-    cdef Entry push = next_push(stack.top, domain), live
-    while push is None and stack.outer is not None:
-        stack = stack.outer
-        push = next_push(stack.top, domain)
-    if push is None and stack.last_pusher is not None:  # A generator left the pop to its consumer.
-        push = next_push(stack.last_pusher.top, domain)
+    cdef Entry push = last_push(domain, ts), live
     if push is None:
         warn_once("range_pop() found no range_push() in this thread or task, and did nothing")
         return 0
@@ -36,15 +30,32 @@ cdef int pop_range(Domain domain) except -1:
     while live is not None and live.form == ENDED_PUSH and live.frame != frame_address(ts):
         skipped.append(live)
         live = next_push(live.below, domain)
-    if skipped and live is not None and live.frame == frame_address(ts):
+    if skipped and live is not None and live.form >= PUSH and live.frame == frame_address(ts):
         for push in skipped:
             remove(push, ts)
         push = live
     return leave(push, None, ts)
 
 
+cdef inline Entry last_push(Domain domain, PyThreadState* ts):
+    cdef Stack stack = in_force(ts)
+    cdef Entry found = next_push(stack.top, domain), left
+    while found is None and stack.outer is not None:
+        stack = stack.outer
+        found = next_push(stack.top, domain)
+    if found is not None and found.form >= PUSH:
+        return found
+    # A generator may have left the pop to its consumer.
+    stack = context_stack(ts).last_pusher
+    left = None if stack is None else next_push(stack.top, domain)
+    if left is None or left.form < PUSH:
+        return None
+    return left if found is None or left.pushes_before >= found.pushes_before else None
+
+
 cdef inline Entry next_push(Entry entry, Domain domain):
-    while entry is not None and (
+    """That domain's next push from here down, or a restore, past which no pop reaches."""
+    while entry is not None and entry.change != RESTORE and (
         entry.form < PUSH or entry.maker is None or (<Domain>entry.maker).name != domain.name
     ):
         entry = entry.below

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import functools
 import inspect
 import sys
 import types
-from typing import Any
+from typing import Any, Self
 
 from profstubs._core import hot
 from profstubs.annotating import monitoring, wrappers
@@ -37,8 +36,8 @@ def decorate(block: hot.Block, target: Any) -> Any:
                 target = getattr(target, method)(_any_callable(block, accessor))
         return target
     if isinstance(target, (functools.cached_property, functools.partialmethod)):
-        changed: Any = copy.copy(target)
-        changed.func = decorate(block, target.func)
+        changed: Any = object.__new__(type(target))
+        vars(changed).update(vars(target), func=decorate(block, target.func))
         return changed
     if type(target) is functools.partial:
         changed = functools.partial(
@@ -150,6 +149,12 @@ class AnnotatedCallable(hot.Calling):
             if found is self
             else (AnnotatedCallable, (self._profstubs_block, self.__wrapped__))
         )
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, _memo: object) -> Self:
+        return self
 
     def __repr__(self) -> str:
         return repr(self.__wrapped__)

@@ -117,10 +117,12 @@ def wrapper_of(block: hot.Block, function: Callable[..., Any], hides: bool) -> A
 
     code = function.__code__
     parameters, arguments = _signature(code)
-    made = _factory(template, parameters, arguments, code.co_freevars)(block, function)
+    closed_over = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+    free = tuple(name for name in closed_over if not name.startswith("_ps_"))
+    made = _factory(template, parameters, arguments, free)(block, function)
     # It has the function's globals and closure, in which TorchScript and FastAPI look names up.
     cells = dict(zip(made.__code__.co_freevars, made.__closure__, strict=True))
-    cells.update(zip(code.co_freevars, function.__closure__ or (), strict=True))
+    cells.update((name, closed_over[name]) for name in free)
     # With a code object of its own, tracebacks name the function, and torch.compile, which counts
     # recompilations by code object, keeps the functions apart.
     own = made.__code__.replace(

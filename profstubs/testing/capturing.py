@@ -91,7 +91,8 @@ class CapturingStubs(HostStubs):
 
         def close() -> None:
             captured.duration_ns = time.perf_counter_ns() - start_ns
-            captured.error = None if span is None else span.error
+            if span is not None:
+                captured.error, captured.fields = span.error, dict(span.fields)
 
         return close
 

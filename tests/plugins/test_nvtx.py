@@ -137,3 +137,19 @@ def test_with_no_tool_and_no_driver_it_says_so():
     )
     no_driver = "CUDA used in profiler but not enabled. No NVIDIA driver"
     assert (no_driver if ps.cuda_stubs().untimed_reason() else "no CUDA context") in done.stderr
+
+
+def test_the_ranges_of_overlapping_greenlets_arrive_whole():
+    program = script("""
+        import gevent
+
+        def job(name, seconds):
+            with ps.annotate(name):
+                gevent.sleep(seconds)
+
+        with ps.annotate("main"):
+            gevent.joinall([gevent.spawn(job, "short", 0.02), gevent.spawn(job, "long", 0.05)])
+    """)
+    found = [e for e in events(under_nsys(program)) if e["name"]]
+    assert [e["name"] for e in found] == ["main", "short", "long"]
+    assert found[0]["ns"] >= found[2]["ns"] > 45e6 and found[1]["ns"] > 15e6

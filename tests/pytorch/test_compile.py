@@ -39,6 +39,19 @@ def calls(x):
     return decorated(x)
 
 
+def asks(x):
+    with ps.new_context(), ps.context.modes.disabled():
+        ps.set_fields(n=1), LIBRARY.set_fields(n=1)
+        return x.cos() if ps.enabled() or LIBRARY.enabled() else x.sin()
+
+
+LENGTH = ps.annotate(len)
+
+
+def builtin(x):
+    return x.sin() if LENGTH(x.shape) else x
+
+
 def made_earlier(x):
     with SHARED, QUIET, SAMPLE:
         return x.sin()
@@ -78,7 +91,18 @@ def graphs():
 
 @pytest.mark.parametrize("listening_first", [False, True])
 @pytest.mark.parametrize(
-    "function", [decorated, block, calls, made_earlier, uses_a_generator, decorates_inside, context]
+    "function",
+    [
+        decorated,
+        block,
+        calls,
+        made_earlier,
+        uses_a_generator,
+        decorates_inside,
+        context,
+        asks,
+        builtin,
+    ],
 )
 def test_every_form_gives_the_same_graph_once(graphs, function, listening_first):
     compiled, x = torch.compile(function, backend=graphs.backend, fullgraph=True), torch.rand(3)
@@ -148,3 +172,20 @@ assert not [name for name in sys.modules if name.startswith("profstubs_")]
 assert not [finder for finder in sys.meta_path if "profstubs." in repr(finder)]
 """
     assert "profstubs" not in run(sys.executable, "-c", source).stderr
+
+
+def test_torchscript_takes_a_decorated_forward_with_its_globals_and_closure():
+    def double(x):
+        return x * 2
+
+    class Model(torch.nn.Module):
+        @ps.annotate
+        def forward(self, x):
+            return double(torch.relu(x))
+
+    assert torch.jit.script(Model())(torch.ones(1)).item() == 2
+
+
+def test_a_module_is_refused_as_it_could_not_keep_its_parameters():
+    with pytest.raises(TypeError, match=r"a Linear object .* `forward`"):
+        ps.annotate("layer")(torch.nn.Linear(2, 2))

@@ -8,6 +8,7 @@ from typing import Any
 
 from profstubs._core import hot
 from profstubs.annotating import ranges
+from profstubs.annotating.decorators import AnnotatedCallable
 from profstubs.context.modes import Mode
 
 _BLOCK = hot.scope("compiled away")
@@ -92,9 +93,12 @@ def _register_context_managers() -> None:
         builder.install_guards(dynamo.guards.GuardBuilder.TYPE_MATCH)
         return AnnotationVariable(source=builder.source)
 
-    kinds = [hot.Block, *_with_subclasses(Mode)]
+    def build_undecorated(builder: Any, value: AnnotatedCallable) -> Any:
+        source = dynamo.source.AttrSource(builder.source, "__wrapped__")
+        return type(builder)(builder.tx, source)(value.__wrapped__)
+
+    builders: dict[type, Any] = dict.fromkeys([hot.Block, *_with_subclasses(Mode)], build)
+    builders[AnnotatedCallable] = build_undecorated
     for setting in (False, True):  # It keeps a table for each.
         with dynamo.config.patch(trace_numpy=setting):
-            dynamo.variables.builder.VariableBuilder._type_dispatch().update(
-                dict.fromkeys(kinds, build)
-            )
+            dynamo.variables.builder.VariableBuilder._type_dispatch().update(builders)

@@ -10,7 +10,7 @@ import random
 import tempfile
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial, wraps
-from itertools import product
+from itertools import product, takewhile
 from operator import call
 
 import pytest
@@ -418,7 +418,8 @@ class Context(RuleBasedStateMachine):
             DOMAINS[domain].range_push("range")
             self.push_depths[self.model.enter("range", domain, "push")] = frame_depth()
             return
-        push = pick([e for e in self.model.entries() if (e.role, e.value) == ("push", domain)], 0)
+        near = takewhile(lambda e: e.kind != "restore", reversed(self.model.entries()))
+        push = next((e for e in near if (e.role, e.value) == ("push", domain)), None)
         if push and push.kind == "ended" and self.push_depths[push] != frame_depth():
             return  # Only a pop at its own depth is sure to be absorbed.
         if not push and any(e.role == "push" and not e.owner.inherited for e in self.model.open):
