@@ -30,6 +30,17 @@ def loop(count):
     asyncio.run(task(count))
 """
 
+UNDER_AWAITS = """
+async def task(count, levels=40):
+    if levels:
+        return await task(count, levels - 1)
+    for _ in repeat(None, count):
+        {}
+
+def loop(count):
+    asyncio.run(task(count))
+"""
+
 IN_GENERATOR = """
 def holding(count):
     with ps.annotate("held"):

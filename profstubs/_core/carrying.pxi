@@ -44,9 +44,6 @@ def wrap(function):
     return _hooks.wrap(function, snapshot())
 
 
-cdef object MethodType = type(PyMethod_New(len, len))
-
-
 @cython.final
 cdef class Carried:
     """A function with the state to call it in. It pickles if the function does."""

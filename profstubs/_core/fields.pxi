@@ -40,19 +40,20 @@ cdef inline bint is_reserved(str key) except -1:
     return len(key) == 5 and key in ("color", "links")
 
 
-cdef int take_keywords(Block block, tuple pairs) except -1:
+cdef inline int take_keywords(Block block, tuple pairs) except -1:
     """Give an annotation its fields, colour and links. No one else may have seen the tuple."""
     cdef Py_ssize_t i
     cdef PyObject* given
     for i in range(0, len(pairs), 2):
-        if is_reserved(<str>pairs[i]):
+        if is_reserved(<str>PyTuple_GET_ITEM(pairs, i)):
             return take_reserved(block, as_dict(pairs))
-        if not is_plain(pairs[i + 1]):
+        given = PyTuple_GET_ITEM(pairs, i + 1)
+        if not is_plain(<object>given):
             block.needs_describing = True
-            given = <PyObject*>pairs[i + 1]
             put_item(pairs, i + 1, without_data(<object>given, 2))
             Py_DECREF(given)
-    block.value = pairs or None
+    if len(pairs):
+        block.value = pairs
     return 0
 
 
@@ -79,11 +80,13 @@ cdef dict outline_texts = {}
 cdef class Outline:
     """What is kept of an array or tensor. The text is built only if it is recorded."""
 
-    cdef object dtype, shape, device
+    cdef object dtype, shape
+    cdef object device  # None for the CPU.
 
     def __repr__(self):
         dtype = str(self.dtype).removeprefix("torch.")
-        return clip(f"{dtype}[{', '.join(map(str, self.shape))}] on {self.device}")
+        device = "cpu" if self.device is None else self.device
+        return clip(f"{dtype}[{', '.join(map(str, self.shape))}] on {device}")
 
     def __reduce__(self):
         return str, (repr(self),)
@@ -102,18 +105,18 @@ cdef class ArrayType:
     """The attributes of an array's class, where they are written in C and so need no lookup."""
 
     cdef object kind, dtype, shape, is_cpu
-    cdef bint describes_itself
+    cdef bint describes_itself, is_numpy
 
     def __init__(self, kind):
         self.kind = kind
         self.dtype, self.shape, self.is_cpu = [
-            found if type(found := getattr(kind, name, None)) is GetSetType else None
+            found if type(found := getattr(kind, name, None)) is GetSetDescriptorType else None
             for name in ("dtype", "shape", "is_cpu")
         ]
+        self.is_numpy = kind is getattr(modules.get("numpy"), "ndarray", None)
         self.describes_itself = hasattr(kind, "__profstubs_describe__")
 
 
-cdef object GetSetType = type(type.__dict__["__name__"])
 cdef dict array_types = {}
 cdef ArrayType last_array_type = ArrayType.__new__(ArrayType)
 
@@ -145,8 +148,8 @@ cdef inline Outline outlined(array, ArrayType kind):
     outline.dtype = array.dtype if kind.dtype is None else read(kind.dtype, array)
     outline.shape = array.shape if kind.shape is None else read(kind.shape, array)
     # PyTorch makes a new object for each `.device`, which is slow to free and to look up.
-    on_cpu = kind.is_cpu is not None and read(kind.is_cpu, array) is True
-    outline.device = "cpu" if on_cpu else getattr(array, "device", "cpu")
+    if not (kind.is_numpy or (kind.is_cpu is not None and read(kind.is_cpu, array) is True)):
+        outline.device = getattr(array, "device", None)
     return outline
 
 

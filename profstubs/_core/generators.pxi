@@ -2,6 +2,7 @@
 
 cdef enum:
     RESUMABLE_CODE = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
+    LONG_WALK = 12
 
 cdef enum Role:
     PASSES  # It is part of its resumer, as a coroutine or a generator expression is.
@@ -22,7 +23,7 @@ cdef class Tag(str):
     """
 
     cdef Role role
-    cdef bint has_role
+    cdef bint has_role, only_coroutines_outside
     cdef Stack stack  # Its own if it holds. If it lends, the one that has its entries.
     cdef list runs  # Its ranges, outermost first, if sys.monitoring times it.
 
@@ -31,7 +32,7 @@ cdef class Tag(str):
 
     def __del__(self):
         if self.runs:
-            finish_adopted(self)
+            finish_attached(self)
 
 
 cdef inline Tag tag_on(Runner* runner):
@@ -139,17 +140,31 @@ cdef inline Stack find_stack(Entry new, PyThreadState* ts):
     return stack_from(walk_from(innermost_runner(ts)), new, False, ts)
 
 
-cdef inline bint no_generator_runs(PyThreadState* ts) noexcept:
-    """Whether there are only coroutines that pass, so that the context is the only owner."""
-    cdef PyObject* name
+cdef inline bint no_generator_runs(PyThreadState* ts) except -1:
+    """Whether there are only coroutines that pass, so that the context is the only owner.
+
+    A server's chain of `await` is long, and the outer part of it does not change. So the answer
+    for that part is left on a coroutine a little way out, where later walks stop.
+    """
     cdef Walk walk = walk_from(innermost_runner(ts))
+    cdef Runner* landmark = NULL
+    cdef PyObject* name
+    cdef int steps = 0
     while walk.at != NULL:
         if kind_of(walk.at) != COROUTINE:
             return False
         name = name_of(walk.at)
-        if name.ob_type == <PyTypeObject*>Tag and (<Tag>name).role != PASSES:
-            return False
+        if name.ob_type == <PyTypeObject*>Tag:
+            if (<Tag>name).role != PASSES:
+                return False
+            if (<Tag>name).only_coroutines_outside:
+                break
+        steps += 1
+        if steps == LONG_WALK // 4:
+            landmark = walk.at
         walk = walk_out(walk)
+    if steps >= LONG_WALK:
+        tagged(<object>generator_of(landmark)).only_coroutines_outside = True
     return True
 
 

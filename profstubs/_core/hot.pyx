@@ -14,7 +14,7 @@ cimport cython
 from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
 from cpython.list cimport PyList_GET_ITEM
 from cpython.ref cimport Py_INCREF
-from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_New, PyTuple_SET_ITEM
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -23,6 +23,7 @@ import _weakref
 import gc
 import os
 import sys
+from types import CoroutineType, GetSetDescriptorType, MethodType
 
 from profstubs._core.text import clip, describe_error
 from profstubs.errors import warn_once

@@ -143,26 +143,26 @@ cdef inline int end_calls(Watch watch, Event event, value, PyThreadState* ts) ex
             continue
         run, entry.made = entry.made, None
         if error is None and (generator := _hooks.unstarted_in(value)) is not None:
-            adopt(run, generator, ts)
+            run.detach(ts)
+            attach(run, generator)
+            _hooks.follow(generator)
         else:
             run.finish(error, ts)
     return update_monitoring()
 
 
-cdef int adopt(Run run, generator, PyThreadState* ts) except -1:
+cdef int attach(Run run, generator) except -1:
+    """Have the run end with that generator, or at the latest when that is freed."""
     global open_calls
     cdef Tag tag = tagged(generator)
-    run.detach(ts)
-    tag.runs = [run, *(tag.runs or ())]
+    tag.runs, run.attached = [run, *(tag.runs or ())], True
     open_calls += 1
-    _hooks.follow(generator)
     return 0
 
 
-cdef int finish_adopted(Tag tag) except -1:
-    """A generator is freed. If it never started, no event has ended the range of its call."""
+cdef int finish_attached(Tag tag) except -1:
     with cython.critical_section(lock):
-        if tag.runs and (<Run>tag.runs[0]).adopted:
+        if tag.runs and (<Run>tag.runs[0]).attached:
             finish_runs(tag, None, PyThreadState_Get())
     return 0
 

@@ -4,7 +4,7 @@
 cdef class Run:
     cdef Span span
     cdef Entry entry  # None between the call that began it and its first resumption.
-    cdef bint adopted  # It began at the call of a function that returned the generator.
+    cdef bint attached  # No event is sure to end it, so the freeing of its generator does.
     cdef bint timed  # False once its busy time cannot be known.
     cdef int64_t busy_ns, resumed_ns
 
@@ -13,6 +13,7 @@ cdef class Run:
     cdef Runner* runner  # The generator's, or if it is wrapped, its resumer's.
     cdef Runner* thrown_into  # The runner whose next yield suspends this one too.
     cdef Run interrupted
+    cdef Py_ssize_t depth  # How many others were running when it began.
     cdef uint64_t switches
 
     cdef inline bint times(self, Runner* runner) noexcept:
@@ -66,7 +67,7 @@ cdef class Run:
         """The call has returned a generator, in which the range goes on."""
         cdef Entry entry = self.entry
         self.suspend(ts)
-        self.entry, self.adopted = None, True
+        self.entry = None
         return remove(entry, ts)
 
     cdef int finish(self, error, PyThreadState* ts) except -1:
@@ -93,4 +94,5 @@ cdef Run new_run(Block block, PyThreadState* ts):
     if run.span.slot:
         run.timed, run.span.timekeeper = True, run
     run.run_from(run.span.start_ns, ts)
+    run.depth = 0 if run.interrupted is None else run.interrupted.depth + 1
     return run

@@ -95,14 +95,18 @@ cdef inline tuple keyword_pairs(PyObject* names, PyObject** values):
     cdef Py_ssize_t i, count = 0 if names == NULL else len(<tuple>names)
     cdef tuple pairs = PyTuple_New(2 * count)
     for i in range(count):
-        put_item(pairs, 2 * i, checked_name((<tuple>names)[i]))
+        put_item(pairs, 2 * i, checked_name(<object>PyTuple_GET_ITEM(<tuple>names, i)))
         put_item(pairs, 2 * i + 1, <object>values[i])
     return pairs
 
 
 cdef object call_annotate(Domain domain, PyObject** args, Py_ssize_t count, PyObject* names):
-    if count == 1 and names == NULL and type(<object>args[0]) is str:
-        return new_annotation(domain, <str>args[0])
+    cdef Block block
+    if count == 1 and type(<object>args[0]) is str:
+        block = new_annotation(domain, <str>args[0])
+        if names != NULL:
+            take_keywords(block, keyword_pairs(names, args + 1))
+        return block
     if count > 1:
         raise TypeError("annotate() takes one name or function; give fields as keywords")
     keywords = None if names == NULL else keyword_pairs(names, args + count)

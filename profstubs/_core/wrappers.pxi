@@ -1,5 +1,9 @@
 # What the wrappers in annotating/wrappers.py call.
 
+cdef enum:
+    MOST_NESTED_DRIVERS = 100  # Each takes C stack, on which a deep recursion may be counting.
+
+
 def begin_call(Block block not None, /):
     if listening:
         with cython.critical_section(lock):
@@ -56,6 +60,11 @@ def drive(start, inner, /):
         elif (run := new_run(<Block>start, ts)) is None:
             return inner
         run.settle(ts)
+        if run.depth > MOST_NESTED_DRIVERS and type(inner) is CoroutineType:
+            run.timed = False
+            run.suspend(ts)
+            attach(run, inner)  # It ends when the wrapper lets go of the coroutine.
+            return inner
         run.wrapped = True
         driver = Driver.__new__(Driver)
         driver.run, driver.iterator = run, inner

@@ -199,7 +199,8 @@ def test_closing_an_async_generator_frees_its_locals(listener):
 @pytest.mark.parametrize("recorded", [False, True])
 def test_deep_recursion(recorded):
     python(f"""
-        import asyncio, sys
+        import asyncio, sys, threading
+        from concurrent.futures import ThreadPoolExecutor
         sys.setrecursionlimit(10**6)
 
         @ps.annotate
@@ -212,8 +213,12 @@ def test_deep_recursion(recorded):
 
         if {recorded}:
             ps.profile("run").start()
-        depth = {3000 if recorded else 10_000}
-        assert (asyncio.run(down(depth)), plain(100_000)) == (depth, 100_000)
+        threading.stack_size(9 * 2**20)
+        with ThreadPoolExecutor(1) as pool:
+            assert pool.submit(asyncio.run, down(10_000)).result() == 10_000
+        assert plain(100_000) == 100_000
+        if {recorded}:
+            assert sum(r.duration_ns is not None for r in ps.load("run").ranges()) == 110_002
     """)
 
 

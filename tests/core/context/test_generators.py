@@ -118,7 +118,6 @@ def test_tasks_are_seen_if_asyncio_is_imported_last():
                     return ps.get_debug_info("file")
 
                 loop = asyncio.new_event_loop()
-                loop.call_soon(int)
                 yield loop.run_until_complete(label())
 
         assert list(source()) == ["a.csv"]
@@ -321,3 +320,20 @@ def test_it_keeps_its_name_and_is_collected_with_a_label_that_refers_to_it():
     del request, source
     gc.collect()
     assert alive() is None
+
+
+def test_a_generator_far_out_in_a_chain_of_awaits_still_counts():
+    async def down(levels):
+        block("level")
+        return await down(levels - 1) if levels else label()
+
+    async def stream():
+        with ps.debug_info(file="a.csv"):
+            yield await down(40)
+
+    async def outer(levels):
+        block("level")
+        return await outer(levels - 1) if levels else [(x, await down(40)) async for x in stream()]
+
+    with recording():
+        assert asyncio.run(outer(40)) == [("a.csv", None)]
