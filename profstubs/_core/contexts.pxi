@@ -49,6 +49,7 @@ cdef int on_context_freed(Stack stack) except -1:
 cdef Stack first_use(PyThreadState* ts):
     """Give the current context a stack, over the snapshot that it inherited."""
     cdef Stack stack = None
+    cdef Published found
     cdef bint paused = pause_collector()
     try:
         if current_context(ts) == NULL:
@@ -59,11 +60,16 @@ cdef Stack first_use(PyThreadState* ts):
             for reference in _weakref.getweakrefs(context):
                 if type(reference) is _weakref.ref and type(reference.__callback__) is Stack:
                     stack = reference.__callback__
+        # pytest-asyncio runs a fixture in a task, and copies the variables to the thread's context.
+        found = <Published>borrow_published()
+        fixtures = () if context_was_entered(ts) else fixtures_lending_to(found.stack)
         if stack is None:
             stack = Stack.__new__(Stack)
-            assign(stack, <State>borrow_published())
+            assign(stack, empty if fixtures else found)
             stack.context = PyWeakref_NewRef(context, stack)
         publish_anew(stack, stack)
+        for fixture in fixtures:
+            move_loan(fixture, stack, ts)
     finally:
         resume_collector(paused)
     return stack
@@ -71,9 +77,8 @@ cdef Stack first_use(PyThreadState* ts):
 
 cdef inline int announce(Stack stack, PyThreadState* ts) except -1:
     """Let the next copy of a context see a change to its stack."""
-    stack.stale = not is_current(stack, ts)
-    if stack.stale:
-        return 0
+    if not is_current(stack, ts):
+        return 0  # publish_for_copy() will see to it.
     if is_unshared(<PyObject*>stack.published, ts):
         assign(stack.published, stack)
     elif not is_same(<State>borrow_published(), stack):
@@ -133,19 +138,25 @@ cdef object running_loop = None  # asyncio's own function, once its tasks are ho
 
 cdef int publish_for_copy() except -1:
     cdef PyThreadState* ts = PyThreadState_Get()
-    cdef Stack own = (<Published>borrow_published()).stack
     cdef State state
+    cdef Stack own
     watch_tasks()
     cdef bint for_thread = threads_inherit and is_starting_thread()
-    if own is None or (no_generator_runs(ts) and not own.stale and not for_thread):
+    if is_published(ts) and no_generator_runs(ts) and not for_thread:
         return 0
     with cython.critical_section(lock):
-        state = empty if for_thread else in_force(ts)
-        own = context_stack(ts)
+        state, own = empty if for_thread else in_force(ts), context_stack(ts)
         if not is_same(<State>borrow_published(), state):
             publish_anew(state, own)
-        own.stale = False
     return state is not own
+
+
+cdef inline bint is_published(PyThreadState* ts) except -1:
+    """False if an exit elsewhere has changed this context's stack, or another has set its value."""
+    cdef Published published = <Published>borrow_published()
+    if published.stack is not None and is_current(published.stack, ts):
+        return is_same(published, published.stack)
+    return current_context(ts) == NULL or not context_has_weakrefs(ts)
 
 
 cdef void publish_after_copy() noexcept:

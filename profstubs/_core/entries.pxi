@@ -50,7 +50,6 @@ cdef class Stack(State):
     # Of a context.
     cdef object context  # A weak reference, whose callback is this stack.
     cdef Published published
-    cdef bint stale  # It has changed since it was published.
     cdef Stack last_pusher  # That of the last generator that pushed a range in this context.
 
     # Of a generator.

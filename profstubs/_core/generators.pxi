@@ -24,6 +24,8 @@ cdef class Tag(str):
 
     cdef Role role
     cdef bint has_role, only_coroutines_outside
+    cdef bint is_async_fixture
+    cdef bint closed_by_loop  # A started async generator comes back to life for that.
     cdef Stack stack  # Its own if it holds. If it lends, the one that has its entries.
     cdef list runs  # Its ranges, outermost first, if sys.monitoring times it.
 
@@ -31,8 +33,10 @@ cdef class Tag(str):
         return str, (PyUnicode_FromObject(self),)
 
     def __del__(self):
-        if self.runs:
-            finish_attached(self)
+        # No event ends a generator that never starts, or that is closed inside a debugger.
+        if self.runs and not self.closed_by_loop:
+            with cython.critical_section(lock):
+                finish_runs(self, None, PyThreadState_Get())
 
 
 cdef inline Tag tag_on(Runner* runner):
@@ -48,8 +52,12 @@ cdef Tag tagged(generator):
     return <Tag>name
 
 
+cdef bint any_async_owner = False
+
+
 cdef Tag known(Walk walk):
     """The tag of a running generator or coroutine, with its role worked out."""
+    global any_async_owner
     cdef Tag tag = tag_on(walk.at)
     if tag is None:
         tag = tagged(<object>generator_of(walk.at))
@@ -57,7 +65,8 @@ cdef Tag known(Walk walk):
         tag.role = role_of(walk)
         if tag.role == HOLDS and tag.stack is None:
             tag.stack = new_generator_stack()
-        tag.has_role = True
+        tag.has_role, tag.closed_by_loop = True, kind_of(walk.at) == ASYNC_GENERATOR
+        any_async_owner |= tag.closed_by_loop
         watch_tasks()
     return tag
 
@@ -82,6 +91,7 @@ cdef Role role_of(Walk walk) except *:
     if code_name(resumer) in ENTERING_FUNCTIONS:
         return LENDS
     if module_name(resumer).startswith(ENTERING_PACKAGES):
+        tag_on(walk.at).is_async_fixture = kind == ASYNC_GENERATOR
         return LENDS
     cdef Walk outer = walk_out(walk)
     if outer.at == NULL or kind_of(outer.at) == OTHER_RUNNER or frame_of(outer.at) is not resumer:
@@ -135,6 +145,8 @@ cdef inline Stack present_owner(PyThreadState* ts):
 
 
 cdef inline Stack find_stack(Entry new, PyThreadState* ts):
+    if is_thread(innermost_runner(ts)):
+        return outermost_stack(ts)
     if no_generator_runs(ts):
         return context_stack(ts)
     return stack_from(walk_from(innermost_runner(ts)), new, False, ts)
@@ -198,7 +210,34 @@ cdef Stack stack_from(Walk walk, Entry new, bint in_coroutine, PyThreadState* ts
         if new is not None or tag.stack.top is not None:
             rebase(tag.stack, stack_from(walk, None, in_coroutine, ts))
             return tag.stack
+    return context_stack(ts) if in_coroutine else outermost_stack(ts)
+
+
+cdef inline Stack outermost_stack(PyThreadState* ts):
+    if any_async_owner and context_was_entered(ts) and in_greenlet(this_thread(ts), ts):
+        return stack_of_parent_greenlet(ts)
     return context_stack(ts)
+
+
+cdef Stack stack_of_parent_greenlet(PyThreadState* ts):
+    """SQLAlchemy runs a task's plain code in a greenlet that shares the task's context.
+
+    The task's generators are then out of the walk's reach, but are found by their frames.
+    """
+    cdef Stack stack = context_stack(ts), held
+    parent = modules["greenlet"].getcurrent().parent
+    frame = parent.gr_frame if parent.gr_context is <object>current_context(ts) else None
+    stacks = []
+    while frame is not None and code_flags(frame) & RESUMABLE_CODE:
+        name = PyFrame_GetGenerator(<PyFrameObject*>frame).__name__
+        if type(name) is Tag and (<Tag>name).role == HOLDS:
+            stacks.append((<Tag>name).stack)
+        frame = frame.f_back
+    for held in reversed(stacks):
+        if held.top is not None and held is not stack:
+            rebase(held, stack)
+            stack = held
+    return stack
 
 
 cdef bint is_outside_tasks(Runner* runner) except -1:
@@ -228,6 +267,15 @@ cdef int move_loan(Tag lender, Stack stack, PyThreadState* ts) except -1:
         announce(before, ts)
         announce(stack, ts)
     return 0
+
+
+cdef list fixtures_lending_to(Stack stack):
+    cdef Entry entry
+    cdef list lenders = []
+    for entry in reversed(entries_of(stack)) if stack is not None else ():
+        if entry.lender is not None and entry.lender.is_async_fixture:
+            lenders.append(entry.lender)
+    return lenders
 
 
 cdef list entries_of(Stack stack):

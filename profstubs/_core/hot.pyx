@@ -44,6 +44,7 @@ cdef extern from "Python.h":
     PyObject* PyEval_GetFrame "(PyObject*)PyEval_GetFrame"()
     object PyFrame_GetCode "(PyObject*)PyFrame_GetCode"(PyFrameObject* frame)
     object PyFrame_GetGlobals(PyFrameObject* frame)
+    object PyFrame_GetGenerator(PyFrameObject* frame)
     int PyFrame_GetLasti(PyFrameObject* frame)
     object PyContextVar_New(const char* name, PyObject* default)
     int PyContextVar_Get(object var, PyObject* default, PyObject** value) except -1

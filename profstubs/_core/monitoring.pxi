@@ -1,7 +1,8 @@
 # The callbacks of sys.monitoring. annotating/monitoring.py turns their events on and off.
 
 cdef Py_ssize_t watch_index = -1  # Where a code object keeps its Watch.
-cdef bint monitoring = False
+cdef bint monitoring = False  # The events are wanted.
+cdef bint armed = False  # They are all on, so a range that begins is sure to end.
 cdef Py_ssize_t open_calls = 0  # The events stay on until each range that they began has ended.
 
 
@@ -49,10 +50,13 @@ cdef inline Watch watch_on(code):
 
 
 cdef inline int update_monitoring() except -1:
-    global monitoring
-    if watch_index >= 0 and monitoring != (listening or open_calls > 0):
-        monitoring = not monitoring
+    global monitoring, armed
+    cdef bint wanted = listening or open_calls > 0
+    if watch_index >= 0 and monitoring != wanted:
+        monitoring, armed = wanted, False
         _hooks.monitor()
+        if wanted:
+            armed = monitoring
     return 0
 
 
@@ -89,6 +93,7 @@ def on_unwind(code, _offset, error, /):
 
 
 cdef inline int handle(Event event, code, value) except -1:
+    global open_calls
     cdef Watch watch = watch_on(code)
     cdef bint resumable = (<PyCodeObject*>code).co_flags & RESUMABLE_CODE
     if watch is None and not (resumable and open_calls):
@@ -97,12 +102,17 @@ cdef inline int handle(Event event, code, value) except -1:
     begin_callback(ts)
     try:
         with cython.critical_section(lock):
-            if resumable:
-                handle_generator(event, code, watch, value, ts)
-            elif event == STARTS:
-                begin_calls(watch, ts)
-            else:
-                end_calls(watch, event, value, ts)
+            open_calls += 1  # Another thread may stop listening while this one begins a range.
+            try:
+                if resumable:
+                    handle_generator(event, watch, value, ts)
+                elif event == STARTS:
+                    begin_calls(watch, ts)
+                else:
+                    end_calls(watch, event, value, ts)
+            finally:
+                open_calls -= 1
+                update_monitoring()
     finally:
         end_callback(ts)
     return 0
@@ -112,7 +122,7 @@ cdef inline int begin_calls(Watch watch, PyThreadState* ts) except -1:
     global open_calls
     cdef Entry entry
     cdef Run run
-    for block in watch.blocks if listening else ():
+    for block in watch.blocks if listening and armed else ():
         if not watch.hides:
             entry = begin(<Block>block, AROUND_CALL, ts)
         elif (run := new_run(<Block>block, ts)) is not None:
@@ -131,11 +141,8 @@ cdef inline int end_calls(Watch watch, Event event, value, PyThreadState* ts) ex
     cdef Entry entry
     cdef Run run
     error = value if event == UNWINDS else None
-    for _ in range(len(watch.blocks) if open_calls else 0):
-        entry = in_force(ts).top
-        while entry is not None and (entry.maker is not watch or entry.frame != frame_address(ts)):
-            entry = entry.below
-        if entry is None:
+    for _ in range(len(watch.blocks) if open_calls > 1 else 0):
+        if (entry := entry_of_call(watch, ts)) is None:
             break
         open_calls -= 1
         if not watch.hides:
@@ -148,26 +155,19 @@ cdef inline int end_calls(Watch watch, Event event, value, PyThreadState* ts) ex
             _hooks.follow(generator)
         else:
             run.finish(error, ts)
-    return update_monitoring()
+    return 0
 
 
 cdef int attach(Run run, generator) except -1:
     """Have the run end with that generator, or at the latest when that is freed."""
     global open_calls
     cdef Tag tag = tagged(generator)
-    tag.runs, run.attached = [run, *(tag.runs or ())], True
+    tag.runs = [run, *(tag.runs or ())]
     open_calls += 1
     return 0
 
 
-cdef int finish_attached(Tag tag) except -1:
-    with cython.critical_section(lock):
-        if tag.runs and (<Run>tag.runs[0]).attached:
-            finish_runs(tag, None, PyThreadState_Get())
-    return 0
-
-
-cdef int handle_generator(Event event, code, Watch watch, value, PyThreadState* ts) except -1:
+cdef int handle_generator(Event event, Watch watch, value, PyThreadState* ts) except -1:
     global open_calls
     cdef Runner* runner = innermost_runner(ts)
     cdef Tag tag = tag_on(runner)
@@ -181,7 +181,7 @@ cdef int handle_generator(Event event, code, Watch watch, value, PyThreadState* 
                 known(walk_from(runner))
             for run in tag.runs:
                 run.resume(runner, ts)
-        if event == STARTS and watch is not None and listening:
+        if event == STARTS and watch is not None and listening and armed:
             tag = known(walk_from(runner))
             for block in watch.blocks:
                 if (run := new_run(<Block>block, ts)) is not None:

@@ -4,7 +4,6 @@
 cdef class Run:
     cdef Span span
     cdef Entry entry  # None between the call that began it and its first resumption.
-    cdef bint attached  # No event is sure to end it, so the freeing of its generator does.
     cdef bint timed  # False once its busy time cannot be known.
     cdef int64_t busy_ns, resumed_ns
 

@@ -5,9 +5,12 @@ cdef enum:
 
 
 def begin_call(Block block not None, /):
+    cdef Entry entry = None
     if listening:
         with cython.critical_section(lock):
-            return begin(block, AROUND_CALL, PyThreadState_Get())
+            if (entry := begin(block, AROUND_CALL, PyThreadState_Get())) is not None:
+                entry.maker = block
+    return entry
 
 
 def end_call(entry, /):
@@ -15,10 +18,21 @@ def end_call(entry, /):
         leave(<Entry?>entry, None, PyThreadState_Get())
 
 
-def fail_call(entry, /):
+def fail_call(block, /):
+    """A signal handler may raise before the wrapper has stored its entry, so it is looked up."""
+    cdef PyThreadState* ts = PyThreadState_Get()
     error = sys.exception()
     with cython.critical_section(lock):
-        leave(<Entry?>entry, error, PyThreadState_Get())
+        if (entry := entry_of_call(block, ts)) is not None:
+            leave(<Entry>entry, error, ts)
+
+
+cdef inline Entry entry_of_call(maker, PyThreadState* ts):
+    """The entry that the running frame has from that maker, if any."""
+    cdef Entry entry = in_force(ts).top
+    while entry is not None and (entry.maker is not maker or entry.frame != frame_address(ts)):
+        entry = entry.below
+    return entry
 
 
 def begin_hidden(Block block not None, /):
@@ -79,6 +93,12 @@ cdef class Driver:
     cdef Run run
     cdef object iterator
     cdef bint by_steps  # The iterator is one step of an async generator, not the whole run.
+
+    def __del__(self):
+        # A signal handler may raise in the wrapper, which then never comes back here.
+        if self.run is not None and self.run.running:
+            with cython.critical_section(lock):
+                self.run.finish(None, PyThreadState_Get())
 
     def over(self, step):
         self.iterator = step
@@ -164,17 +184,17 @@ enable_send(<PyTypeObject*>Driver, <void*>send_through)
 cdef class Calling:
     """Calls an object that is no Python function inside a range, with no frame of its own."""
 
-    cdef readonly Block _profstubs_block
+    cdef Block block
     cdef readonly object __wrapped__
     cdef bint hides
 
     def __init__(self, Block block not None, function, bint hides):
-        self._profstubs_block, self.__wrapped__, self.hides = block, function, hides
+        self.block, self.__wrapped__, self.hides = block, function, hides
 
     def __call__(self, /, *args, **kwargs):
         if listening and self.hides:
-            return _hooks.call_hidden(self._profstubs_block, self.__wrapped__, *args, **kwargs)
-        entry = begin_call(self._profstubs_block) if listening else None
+            return _hooks.call_hidden(self.block, self.__wrapped__, *args, **kwargs)
+        entry = begin_call(self.block) if listening else None
         if entry is None:
             return self.__wrapped__(*args, **kwargs)
         return call_inside(entry, self.__wrapped__, args, kwargs)

@@ -19,27 +19,28 @@ _MANAGERS: list[Any] = [contextlib.contextmanager, contextlib.asynccontextmanage
 _MANAGER_BY_CODE = {manager(iter).__code__: manager for manager in _MANAGERS}
 
 # An object with one of these is more than a function, and no stand-in could keep it whole.
-_PROTOCOLS = ("__getitem__", "__iter__", "__enter__", "__aenter__", "__set__", "__set_name__")
+_PROTOCOLS = ("__getitem__", "__enter__", "__aenter__", "__set__", "__set_name__")
 
 
 def decorate(block: hot.Block, target: Any) -> Any:
-    if type(target) is types.FunctionType:
+    kind = type(target)  # Not isinstance(), which a proxy answers for what it wraps.
+    if kind is types.FunctionType:
         return _function(block, target)
-    if type(target) is types.MethodType:
+    if kind is types.MethodType:
         return types.MethodType(_any_callable(block, target.__func__), target.__self__)
-    if isinstance(target, (staticmethod, classmethod)):
-        return type(target)(decorate(block, target.__func__))
-    if isinstance(target, property):
+    if issubclass(kind, (staticmethod, classmethod)):
+        return kind(decorate(block, target.__func__))
+    if issubclass(kind, property):
         for part, method in {"fget": "getter", "fset": "setter", "fdel": "deleter"}.items():
             accessor = getattr(target, part)
             if accessor is not None and not hasattr(accessor, _MARK):
                 target = getattr(target, method)(_any_callable(block, accessor))
         return target
-    if isinstance(target, (functools.cached_property, functools.partialmethod)):
-        changed: Any = object.__new__(type(target))
+    if issubclass(kind, (functools.cached_property, functools.partialmethod)):
+        changed: Any = object.__new__(kind)
         vars(changed).update(vars(target), func=decorate(block, target.func))
         return changed
-    if type(target) is functools.partial:
+    if kind is functools.partial:
         changed = functools.partial(
             _any_callable(block, target.func), *target.args, **target.keywords
         )
@@ -47,14 +48,16 @@ def decorate(block: hot.Block, target: Any) -> Any:
         return changed
     if not callable(target):
         raise TypeError(
-            f"annotate cannot decorate a {type(target).__name__}: "
+            f"annotate cannot decorate a {kind.__name__}: "
             "put it directly above the `def`, below the other decorators"
         )
     if isinstance(target, type):
         raise TypeError(f"annotate cannot decorate the class {target.__name__}, only its methods")
-    if not hasattr(target, "__name__") or any(hasattr(type(target), name) for name in _PROTOCOLS):
+    if not hasattr(target, "__name__") or any(
+        hasattr(target.__class__, name) for name in _PROTOCOLS
+    ):
         raise TypeError(
-            f"annotate cannot decorate a {type(target).__name__} object and keep it whole: "
+            f"annotate cannot decorate a {kind.__name__} object and keep it whole: "
             "decorate the method that does its work, such as `__call__` or `forward`, "
             "or call it inside a `with annotate(...)` block"
         )
@@ -65,14 +68,21 @@ def _function(block: hot.Block, function: types.FunctionType) -> Any:
     if manager := _MANAGER_BY_CODE.get(function.__code__):
         return functools.wraps(function)(manager(decorate(block, vars(function)["__wrapped__"])))
     block, hides = _bound(block, function), _hides(function)
-    if monitoring.is_available():
-        decorated, mark = monitoring.watched_copy(block, function, hides)
+    if any(default is function for default in (function.__kwdefaults__ or {}).values()):
+        # It keeps itself in order to rewrite itself, as NetworkX's do. Only the original can.
+        decorated = wrappers.wrapper_of(block, functools.partial(function), hides)
+        return functools.update_wrapper(decorated, function)
+    if watched := monitoring.is_available():
+        decorated = types.FunctionType(
+            function.__code__, function.__globals__, closure=function.__closure__
+        )
     else:
-        decorated, mark = wrappers.wrapper_of(block, function, hides), None
+        decorated = wrappers.wrapper_of(block, function, hides)
     decorated.__defaults__ = function.__defaults__
     decorated.__kwdefaults__ = function.__kwdefaults__
     functools.update_wrapper(decorated, function)
-    setattr(decorated, _MARK, mark)
+    blocks = (block, *hot.blocks_watching(function.__code__))
+    setattr(decorated, _MARK, monitoring.Watched(decorated, blocks, hides) if watched else None)
     return decorated
 
 
@@ -82,7 +92,7 @@ def _any_callable(block: hot.Block, target: Any) -> Any:
     block = _bound(block, target)
     if _is_resumable(target):  # A compiled `async def`, say.
         return functools.update_wrapper(wrappers.wrapper_of(block, target, False), target)
-    return AnnotatedCallable(block, target)
+    return AnnotatedCallable(block, target, _hides(target))
 
 
 def _bound(block: hot.Block, function: Any) -> hot.Block:
@@ -111,8 +121,9 @@ def _hides(function: Any) -> bool:
 class AnnotatedCallable(hot.Calling):
     """Stands for a built-in function, or for an object like one, such as a cached function."""
 
-    def __init__(self, block: hot.Block, function: Any) -> None:
-        super().__init__(block, function, _hides(function))
+    def __init__(self, block: hot.Block, function: Any, hides: bool) -> None:
+        super().__init__(block, function, hides)
+        vars(self)[_MARK] = block, hides
         for name in ("__doc__", "__module__"):
             vars(self)[name] = getattr(function, name, None)
 
@@ -137,18 +148,16 @@ class AnnotatedCallable(hot.Calling):
             return self
         if type(bound) is types.MethodType and bound.__func__ is function:
             return types.MethodType(self, bound.__self__)
-        return AnnotatedCallable(self._profstubs_block, bound)
+        block, hides = vars(self)[_MARK]
+        return AnnotatedCallable(block, bound, hides)
 
     def __reduce_ex__(self, _protocol: object) -> str | tuple[Any, ...]:
         name = getattr(self, "__qualname__", "")
         found: Any = sys.modules.get(self.__module__)
         for part in name.split("."):
             found = getattr(found, part, None)
-        return (
-            name
-            if found is self
-            else (AnnotatedCallable, (self._profstubs_block, self.__wrapped__))
-        )
+        block, hides = vars(self)[_MARK]
+        return name if found is self else (AnnotatedCallable, (block, self.__wrapped__, hides))
 
     def __copy__(self) -> Self:
         return self

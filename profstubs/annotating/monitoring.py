@@ -56,25 +56,29 @@ def _events(local: bool) -> int:
 
 
 class Watched:
-    """Turns on the events of a code object, also in a process that gets the function by value."""
+    """Gives a function a code object of its own, whose calls are ranges.
 
-    def __init__(self, code: types.CodeType, blocks: tuple[hot.Block, ...], hides: bool) -> None:
-        self._arguments = code, blocks, hides
+    It is kept on the function, so that it also does so in a process that gets that by value.
+    """
+
+    def __init__(self, function: Any, blocks: tuple[hot.Block, ...], hides: bool) -> None:
+        self._function, self._blocks, self._hides = weakref.ref(function), blocks, hides
         if is_available():
-            hot.watch_code(code, blocks, hides)
+            self._watch(None)
+
+    def _watch(self, _: object) -> None:
+        if (function := self._function()) is not None:
+            bytecode = hot.always_reporting_close(function.__code__.co_code)
+            code = function.__code__ = function.__code__.replace(co_code=bytecode)
+            hot.watch_code(code, self._blocks, self._hides)
             _add(code)
+            # Again if the code is replaced, as `types.coroutine` and reloaders do it.
+            self._code = weakref.ref(code, self._watch)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Watched, self._arguments
-
-
-def watched_copy(
-    block: hot.Block, function: types.FunctionType, hides: bool
-) -> tuple[Any, Watched]:
-    original = function.__code__
-    code = original.replace(co_code=hot.always_reporting_close(original.co_code))
-    copy = types.FunctionType(code, function.__globals__, closure=function.__closure__)
-    return copy, Watched(code, (block, *hot.blocks_watching(original)), hides)
+        if (function := self._function()) is None:  # Another decorator copied this attribute.
+            return type(None), ()
+        return Watched, (function, self._blocks, self._hides)
 
 
 def follow(generator: Any) -> None:
@@ -96,11 +100,7 @@ def monitor() -> None:
     """Turn the events on or off, as the core now wants them."""
     with _lock:
         tool = _claim_tool()
-        # No call may begin while the event that would end it is off.
-        if hot.is_monitoring():
-            _MONITORING.set_events(tool, _events(local=False))
+        _MONITORING.set_events(tool, _events(local=False) * hot.is_monitoring())
         for reference in _codes.valuerefs():
             if (code := reference()) is not None:
                 _MONITORING.set_local_events(tool, code, _events(local=True) * hot.is_monitoring())
-        if not hot.is_monitoring():
-            _MONITORING.set_events(tool, 0)

@@ -20,16 +20,16 @@ from profstubs.context.scopes import WRAPPER_FILE
 
 _FUNCTION = """
     def wrapper({parameters}):
-        _ps_entry = _ps_hot.begin_call(_ps_start)
-        if _ps_entry is None:
-            return {call}
         try:
-            _ps_result = {call}
+            _ps_entry = _ps_hot.begin_call(_ps_start)
+            if _ps_entry is not None:
+                _ps_result = {call}
+                _ps_hot.end_call(_ps_entry)
+                return _ps_result
         except:
-            _ps_hot.fail_call(_ps_entry)
+            _ps_hot.fail_call(_ps_start)
             raise
-        _ps_hot.end_call(_ps_entry)
-        return _ps_result
+        return {call}
 """
 
 # Another decorator hides a generator or coroutine function. It may hand on what that returns.
@@ -112,7 +112,7 @@ def wrapper_of(block: hot.Block, function: Callable[..., Any], hides: bool) -> A
         template = _GENERATOR
     else:
         template = _COROUTINE if inspect.iscoroutinefunction(function) else _FUNCTION
-    if not isinstance(function, types.FunctionType):
+    if type(function) is not types.FunctionType:
         return _factory(template, "*args, **kwargs", "*args, **kwargs", ())(block, function)
 
     code = function.__code__

@@ -10,6 +10,7 @@ import uvloop
 from asgiref.sync import async_to_sync, sync_to_async
 from fastapi import Depends, FastAPI
 from fastapi.responses import StreamingResponse
+from sqlalchemy.util import greenlet_spawn
 
 import profstubs as ps
 from support import MS, recording, run, script
@@ -148,14 +149,53 @@ def test_a_fixture_of_pytest_asyncio_applies_to_its_test():
             with ps.debug_info(request=1):
                 yield
 
+        @pytest.fixture
+        def plain():
+            with ps.debug_info(user="ann"):
+                yield
+
+        @pytest.mark.parametrize("again", [False, True])
         @pytest.mark.asyncio
-        async def test_inside(labelled):
-            assert ps.get_debug_info("request") == 1
+        async def test_inside(labelled, plain, again):
+            assert ps.capture().info.as_dict() == {"request": 1, "user": "ann"}
 
         @pytest.mark.asyncio
         async def test_after():
-            assert ps.get_debug_info("request") is None
+            assert ps.capture().info is None
         """,
         "test_fixture.py",
     )
-    assert "2 passed" in run(sys.executable, "-m", "pytest", program).stdout
+    assert "3 passed" in run(sys.executable, "-m", "pytest", program).stdout
+
+
+def test_asgiref_does_not_hand_a_generators_label_to_its_consumers_tasks():
+    async def label():
+        return ps.get_debug_info("file")
+
+    async def stream():
+        with ps.debug_info(file="a.csv"):
+            yield await sync_to_async(ps.get_debug_info)("file")
+            yield await sync_to_async(str)("a.csv")
+
+    async def main():
+        return [(own, await asyncio.create_task(label())) async for own in stream()]
+
+    assert asyncio.run(main()) == [("a.csv", None)] * 2
+
+
+def test_sqlalchemys_greenlet_sees_what_its_async_generator_holds():
+    async def stream():
+        with ps.debug_info(table="t"), ps.annotate("stream"):
+            for _ in range(2):
+                yield await greenlet_spawn(block, "sql")
+
+    async def main():
+        async for _ in stream():
+            await greenlet_spawn(block, "consumer")
+
+    with recording() as recorded:
+        asyncio.run(main())
+    assert [(recorded.parent(r).name, r.info) for r in recorded.all("sql")] == [
+        ("stream", {"table": "t"})
+    ] * 2
+    assert [(r.parent_id, r.info) for r in recorded.all("consumer")] == [(None, {})] * 2

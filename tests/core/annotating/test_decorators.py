@@ -11,6 +11,7 @@ import pickle
 import sys
 import time
 import traceback
+import types
 import warnings
 import weakref
 
@@ -261,6 +262,69 @@ def test_work_after_a_timeout_is_busy_time_of_the_coroutines_outside():
     with recording() as run:
         asyncio.run(handle())
     assert 20 * MS <= run["handle"].busy_ns <= run["handle"].duration_ns - 29 * MS
+
+
+def test_a_decorator_above_may_replace_the_code():
+    @types.coroutine
+    @ps.annotate("old style")
+    def old_style():
+        yield
+
+    async def main():
+        await old_style()
+
+    with capturing() as seen:
+        asyncio.run(main())
+    assert seen.names == ["old style"] and seen.ranges[0].duration_ns is not None
+
+
+def test_listening_may_stop_while_a_call_begins():
+    class Stopping(ps.Mode):
+        def on_start(self, span):
+            listener.__exit__(None, None, None)
+
+    listener = capturing()
+    listener.__enter__()
+    with Stopping():
+        ps.annotate(echo)()
+        assert ps.current_scope() == ""
+
+
+def test_a_generator_that_is_freed_inside_a_debugger_ends():
+    @ps.annotate
+    def rows():
+        yield
+
+    with capturing() as seen:
+        next((kept := [rows()])[0])
+        sys.settrace(lambda *_: kept.clear())
+        echo()
+        sys.settrace(None)
+    assert seen.ranges[0].duration_ns is not None
+
+
+@pytest.mark.parametrize("call", ["function()", "list(generator())"])
+def test_an_exception_from_a_signal_handler_leaves_no_range_open(call):
+    python(f"""
+        import signal
+
+        def interrupt(*_):
+            raise TimeoutError
+
+        function = ps.annotate(lambda: None)
+        generator = ps.annotate(lambda: (yield))
+        signal.signal(signal.SIGALRM, interrupt)
+        with ps.profile("run"):
+            function(), list(generator())
+            for _ in range(100):
+                try:
+                    signal.setitimer(signal.ITIMER_REAL, 0.0002)
+                    while True:
+                        {call}
+                except TimeoutError:
+                    assert not ps.current_scope()
+        assert None not in [r.duration_ns for r in ps.load("run").ranges()]
+    """)
 
 
 if sys.version_info >= (3, 12):
