@@ -1,16 +1,18 @@
-# A generator as an owner, and finding the stack that is in force.
+# What is known of each generator: whether it is an owner, a context manager or neither.
 
 cdef enum:
     RESUMABLE_CODE = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
-    LONG_WALK = 12
 
 cdef enum Role:
     PASSES  # It is part of its resumer, as a coroutine or a generator expression is.
     HOLDS  # What it leaves open at a `yield` is its own.
     LENDS  # Its `yield` stands for a body, to which its entries apply.
 
-# The functions and packages that resume a generator in order to run a body at its `yield`.
-cdef frozenset ENTERING_FUNCTIONS = frozenset(["__enter__", "__aenter__"])
+# The functions and packages that resume a generator in order to run a body at its `yield`. The
+# third function is that of AnyIO's pytest plugin.
+cdef frozenset ENTERING_FUNCTIONS = frozenset(
+    ["__enter__", "__aenter__", "_run_tests_and_fixtures"]
+)
 cdef tuple ENTERING_PACKAGES = ("_pytest.", "pytest_asyncio.", "pluggy.")
 
 
@@ -132,174 +134,3 @@ cdef inline str code_name(frame):
 cdef inline str module_name(frame):
     name = (<dict>PyFrame_GetGlobals(<PyFrameObject*>frame)).get("__name__")
     return <str>name if type(name) is str else ""
-
-
-cdef inline Stack in_force(PyThreadState* ts):
-    """The innermost stack that has entries. Its state is the state that is in force."""
-    return find_stack(None, ts)
-
-
-cdef inline Stack present_owner(PyThreadState* ts):
-    """The stack that a new entry would go on."""
-    return find_stack(Entry.__new__(Entry), ts)
-
-
-cdef inline Stack find_stack(Entry new, PyThreadState* ts):
-    if is_thread(innermost_runner(ts)):
-        return outermost_stack(ts)
-    if no_generator_runs(ts):
-        return context_stack(ts)
-    return stack_from(walk_from(innermost_runner(ts)), new, False, ts)
-
-
-cdef inline bint no_generator_runs(PyThreadState* ts) except -1:
-    """Whether there are only coroutines that pass, so that the context is the only owner.
-
-    A server's chain of `await` is long, and the outer part of it does not change. So the answer
-    for that part is left on a coroutine a little way out, where later walks stop.
-    """
-    cdef Walk walk = walk_from(innermost_runner(ts))
-    cdef Runner* landmark = NULL
-    cdef PyObject* name
-    cdef int steps = 0
-    while walk.at != NULL:
-        if kind_of(walk.at) != COROUTINE:
-            return False
-        name = name_of(walk.at)
-        if name.ob_type == <PyTypeObject*>Tag:
-            if (<Tag>name).role != PASSES:
-                return False
-            if (<Tag>name).only_coroutines_outside:
-                break
-        steps += 1
-        if steps == LONG_WALK // 4:
-            landmark = walk.at
-        walk = walk_out(walk)
-    if steps >= LONG_WALK:
-        tagged(<object>generator_of(landmark)).only_coroutines_outside = True
-    return True
-
-
-cdef Stack stack_from(Walk walk, Entry new, bint in_coroutine, PyThreadState* ts):
-    cdef Tag tag
-    cdef Stack outer
-    cdef int kind
-    cdef bint may_run_loop
-    while walk.at != NULL:
-        kind = kind_of(walk.at)
-        may_run_loop = kind == GENERATOR and in_coroutine and is_outside_tasks(walk.rest)
-        in_coroutine |= kind >= ASYNC_GENERATOR
-        if may_run_loop or (new is not None and (kind == GENERATOR or kind == ASYNC_GENERATOR)):
-            tag = known(walk)
-        else:
-            tag = tag_on(walk.at)
-        walk = walk_out(walk)
-        if tag is None or tag.role == PASSES:
-            continue
-        if may_run_loop:
-            break
-        if walk.at != NULL and tag_on(walk.at) is tag:  # Its wrapper shares the tag.
-            continue
-        if tag.role == LENDS:
-            if new is not None:
-                new.lender = tag
-            outer = stack_from(walk, new, in_coroutine, ts)
-            if tag.stack is not outer:
-                move_loan(tag, outer, ts)
-            return outer
-        if new is not None or tag.stack.top is not None:
-            rebase(tag.stack, stack_from(walk, None, in_coroutine, ts))
-            return tag.stack
-    return context_stack(ts) if in_coroutine else outermost_stack(ts)
-
-
-cdef inline Stack outermost_stack(PyThreadState* ts):
-    if any_async_owner and context_was_entered(ts) and in_greenlet(this_thread(ts), ts):
-        return stack_of_parent_greenlet(ts)
-    return context_stack(ts)
-
-
-cdef Stack stack_of_parent_greenlet(PyThreadState* ts):
-    """SQLAlchemy runs a task's plain code in a greenlet that shares the task's context.
-
-    The task's generators are then out of the walk's reach, but are found by their frames.
-    """
-    cdef Stack stack = context_stack(ts), held
-    parent = modules["greenlet"].getcurrent().parent
-    frame = parent.gr_frame if parent.gr_context is <object>current_context(ts) else None
-    stacks = []
-    while frame is not None and code_flags(frame) & RESUMABLE_CODE:
-        name = PyFrame_GetGenerator(<PyFrameObject*>frame).__name__
-        if type(name) is Tag and (<Tag>name).role == HOLDS:
-            stacks.append((<Tag>name).stack)
-        frame = frame.f_back
-    for held in reversed(stacks):
-        if held.top is not None and held is not stack:
-            rebase(held, stack)
-            stack = held
-    return stack
-
-
-cdef bint is_outside_tasks(Runner* runner) except -1:
-    """Whether an event loop runs, and this generator is in none of its tasks.
-
-    If there is a coroutine inside it, then it is running the loop. asyncio would have put a fence
-    between the two, but uvloop enters a task's context from C.
-    """
-    while not is_thread(runner):
-        if kind_of(runner) >= ASYNC_GENERATOR:
-            return False
-        runner = resumer_of(runner)
-    watch_tasks()
-    return running_loop is not None and running_loop() is not None
-
-
-cdef int move_loan(Tag lender, Stack stack, PyThreadState* ts) except -1:
-    """A context manager is resumed elsewhere, as FastAPI does it. Its entries come with it."""
-    cdef Stack before = lender.stack
-    cdef Entry entry
-    lender.stack = stack
-    lent = [] if before is None else [e for e in entries_of(before) if (<Entry>e).lender is lender]
-    if lent:
-        previous = rebuild(before, lent[-1], dict.fromkeys(lent, False), None)
-        for entry in reversed(lent):
-            lay(stack, entry)
-        announce(before, ts)
-        announce(stack, ts)
-    return 0
-
-
-cdef list fixtures_lending_to(Stack stack):
-    cdef Entry entry
-    cdef list lenders = []
-    for entry in reversed(entries_of(stack)) if stack is not None else ():
-        if entry.lender is not None and entry.lender.is_async_fixture:
-            lenders.append(entry.lender)
-    return lenders
-
-
-cdef list entries_of(Stack stack):
-    """Newest first."""
-    cdef list entries = []
-    cdef Entry entry = stack.top
-    while entry is not None:
-        entries.append(entry)
-        entry = entry.below
-    return entries
-
-
-cdef Runner* abandoned_coroutine(PyThreadState* ts) except? NULL:
-    """The coroutine that is being closed here, if it ran in another context.
-
-    The garbage collector closes an abandoned task in the middle of someone else's work.
-    """
-    cdef Walk walk = walk_from(innermost_runner(ts))
-    cdef Entry entry
-    while walk.at != NULL and kind_of(walk.at) == COROUTINE:
-        if handled_by(walk.at) != NULL and type(<object>handled_by(walk.at)) is GeneratorExit:
-            for entry in entries_of(in_force(ts)):
-                if entry.runner == walk.at:
-                    return NULL
-            return walk.at
-        walk = walk_out(walk)
-    return NULL

@@ -139,12 +139,19 @@ def test_gevent():
         assert r.duration_ns > 9 * MS and r.busy_ns is None
 
 
-def test_a_fixture_of_pytest_asyncio_applies_to_its_test():
+@pytest.mark.parametrize(
+    ("fixture", "mark"), [("pytest_asyncio.fixture", "asyncio"), ("pytest.fixture", "anyio")]
+)
+def test_an_async_fixture_applies_to_its_test(fixture, mark):
     program = script(
-        """
+        f"""
         import pytest, pytest_asyncio
 
-        @pytest_asyncio.fixture
+        @pytest.fixture
+        def anyio_backend():
+            return "asyncio"
+
+        @{fixture}
         async def labelled():
             with ps.debug_info(request=1):
                 yield
@@ -155,11 +162,13 @@ def test_a_fixture_of_pytest_asyncio_applies_to_its_test():
                 yield
 
         @pytest.mark.parametrize("again", [False, True])
-        @pytest.mark.asyncio
+        @pytest.mark.{mark}
         async def test_inside(labelled, plain, again):
-            assert ps.capture().info.as_dict() == {"request": 1, "user": "ann"}
+            assert ps.get_debug_info("request") == 1
+            if "{mark}" == "asyncio":  # AnyIO's task is older than the plain fixture.
+                assert ps.get_debug_info("user") == "ann"
 
-        @pytest.mark.asyncio
+        @pytest.mark.{mark}
         async def test_after():
             assert ps.capture().info is None
         """,

@@ -273,6 +273,7 @@ def test_a_decorator_above_may_replace_the_code():
     async def main():
         await old_style()
 
+    gc.collect()  # Without a GIL, only a collection frees the old code.
     with capturing() as seen:
         asyncio.run(main())
     assert seen.names == ["old style"] and seen.ranges[0].duration_ns is not None
