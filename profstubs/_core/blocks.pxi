@@ -106,9 +106,9 @@ cdef class Block:
             elif self.domain is None:
                 entry = add(ENTER_SCOPE, new_scope(self, ts), BLOCK, ts)
             elif not listening or (entry := begin(self, BETWEEN_STATEMENTS, ts)) is None:
-                if self.newest is None:
+                if self.newest is None and not self.idle:
                     return False
-                entry = add(NOTHING, None, BLOCK, ts)  # Or its exit would take another's entry.
+                entry = add(NOTHING, None, BLOCK, ts)  # Its exit has to tell it from the others.
             entry.maker = self
             if self.newest is not None:
                 entry.older, self.newest.newer = self.newest, entry

@@ -69,8 +69,6 @@ _ASYNC_GENERATOR = """
             try:
                 _ps_step = _ps_inner.asend((yield _ps_step.pop()))
             except:
-                if _ps_inner.ag_frame is None:  # The garbage collector has closed it first.
-                    raise
                 _ps_step = _ps_helpers.throwing_step(_ps_inner)
 """
 
@@ -96,7 +94,13 @@ def _leave_to_wrapper(_: object) -> None:
 
 
 def throwing_step(generator: Any) -> Any:
+    if generator.ag_frame is None:  # The garbage collector has closed it before its wrapper.
+        return _raising(sys.exception())
     return generator.athrow(sys.exception())
+
+
+async def _raising(error: Any) -> None:
+    raise error
 
 
 def is_exhausted() -> bool:

@@ -246,6 +246,24 @@ def test_a_generator_that_is_closed_ends_then_and_not_when_it_is_freed():
         assert seen.ranges[0].duration_ns is not None
 
 
+@pytest.mark.parametrize("wrapper_is_older", [False, True])
+def test_an_async_generator_that_is_collected_with_no_loop_ends(wrapper_is_older):
+    @ps.annotate
+    async def stream():
+        yield
+
+    cycle = [stream()]
+    cycle.append(cycle)
+    if wrapper_is_older:  # The collector then finalizes the two in the other order.
+        gc.collect(0)
+    with capturing() as seen:
+        with pytest.raises(StopIteration):
+            cycle[0].asend(None).send(None)
+        del cycle
+        gc.collect()
+    assert seen.ranges[0].duration_ns is not None
+
+
 def test_work_after_a_timeout_is_busy_time_of_the_coroutines_outside():
     async def call():
         try:

@@ -194,7 +194,7 @@ class Context(RuleBasedStateMachine):
                 parent = parent.parent
             assert run.parent(r) is recorded.get(parent)
             assert (r.info, r.fields) == (scope.info, scope.fields | scope.later_fields)
-            assert (r.duration_ns is not None) == scope.finished, scope.path
+            assert (r.duration_ns is not None) == scope.finished, r
 
     # Routes.
 
