@@ -12,8 +12,14 @@
 
 #ifdef Py_GIL_DISABLED
 #define HAS_GIL 0
+/* An object's lock may have been handed to a waiting thread, which a forked child does not have. */
+static void unlock_after_fork(PyObject *object) {
+    PyThreadState *ts = PyThreadState_GetUnchecked();
+    if (!ts || !ts->critical_section) object->ob_mutex = (PyMutex){0};
+}
 #else
 #define HAS_GIL 1
+#define unlock_after_fork(object) ((void)0)
 #endif
 
 /* Python 3.11 collects garbage inside any allocation. Later ones wait for the next bytecode. */

@@ -79,6 +79,7 @@ cdef extern from "cpython.h":
     enum:
         HAS_GIL
         OTHER_RUNNER, GENERATOR, ASYNC_GENERATOR, COROUTINE
+    void unlock_after_fork(PyObject* lock) nogil
     bint pause_collector()
     void resume_collector(bint paused)
     void* frame_address(PyThreadState* ts)

@@ -1,8 +1,6 @@
 # The callbacks of sys.monitoring. annotating/monitoring.py turns their events on and off.
 
 cdef Py_ssize_t watch_index = -1  # Where a code object keeps its Watch.
-cdef bint monitoring = False  # The events are wanted.
-cdef bint armed = False  # They are all on, so a range that begins is sure to end.
 cdef Py_ssize_t open_calls = 0  # The events stay on until each range that they began has ended.
 
 

@@ -2,6 +2,8 @@
 
 cdef object lock = object()
 cdef bint listening = False  # False promises that no range goes anywhere.
+cdef bint monitoring = False  # The events of sys.monitoring are wanted.
+cdef bint armed = False  # They are all on, so a range that begins is sure to end.
 cdef bint frames = False
 cdef uint64_t routes_version = 1
 cdef uint64_t forks = 0
@@ -74,10 +76,12 @@ def frames_enabled():
     return frames
 
 
-cdef void count_fork() noexcept nogil:
+cdef void after_fork() noexcept nogil:
     # This runs before any Python does in the child, so nothing can write to the parent's log.
-    global forks
+    global forks, monitoring
     forks += 1
+    unlock_after_fork(<PyObject*>lock)
+    monitoring &= armed  # Another thread may have been half-way through turning the events on.
 
 
-on_fork_in_child(count_fork)
+on_fork_in_child(after_fork)

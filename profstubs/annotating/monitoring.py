@@ -6,6 +6,7 @@ while something listens, so at other times it is the plain function.
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 import types
@@ -30,7 +31,12 @@ _GLOBAL_ONLY = ("PY_THROW", "PY_UNWIND")
 
 # By id, because a copy of a code object is equal to it.
 _codes: weakref.WeakValueDictionary[int, types.CodeType] = weakref.WeakValueDictionary()
-_lock = threading.RLock()
+_locks: dict[int, threading.RLock] = {}
+
+
+def _lock() -> threading.RLock:
+    """One for each process, as a forked child may inherit one that is held."""
+    return _locks.setdefault(os.getpid(), threading.RLock())
 
 
 @cache
@@ -45,7 +51,7 @@ def _claim_tool() -> int | None:
 
 
 def is_available() -> bool:
-    with _lock:
+    with _lock():
         return _claim_tool() is not None
 
 
@@ -90,7 +96,7 @@ def follow(generator: Any) -> None:
 
 
 def _add(code: types.CodeType) -> None:
-    with _lock:
+    with _lock():
         _codes[id(code)] = code
         if hot.is_monitoring():
             _MONITORING.set_local_events(_claim_tool(), code, _events(local=True))
@@ -98,7 +104,7 @@ def _add(code: types.CodeType) -> None:
 
 def monitor() -> None:
     """Turn the events on or off, as the core now wants them."""
-    with _lock:
+    with _lock():
         tool = _claim_tool()
         _MONITORING.set_events(tool, _events(local=False) * hot.is_monitoring())
         for reference in _codes.valuerefs():

@@ -171,13 +171,17 @@ def test_ranges_inside_signal_handlers():
             ticks.append(None)
             with ps.annotate("tick", n=len(ticks)):
                 pass
+            if ticking:  # Only now, or on a busy machine the handlers would nest without end.
+                signal.setitimer(signal.ITIMER_REAL, 0.0005)
 
+        ticking = True
         signal.signal(signal.SIGALRM, tick)
         with ps.profile("run"), capturing():
-            signal.setitimer(signal.ITIMER_REAL, 0.0005, 0.0005)
+            signal.setitimer(signal.ITIMER_REAL, 0.0005)
             for i in range(40_000):
                 with ps.annotate(f"step {i}", value=[i]):
                     pass
+            ticking = False
             signal.setitimer(signal.ITIMER_REAL, 0)
         print(len(ticks))
     """)
