@@ -46,7 +46,7 @@ cdef class Domain:
 
     cdef inline object annotate(self, target, tuple keywords):
         """The method `annotate`, which shortcuts.pxi installs."""
-        if type(target) is str or not (target is unnamed or is_decoratable(target)):
+        if not (target is unnamed or is_decoratable(target)):
             return self.annotation(target, keywords)
         cdef Block block = self.annotation("", keywords)
         block.name = None

@@ -19,6 +19,11 @@ cdef enum Form:  # How an entry ends.
     PUSH  # At its range_pop().
     ENDED_PUSH  # An exception has ended its range. It stays to absorb a late range_pop().
 
+cdef enum Fate:  # What becomes of an entry when its stack is rebuilt.
+    KEPT
+    SILENCED  # It stays, but does nothing.
+    REMOVED
+
 
 @cython.final
 @cython.freelist(16)
@@ -174,10 +179,10 @@ cdef inline int remove(Entry entry, PyThreadState* ts) except -1:
 cdef object rebuild(Stack stack, Entry lowest, dict fates, State base):
     """Lift the entries down to `lowest`, or all of them, and lay them again, over `base` if given.
 
-    An entry for which `fates` has False is left out, and one with True stays but does nothing.
     Returns what the caller should keep until it is done, as freeing that can run finalizers.
     """
     cdef Entry entry = None
+    cdef Fate fate
     cdef bint paused = pause_collector()
     try:
         lifted = []
@@ -189,14 +194,23 @@ cdef object rebuild(Stack stack, Entry lowest, dict fates, State base):
         if base is not None:
             assign(stack, base)
         for entry in reversed(lifted):
-            fate = fates.get(entry) if fates else None
-            if fate is True:
+            fate = fates.get(entry, KEPT) if fates else KEPT
+            if fate == SILENCED:
                 entry.change = NOTHING
-            if fate is not False:
+            if fate != REMOVED:
                 lay(stack, entry)
         return previous
     finally:
         resume_collector(paused)
+
+
+cdef object take_out(Stack stack, list entries, Fate fate, PyThreadState* ts):
+    """Remove or silence those entries, which are given newest first. Returns as rebuild() does."""
+    if not entries:
+        return None
+    previous = rebuild(stack, entries[-1], dict.fromkeys(entries, fate), None)
+    announce(stack, ts)
+    return previous
 
 
 cdef int rebase(Stack stack, Stack outer) except -1:
@@ -214,13 +228,13 @@ cdef int rebase(Stack stack, Stack outer) except -1:
 
 cdef dict leftovers(Entry leaving):
     """The fates of an entry that is removed, and of what its block leaves behind."""
-    cdef dict fates = {leaving: False}
+    cdef dict fates = {leaving: REMOVED}
     cdef Entry entry = leaving.owner.top
     while entry is not leaving and leaving.form == BLOCK:
         if entry.form == SETTER and puts_back(leaving, entry):
-            fates[entry] = False
+            fates[entry] = REMOVED
         elif entry.form == PUSH and leaving.change >= RESTORE:
-            fates[entry] = True  # It can still be popped, but is not the next work item's parent.
+            fates[entry] = SILENCED  # It can be popped, but is not the next work item's parent.
         entry = entry.below
     return fates
 

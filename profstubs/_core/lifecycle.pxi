@@ -30,7 +30,7 @@ cdef inline bint is_muted(State state) noexcept:
 
 
 cdef Entry begin(Block block, How how, PyThreadState* ts):
-    """Open a range, or return None if it would go nowhere. That by handle gets a loose entry."""
+    """Open a range, or return None if it would go nowhere. The entry of a handle has no owner."""
     cdef State state = in_force(ts)
     cdef Route route = block.domain.route_for(state.keys)
     cdef Log log = route.log

@@ -131,10 +131,9 @@ cdef int move_loan(Tag lender, Stack stack, PyThreadState* ts) except -1:
     lender.stack = stack
     lent = [] if before is None else [e for e in entries_of(before) if (<Entry>e).lender is lender]
     if lent:
-        previous = rebuild(before, lent[-1], dict.fromkeys(lent, False), None)
+        previous = take_out(before, lent, REMOVED, ts)
         for entry in reversed(lent):
             lay(stack, entry)
-        announce(before, ts)
         announce(stack, ts)
     return 0
 

@@ -20,21 +20,30 @@ cdef int pop_range(Domain domain) except -1:
     cdef PyThreadState* ts = PyThreadState_Get()
     if abandoned_coroutine(ts):
         return 0
-    cdef Entry push = last_push(domain, ts), live
+    cdef Entry push = last_push(domain, ts)
     if push is None:
         warn_once("range_pop() found no range_push() in this thread or task, and did nothing")
         return 0
-    # The pop of a push that an exception ended may come late, or never. It is taken to have been
-    # skipped if this one is made by the function that made the push underneath.
-    live, skipped = push, []
-    while live is not None and live.form == ENDED_PUSH and live.frame != frame_address(ts):
-        skipped.append(live)
-        live = next_push(live.below, domain)
-    if skipped and live is not None and live.form >= PUSH and live.frame == frame_address(ts):
-        for push in skipped:
-            remove(push, ts)
-        push = live
+    if push.form == ENDED_PUSH:
+        push = past_skipped_pops(push, domain, ts)
     return leave(push, None, ts)
+
+
+cdef Entry past_skipped_pops(Entry ended, Domain domain, PyThreadState* ts):
+    """The pop of a push that an exception ended may come late, or never.
+
+    It is taken to have been skipped if this pop is made by the function that made the push below.
+    """
+    cdef Entry push = ended
+    cdef list skipped = []
+    while push is not None and push.form == ENDED_PUSH and push.frame != frame_address(ts):
+        skipped.append(push)
+        push = next_push(push.below, domain)
+    if push is None or push.form < PUSH or push.frame != frame_address(ts):
+        return ended
+    for ended in skipped:
+        remove(ended, ts)
+    return push
 
 
 cdef inline Entry last_push(Domain domain, PyThreadState* ts):
@@ -71,9 +80,7 @@ cdef int end_pushes(Stack stack, uint64_t pushes_before, error, PyThreadState* t
             entry.form = ENDED_PUSH
             inside.append(entry)
         entry = entry.below
-    if inside:
-        previous = rebuild(stack, inside[-1], dict.fromkeys(inside, True), None)
-        announce(stack, ts)
+    previous = take_out(stack, inside, SILENCED, ts)
     for entry in inside:
         span, entry.value, entry.saved = entry.value, None, None
         if span is not None:
@@ -125,9 +132,7 @@ cdef int forget(Stack stack, list entries) except -1:
     """Remove those entries, which are given newest first. Their ranges stay unfinished."""
     cdef Entry entry
     cdef PyThreadState* ts = PyThreadState_Get()
-    if entries:
-        previous = rebuild(stack, entries[-1], dict.fromkeys(entries, False), None)
-        announce(stack, ts)
+    previous = take_out(stack, entries, REMOVED, ts)
     spans = [entry.value for entry in reversed(entries) if entry.form == PUSH and entry.value]
     for span in spans:  # All first, so that a native stack is cut once and not for each.
         (<Span>span).ended = True
