@@ -6,7 +6,7 @@ NEWEST := 3.15
 BIN := $(abspath $(VENV))/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 DONE := $(VENV)/done
-COMPILED := setup.py $(wildcard $(addprefix profstubs/_core/*., pyx pxi h))
+COMPILED := setup.py $(shell find profstubs -name "*.pyx" -o -name "*.px[di]" -o -name "*.h")
 
 .PHONY: demo test lint bench forms asan tools
 

@@ -1,14 +1,18 @@
 import sys
+from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-core = Extension(
-    "profstubs._core.hot",
-    ["profstubs/_core/hot.pyx"],
-    depends=["profstubs/_core/cpython.h", "profstubs/_core/platform.h"],
-    include_dirs=["profstubs/_core"],
-    # A range makes some thirty calls into Python's library. This saves each a jump.
-    extra_compile_args=["-fno-plt"] if sys.platform == "linux" else [],
-)
-setup(ext_modules=cythonize([core], build_dir="build"))
+extensions = [
+    Extension(
+        ".".join(source.with_suffix("").parts),
+        [source.as_posix()],
+        depends=[header.as_posix() for header in sorted(source.parent.glob("*.h"))],
+        include_dirs=[source.parent.as_posix()],
+        # A range makes some thirty calls into Python's library. This saves each a jump.
+        extra_compile_args=["-fno-plt"] if sys.platform == "linux" else [],
+    )
+    for source in sorted(Path("profstubs").rglob("*.pyx"))
+]
+setup(ext_modules=cythonize(extensions, build_dir="build"))

@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from profstubs._core import hot
-from profstubs._core import logformat as fmt
+from profstubs._core import format1 as fmt
 from profstubs.errors import OutputExistsError, RecordingError
 
 VARIABLE = "PROFSTUBS_RECORDING"

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from profstubs._core import hot
-from profstubs._core.logformat import Kind
+from profstubs._core.format1 import Kind
 from profstubs.backend.registry import Backend
 from profstubs.backend.stubs import Event, ProfilerStubs
 from profstubs.errors import EventUnavailableError

@@ -13,7 +13,7 @@ from contextlib import suppress
 from io import FileIO
 
 from profstubs._core import hot
-from profstubs._core import logformat as fmt
+from profstubs._core import format1 as fmt
 from profstubs._core.text import Value
 from profstubs.errors import warn_once
 from profstubs.recorder import identity

@@ -10,7 +10,7 @@ import threading
 from typing import Any
 
 from profstubs._core import hot
-from profstubs._core import logformat as fmt
+from profstubs._core import format1 as fmt
 from profstubs.backend import registry, routing
 from profstubs.errors import RecordingError, warn_once
 from profstubs.recorder import workitems

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from rich.text import Text
 
-from profstubs._core.logformat import Kind
+from profstubs._core.format1 import Kind
 from profstubs._core.text import Value
 from profstubs.trace.analyse import keys, records
 from profstubs.trace.analyse.records import CounterSample, Mark, Range, Records

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from profstubs._core.logformat import Kind
+from profstubs._core.format1 import Kind
 from profstubs._core.text import Value
 from profstubs.errors import TraceError
 from profstubs.trace.read import forest

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar, overload
 
-from profstubs._core.logformat import Kind
+from profstubs._core.format1 import Kind
 from profstubs._core.text import Value
 from profstubs.trace.read.forest import Array, blocks
 from profstubs.trace.read.tables import Tables

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from profstubs._core.logformat import Kind
+from profstubs._core.format1 import Kind
 from profstubs.trace.analyse.paths import LONGEST_PATH, Paths
 from profstubs.trace.analyse.view import View
 from profstubs.trace.read import forest

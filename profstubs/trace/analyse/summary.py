@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from profstubs._core.logformat import Kind
+from profstubs._core.format1 import Kind
 from profstubs._core.text import Value
 from profstubs.errors import TraceError
 from profstubs.trace.analyse import keys

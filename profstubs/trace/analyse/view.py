@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from profstubs._core.logformat import Kind
+from profstubs._core.format1 import Kind
 from profstubs.annotating.values import describe
 from profstubs.errors import TraceError
 from profstubs.trace.analyse import keys

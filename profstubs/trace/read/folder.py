@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from profstubs._core import logformat as fmt
+from profstubs._core import format1 as fmt
 from profstubs.errors import TraceError
 from profstubs.trace.read.reader import Reader, newer_format
 

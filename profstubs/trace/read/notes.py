@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from profstubs._core.logformat import TEXT_BYTES, Kind, ValueType
+from profstubs._core.format1 import TEXT_BYTES, Kind, ValueType
 from profstubs._core.text import Value
 from profstubs.trace.read.forest import Array, numbered, pick, rows_where, runs
 from profstubs.trace.read.reader import Reader

@@ -12,8 +12,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from profstubs._core import logformat as fmt
-from profstubs._core.logformat import Kind, ValueType
+from profstubs._core import format1 as fmt
+from profstubs._core.format1 import Kind, ValueType
 from profstubs._core.text import Value
 from profstubs.errors import TraceError
 from profstubs.trace.read.forest import Array

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from profstubs._core.logformat import Kind, ValueType
+from profstubs._core.format1 import Kind, ValueType
 from profstubs.trace.read import folder, forest
 from profstubs.trace.read.forest import Array, pick, rows_where
 from profstubs.trace.read.notes import Notes

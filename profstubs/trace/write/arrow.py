@@ -7,7 +7,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from profstubs._core.logformat import Kind
+from profstubs._core.format1 import Kind
 from profstubs.errors import TraceError
 from profstubs.trace.analyse import records
 from profstubs.trace.read import forest

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, cast
 
-from profstubs._core.logformat import Kind
+from profstubs._core.format1 import Kind
 from profstubs.errors import TraceError
 from profstubs.trace.read.forest import Array
 from profstubs.trace.read.tables import Tables

@@ -10,7 +10,7 @@ from typing import IO
 
 import numpy as np
 
-from profstubs._core.logformat import Kind
+from profstubs._core.format1 import Kind
 from profstubs.trace.read.forest import Array, blocks, pick
 from profstubs.trace.read.tables import Tables
 from profstubs.trace.write.lanes import Lanes

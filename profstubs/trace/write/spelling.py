@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from profstubs._core.logformat import Kind, ValueType
+from profstubs._core.format1 import Kind, ValueType
 from profstubs.trace.read.forest import Array, numbered
 from profstubs.trace.read.tables import Tables
 from profstubs.trace.write.strictjson import dumps
