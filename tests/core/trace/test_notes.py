@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import profstubs as ps
-from profstubs._core.logformat import Kind, ValueType
+from profstubs._core.format1 import Kind, ValueType
 from support.logs import Log
 
 
