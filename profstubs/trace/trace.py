@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
+import copy
 import os
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
-from typing import Any
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from rich.text import Text
-
-from profstubs._core.format1 import Kind
 from profstubs._core.text import Value
-from profstubs.trace.analyse import keys, records
+from profstubs.trace.analyse import keys, passes
 from profstubs.trace.analyse.records import CounterSample, Mark, Range, Records
 from profstubs.trace.analyse.stats import Row
 from profstubs.trace.analyse.summary import Summary, summarize
-from profstubs.trace.analyse.view import View
-from profstubs.trace.read.forest import Array
-from profstubs.trace.read.tables import Tables
-from profstubs.trace.write import export, report, strictjson
+from profstubs.trace.read.recording import Progress, Recording
+
+if TYPE_CHECKING:
+    from rich.text import Text
 
 DEFAULT_DEPTH = 16
 DEFAULT_LIMIT = 60
@@ -28,63 +25,67 @@ DEFAULT_LIMIT = 60
 class Trace:
     """A recording as it stood when it was loaded, or the part of one that `where` chose."""
 
-    def __init__(self, tables: Tables, select: Callable[[], View], where: list[str]) -> None:
-        self._tables = tables
-        self._select = select
+    def __init__(
+        self, recording: Recording, conditions: list[keys.Condition], where: list[str]
+    ) -> None:
+        self._recording = recording
+        self._conditions = conditions
         self._where = where
+        self._records: dict[int, Records[Any]] = {}
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Trace:
-        tables = Tables(path)
-        return cls(tables, partial(View.whole, tables), [])
-
-    @cached_property
-    def _view(self) -> View:
-        return self._select()
+    def load(cls, path: str | os.PathLike[str], progress: Progress | None = None) -> Trace:
+        """`progress(done, total)` is called now and then in each pass over the recording."""
+        return cls(Recording(path, progress), [], [])
 
     @property
     def dropped(self) -> int:
         """How many ranges, marks and counter samples found no room, in all the recording."""
-        return self._tables.dropped
+        return self._recording.dropped
+
+    @property
+    def drops(self) -> dict[str, int]:
+        """The same by cause."""
+        return dict(self._recording.drops)
 
     @property
     def problems(self) -> list[str]:
-        """A line for each damaged file, and for details that found no room."""
-        return list(self._tables.problems)
+        """A line for each damaged or missing file, and for details that found no room."""
+        return list(self._recording.problems)
 
-    def _in_order(self, kind: Kind) -> Array:
-        rows = self._view.rows(kind)
-        ordered: Array = rows[np.argsort(self._tables.start[rows], kind="stable")]
-        return ordered
+    def _in_order(self, kind: int) -> Records[Any]:
+        return self._records.setdefault(kind, Records(self._recording, self._conditions, kind))
 
     def ranges(self) -> Sequence[Range]:
-        return Records(self._tables, self._in_order(Kind.RANGE), records.ranges)
+        return self._in_order(passes.RANGES)
 
     def marks(self) -> Sequence[Mark]:
-        return Records(self._tables, self._in_order(Kind.MARK), records.marks)
+        return self._in_order(passes.MARKS)
 
     def counters(self) -> Sequence[CounterSample]:
-        return Records(self._tables, self._in_order(Kind.COUNTER), records.counters)
+        return self._in_order(passes.COUNTERS)
 
     def where(self, /, **conditions: object) -> Trace:
         """What has all those values, with what lies inside it and the batches linked to it."""
-        view = self._view
+        every = list(self._conditions)
         for name, value in conditions.items():
-            view = view.where(name, value)
+            every.append(keys.condition(keys.find(self._recording, name), value, every))
         described = [f"{name}={value}" for name, value in conditions.items()]
-        return Trace(self._tables, lambda: view, self._where + described)
+        return Trace(self._recording, every, self._where + described)
 
     def by(self, key: str) -> dict[Value, Trace]:
-        """A trace for each value of the key."""
-        found = keys.find(self._tables, key)
-        values = (found.values[i] for i in self._view.values_present(found))
+        """A trace for each value of the key. Values that are equal, as 0 and 0.0 are, share one."""
+        found = keys.find(self._recording, key)
+        spellings = defaultdict(list)
+        for value in keys.values_present(found, self._conditions):
+            spellings[value].append(str(value))
         return {
             value: Trace(
-                self._tables,
-                partial(self._view.where, found.name, value),
+                self._recording,
+                [*self._conditions, keys.Condition(found, frozenset(texts))],
                 [*self._where, f"{found.name}={value}"],
             )
-            for value in values
+            for value, texts in spellings.items()
         }
 
     def summarize(
@@ -97,7 +98,9 @@ class Trace:
         limit: int | None = None,
     ) -> Summary:
         """All that a report says, as data."""
-        return summarize(self._view, self._where, by, flat, sort, depth, limit)
+        return summarize(
+            self._recording, self._conditions, self._where, by, flat, sort, depth, limit
+        )
 
     def rows(self, **options: Any) -> list[Row]:
         """The rows of the report, parents first. Takes the options of `summarize`."""
@@ -105,10 +108,14 @@ class Trace:
 
     def to_dict(self, **options: Any) -> dict[str, Any]:
         """What `profstubs report --json` prints. Takes the options of `summarize`."""
+        from profstubs.trace.write import strictjson
+
         return strictjson.strict(self.summarize(**options))  # type: ignore[no-any-return]
 
     def render(self, *, width: int = 80, **options: Any) -> Text:
         """The report, styled for Rich. Takes the options of `summarize`."""
+        from profstubs.trace.write import report
+
         options = {"depth": DEFAULT_DEPTH, "limit": DEFAULT_LIMIT, **options}
         return report.render(self.summarize(**options), width)
 
@@ -116,15 +123,16 @@ class Trace:
         """The report as plain text. Takes the options of `render`."""
         return self.render(**options).plain
 
-    def export(
-        self, path: str | os.PathLike[str], progress: Callable[[int, int], object] | None = None
-    ) -> None:
+    def export(self, path: str | os.PathLike[str], progress: Progress | None = None) -> None:
         """Write `.json`, `.json.gz` or `.parquet`, replacing the file only once all is written."""
-        rows = {kind: self._in_order(kind) for kind in (Kind.RANGE, Kind.MARK, Kind.COUNTER)}
-        export.export(path, self._tables, rows, progress)
+        from profstubs.trace.write import export
+
+        recording = copy.copy(self._recording)
+        recording.progress = progress or recording.progress
+        export.export(path, recording, self._conditions)
 
     def to_arrow(self) -> Any:
         """The ranges as a `pyarrow.Table`."""
         from profstubs.trace.write import arrow
 
-        return arrow.table(self._tables, self._in_order(Kind.RANGE))
+        return arrow.table(self._recording, self._conditions)

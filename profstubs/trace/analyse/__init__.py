@@ -1,1 +1,1 @@
-"""From columns to answers: selections, records and sums."""
+"""From nodes to answers: selections, records and sums."""

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
+from math import inf
 from typing import Any, TypeVar, overload
 
-from profstubs._core.format1 import Kind
 from profstubs._core.text import Value
-from profstubs.trace.read.forest import Array, blocks
-from profstubs.trace.read.tables import Tables
+from profstubs.trace.analyse import passes
+from profstubs.trace.analyse.keys import Condition
+from profstubs.trace.read.reading import Reader
+from profstubs.trace.read.recording import Recording
 
 T = TypeVar("T")
+
+_MADE_AT_ONCE = 256
 
 
 @dataclass(slots=True)
@@ -60,107 +65,61 @@ class CounterSample(_Record):
 
 
 class Records(Sequence[T]):
-    """A sequence in order of time."""
+    """A sequence in order of time. Iterating streams, and indexing holds 32 bytes for each."""
 
-    def __init__(self, tables: Tables, rows: Array, make: Callable[[Tables, Array], Iterator[T]]):
-        self._rows = rows
-        self._make = partial(make, tables)
+    def __init__(self, recording: Recording, conditions: Sequence[Condition], kind: int) -> None:
+        self._recording, self._conditions, self._kind = recording, conditions, kind
+        self._lock = threading.RLock()  # For the reader.
+
+    @cached_property
+    def _reader(self) -> Reader:
+        return Reader(self._recording.index)
+
+    @cached_property
+    def _blocks(self) -> list[passes.Block]:
+        return list(passes.Listing(self._recording, self._conditions, self._kind))
+
+    @cached_property
+    def _length(self) -> int:
+        recording = self._recording
+        if self._kind == passes.RANGES and not self._conditions and recording.horizon_ns is None:
+            return recording.index.ranges
+        return passes.Walk(recording, self._conditions).count(self._kind)
+
+    def _scope(self, position: int) -> str:
+        with self._lock:
+            return self._reader.scope(position, inf)
+
+    def _range(self, *figures: Any) -> Range:
+        return Range(*figures[:-1], partial(self._scope, figures[-1]))  # type: ignore[call-arg, arg-type]
+
+    def _records(self, block: passes.Block, first: int, count: int) -> list[T]:
+        make = {passes.MARKS: Mark, passes.COUNTERS: CounterSample}.get(self._kind, self._range)
+        with self._lock:
+            return block.records(self._reader, self._recording, make, first, first + count)
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return self._length
 
     def __iter__(self) -> Iterator[T]:
-        for rows in blocks(self._rows):
-            yield from self._make(rows)
+        for block in passes.Listing(self._recording, self._conditions, self._kind):
+            for first in range(0, len(block), _MADE_AT_ONCE):
+                yield from self._records(block, first, _MADE_AT_ONCE)
 
     @overload
     def __getitem__(self, index: int) -> T: ...
     @overload
     def __getitem__(self, index: slice) -> list[T]: ...
     def __getitem__(self, index: int | slice) -> T | list[T]:
-        if isinstance(index, slice):
-            return list(self._make(self._rows[index]))
-        return next(self._make(self._rows[[index]]))
+        blocks = self._blocks
+        places = range((len(blocks) - 1) * len(blocks[0]) + len(blocks[-1]) if blocks else 0)[index]
+        if isinstance(places, range):
+            return [self[place] for place in places]
+        block, place = divmod(places, len(blocks[0]))
+        return self._records(blocks[block], place, 1)[0]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and len(self) == len(other) and list(self) == list(other)
 
     def __repr__(self) -> str:
         return f"<{len(self)} records>"
-
-
-def _optional(values: Array) -> list[int | None]:
-    return [None if value < 0 else value for value in values.tolist()]
-
-
-def spread(size: int, having: Array, values: Any) -> list[Any]:
-    """A list with the values at the places in `having`, and None elsewhere."""
-    result: list[Any] = [None] * size
-    for place, value in zip(having.tolist(), values, strict=True):
-        result[place] = value
-    return result
-
-
-def texts(tables: Tables, kind: Kind, rows: Array) -> list[str | None]:
-    having, notes = tables.notes.first(kind, rows)
-    return spread(len(rows), having, map(str, tables.notes.values(notes)))
-
-
-def fields(tables: Tables, rows: Array) -> dict[int, dict[str, Value]]:
-    """The fields by place in `rows`, for the rows that have any."""
-    having, notes = tables.notes.every(Kind.FIELD, rows)
-    found: dict[int, dict[str, Value]] = {}
-    for place, (key, value) in zip(having.tolist(), tables.notes.pairs(notes), strict=True):
-        found.setdefault(place, {})[key] = value
-    return found
-
-
-def links(tables: Tables, rows: Array) -> dict[int, list[int]]:
-    having, ranges = tables.linked_ranges(rows)
-    found: dict[int, list[int]] = {}
-    for place, linked in zip(having.tolist(), tables.ids(ranges).tolist(), strict=True):
-        found.setdefault(place, []).append(linked)
-    return found
-
-
-def _common(tables: Tables, rows: Array) -> list[list[Any]]:
-    return [
-        [tables.names[name] for name in tables.name[rows].tolist()],
-        [tables.domains[domain] for domain in tables.domain[rows].tolist()],
-        _optional(tables.ids(tables.range_parent[rows])),
-        [tables.processes[i].identity.pid for i in tables.process_of(rows).tolist()],
-        [tables.threads[thread].id for thread in tables.thread[rows].tolist()],
-        [dict(tables.notes.chain(info)) for info in tables.info[rows].tolist()],
-    ]
-
-
-def ranges(tables: Tables, rows: Array) -> Iterator[Range]:
-    timed, device_us, notes = tables.device_us(rows)
-    own_fields, own_links = fields(tables, rows), links(tables, rows)
-    return map(
-        Range,
-        *_common(tables, rows),
-        tables.ids(rows).tolist(),
-        tables.start[rows].tolist(),
-        _optional(tables.duration[rows]),
-        _optional(tables.self_ns[rows]),
-        _optional(tables.busy_ns(rows)),
-        spread(len(rows), timed, device_us.tolist()),
-        spread(len(rows), timed, map(tables.notes.text, tables.notes.key[notes].tolist())),
-        (own_fields.get(i, {}) for i in range(len(rows))),
-        (own_links.get(i, []) for i in range(len(rows))),
-        texts(tables, Kind.ERROR, rows),
-        texts(tables, Kind.LOCATION, rows),
-        (partial(tables.scope, row) for row in rows.tolist()),
-    )
-
-
-def marks(tables: Tables, rows: Array) -> Iterator[Mark]:
-    own = fields(tables, rows)
-    each = (own.get(i, {}) for i in range(len(rows)))
-    return map(Mark, *_common(tables, rows), tables.start[rows].tolist(), each)
-
-
-def counters(tables: Tables, rows: Array) -> Iterator[CounterSample]:
-    values = tables.duration[rows].view(float).tolist()
-    return map(CounterSample, *_common(tables, rows), tables.start[rows].tolist(), values)

@@ -1,63 +1,128 @@
-"""Finding recordings, and the logs in one."""
+"""Finding recordings, and opening the files of one while its writers may be changing them."""
 
 from __future__ import annotations
 
 import os
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from profstubs._core import format1 as fmt
+from profstubs._core import logformat
+from profstubs._core.logformat import Control, Header
 from profstubs.errors import TraceError
-from profstubs.trace.read.reader import Reader, newer_format
+from profstubs.trace.read import format1
+from profstubs.trace.read.segments import DamagedError, Segment, open_segment, refuse_if_newer
+from profstubs.trace.read.store import Store
+
+_MOST_LOOKS = 20
 
 
-def _logs(folder: Path) -> list[Path]:
-    return sorted(p for p in folder.iterdir() if p.suffix == fmt.LOG_SUFFIX and p.is_file())
+@dataclass
+class Contents:
+    store: Store = field(default_factory=Store)
+    segments: list[Segment] = field(default_factory=list)
+    controls: list[Control] = field(default_factory=list)
+    running: set[int] = field(default_factory=set)
+    """The ids of the control files that have not stopped, and whose owner is alive."""
+    later_headers: list[Header] = field(default_factory=list)
+    """Read again for their horizons, because a segment was deleted before it could be opened."""
+    problems: list[str] = field(default_factory=list)
 
 
-def _control(folder: Path) -> tuple[int, ...] | None:
-    """The control file's words. Logs copied together from several hosts need none."""
-    path = folder / fmt.CONTROL_FILE
-    if not path.is_file():
-        return None
-    with path.open("rb") as file:
-        head = file.read(fmt.CONTROL.size)
-    if len(head) < fmt.CONTROL.size or not head.startswith(fmt.CONTROL_MAGIC):
-        return None
-    return fmt.CONTROL.unpack(head)
+def _files(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The segments and the control files. Segments copied together need none of those."""
+    with os.scandir(folder) as entries:
+        names = sorted(entry.name for entry in entries if entry.is_file())
+    return (
+        [folder / n for n in names if n.endswith(logformat.SEGMENT_SUFFIX)],
+        [
+            folder / name
+            for name in names
+            if name == format1.CONTROL_FILE or name.endswith(logformat.CONTROL_SUFFIX)
+        ],
+    )
+
+
+def _start_of(path: Path) -> bytes:
+    """Empty if the file is gone."""
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        return file.read(max(logformat.CONTROL_BYTES, logformat.HEADER_BYTES))
+    return b""
 
 
 def newest(here: Path) -> Path:
     """The recording directly in `here` that was written to last."""
-    found = {}
+    found: dict[Path, int] = {}
     for folder in here.iterdir():
         with suppress(OSError):
-            files = _logs(folder) or [folder / fmt.CONTROL_FILE] * bool(_control(folder))
-            if files:
-                found[folder] = max(file.stat().st_mtime_ns for file in files)
+            segments, controls = _files(folder)
+            controls = [c for c in controls if _start_of(c).startswith(logformat.CONTROL_MAGIC)]
+            for file in segments or controls:
+                with suppress(FileNotFoundError):
+                    found[folder] = max(found.get(folder, 0), file.stat().st_mtime_ns)
     if not found:
         raise TraceError("no recording in this folder; name one, or make one with `profstubs run`")
     return max(found, key=found.__getitem__)
 
 
-def read(path: str | os.PathLike[str]) -> tuple[Reader, int]:
-    """Read a folder's logs. Also returns the drops of processes that could make no log."""
+def _read_control(path: Path, contents: Contents) -> None:
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        data = file.read(logformat.CONTROL_BYTES)
+        if data.startswith(logformat.CONTROL_MAGIC):
+            refuse_if_newer(path.parent, int.from_bytes(data[8:16], "little"))
+            if control := logformat.unpack_control(data) or format1.unpack_control(data):
+                contents.controls.append(control)
+                if not control.stopped and logformat.is_held(file):
+                    contents.running.add(control.recording)
+
+
+def _headers_now(folder: Path) -> list[Header]:
+    """One of them has a horizon that explains every segment which has been deleted so far."""
+    headers: list[Header] = []
+    for _ in range(_MOST_LOOKS):
+        starts = [_start_of(path) for path in _files(folder)[0]]
+        headers += filter(None, map(logformat.unpack_header, starts))
+        if all(starts):
+            break
+    return headers
+
+
+def _open(folder: Path) -> Contents:
+    contents, any_deleted = Contents(), False
+    paths, controls = _files(folder)
+    for path in controls:
+        _read_control(path, contents)
+    if not paths and not contents.controls:
+        raise TraceError(f"{folder} is not a profstubs recording: it holds no log")
+    is_running = any(not control.stopped for control in contents.controls)
+    seen = set()
+    for path in paths:
+        try:
+            if segment := open_segment(path, contents.store, is_running):
+                header = segment.header
+                identity = header[:4] if segment.version == 1 else (header.token, header.serial)
+                if identity in seen:
+                    raise DamagedError("is a copy of another log")
+                seen.add(identity)
+                contents.segments.append(segment)
+        except FileNotFoundError:
+            any_deleted = True
+        except DamagedError as error:
+            contents.problems.append(f"{path.name} {error}, and was left out")
+        except OSError as error:
+            contents.problems.append(f"{path.name} cannot be read: {error.strerror}")
+    if any_deleted:
+        contents.later_headers = _headers_now(folder)
+    if contents.problems and not contents.segments:
+        raise TraceError(f"nothing in {folder} can be read: {contents.problems[0]}")
+    return contents
+
+
+def read(path: str | os.PathLike[str]) -> Contents:
     folder = Path(path).expanduser()
     try:
-        logs, control = _logs(folder), _control(folder)
+        return _open(folder)
     except NotADirectoryError:
         raise TraceError(f"{folder} is a file, and a recording is a folder") from None
     except OSError as error:
         raise TraceError(f"cannot read {folder}: {error.strerror}") from None
-    if not logs and control is None:
-        raise TraceError(f"{folder} is not a profstubs recording: it holds no log")
-    if control is not None and control[1] > fmt.VERSION:
-        raise newer_format(folder, control[1])
-    running = control is not None and not control[fmt.STOPPED]
-    reader = Reader()
-    for log in logs:
-        if not running or log.stat().st_size:  # Else its process is only just creating it.
-            reader.read(log)
-    if reader.problems and not reader.processes:
-        raise TraceError(f"nothing in {folder} can be read: {reader.problems[0]}")
-    return reader, max(control[fmt.UNLOGGED], 0) if control else 0

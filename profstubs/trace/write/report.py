@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from datetime import datetime
 
 from rich.cells import cell_len, chop_cells
 from rich.text import Text
@@ -10,10 +11,12 @@ from rich.text import Text
 from profstubs._core.text import printable
 from profstubs.trace.analyse.stats import Row
 from profstubs.trace.analyse.summary import Summary
+from profstubs.trace.read.recording import Span
 
 _BAR_CELLS = 6
 _DEEPEST_INDENT = 12
 _LONGEST_NAME = 160
+_DAY_NS = 86_400 * 10**9
 
 _HOW_TO_ANNOTATE = """\
 No ranges were recorded. Mark the parts of the program that you want to see:
@@ -49,6 +52,10 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{plural}"
 
 
+def _self(row: Row) -> str:
+    return f"{duration(row.least_self_ns)}+" if row.least_self_ns else duration(row.self_ns)
+
+
 def _busy(row: Row) -> str:
     differs = row.busy_ns is not None and duration(row.busy_ns) != duration(row.total_ns)
     return duration(row.busy_ns) if differs else ""
@@ -68,7 +75,7 @@ def _bar(row: Row) -> str:
 _COLUMNS: dict[str, Callable[[Row], str]] = {
     "calls": lambda row: str(row.calls or ""),
     "total": lambda row: duration(row.total_ns),
-    "self": lambda row: duration(row.self_ns),
+    "self": _self,
     "busy": _busy,
     "p50": lambda row: duration(row.p50_ns),
     "p99": lambda row: duration(row.p99_ns),
@@ -129,6 +136,10 @@ def _table(summary: Summary, width: int) -> Iterator[Text]:
 
 
 def _findings(summary: Summary) -> Iterator[str]:
+    if summary.holds:
+        yield _holds(summary.holds)
+    if any(row.least_self_ns for row in summary.rows):
+        yield "A self time with + leaves out ranges that may have lost children."
     if summary.groups_left_out:
         yield f"{_count(summary.groups_left_out, 'group')} left out; see --limit."
     elif summary.rows_left_out:
@@ -167,9 +178,26 @@ def _warnings(summary: Summary) -> Iterator[str]:
         yield f"  {scope}{info}{age}, in {item.process} ({item.pid}), {item.thread}"
     if summary.open_left_out:
         yield f"  and {summary.open_left_out:,} more"
-    if summary.dropped:
-        yield f"{summary.dropped} dropped: the disk ran short or the recording reached max_bytes."
+    yield from (f"{count} dropped: {cause}." for cause, count in summary.drops.items())
     yield from (f"Problem: {problem}." for problem in summary.problems)
+
+
+def _time_of_day(unix_ns: int, with_date: bool) -> str:
+    try:
+        moment = datetime.fromtimestamp(unix_ns // 10**9)
+    except (OverflowError, OSError, ValueError):
+        return "an unknown time"
+    date = f"{moment:%Y-%m-%d} " * with_date
+    return f"{date}{moment:%H:%M:%S}.{unix_ns // 10**6 % 1000:03}"
+
+
+def _holds(span: Span) -> str:
+    length_ns = span.to_ns - span.from_ns
+    first, last = (_time_of_day(ns, length_ns >= _DAY_NS) for ns in (span.from_ns, span.to_ns))
+    return (
+        f"It holds the last {duration(length_ns)}, from {first} to {last}; "
+        "older ranges were overwritten."
+    )
 
 
 def _wrapped(line: str, width: int, style: str = "") -> Iterator[Text]:
@@ -196,7 +224,7 @@ def render(summary: Summary, width: int) -> Text:
             width,
         )
         lines += [Text(), *_table(summary, width)]
-    elif summary.marks or summary.counters or summary.dropped or summary.problems or summary.live:
+    elif summary.live or any(_findings(summary)) or any(_warnings(summary)):
         lines.append(Text("No ranges yet; still recording." if summary.live else "No ranges."))
     else:
         lines.append(Text(_HOW_TO_ANNOTATE))

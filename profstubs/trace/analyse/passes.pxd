@@ -1,0 +1,129 @@
+# The walk through a recording, as the exports see it.
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+
+from profstubs.trace.read.containers cimport Map, Vector, scatter
+from profstubs.trace.read.reading cimport Index, Node, Note, Reader
+
+cdef enum Step:
+    DONE, ARRIVED, FINISHED
+
+cdef enum Stage:
+    WANTED  # What it depends on is being read.
+    EARLY  # It was needed before its turn.
+    RUNNING
+    PAST
+
+cdef struct Appearance:  # A node where it was recorded, or as a copy under a request that it served.
+    uint64_t unmet  # A bit for each test that it fails. It is selected if there is none.
+    int64_t root_value  # Of a copy: the code of the batch's own value for the key that linked it.
+    int32_t test  # Of a copy: the test that made it.
+    int32_t group  # 0 is for what has no value.
+    int32_t path
+    # The group of the nearest range, if that is selected and finished, or else -1.
+    int32_t group_above, group_here
+
+cdef struct Cover:  # The union of a range's children, as far as they have arrived.
+    int64_t total_ns, until_ns
+
+cdef struct Visit:  # What the walk knows of a node.
+    Node node
+    Appearance original
+    Vector copies
+    Vector served  # The positions of the ranges whose time it accounts for as a linked batch.
+    int64_t end_ns  # INT64_MAX if it is unfinished.
+    int64_t range_above, range_here  # The position of the nearest range; the second may be itself.
+    Cover children, children_and_batches
+    int64_t ordinal  # How many selected ranges arrived before it.
+    int32_t depth
+    int32_t seat  # No two visits have the same at one time, and the numbers stay small.
+    uint8_t stage, is_selected, is_kept
+    Visit* next_in_bucket
+
+cdef struct Value:
+    int64_t code  # Equal for values that are spelt alike.
+    int32_t group
+    uint8_t is_present, matches
+
+cdef struct CachedValue:
+    int64_t key
+    Value value
+
+cdef struct Path:
+    int32_t parent, depth
+    int32_t name  # Twice its place in `Reader.names`, and 1 more for a linked batch.
+
+cdef struct Entry:
+    int64_t position, parent_id, self_ns
+    int64_t links_end  # In the block's `links`.
+
+
+@cython.final
+cdef class Test:
+    cdef Reader reader
+    cdef object key, accepts
+    cdef readonly list values
+    cdef readonly bint has_matched
+    cdef bint is_own, is_domain
+    cdef int32_t name
+    cdef Map integers, groups, shortcuts
+    cdef Vector built_in, chain
+    cdef CachedValue* of_info
+    cdef CachedValue* of_text
+
+    cdef Value judge(self, value, tuple aliases) except *
+    cdef int32_t group_of(self, int64_t code, value) except -1
+    cdef int of_note(self, Note* note, Value* value) except -1
+    cdef int of_debug_info(self, int64_t position, Value* value) except -1
+    cdef int of_node(self, Node* node, Vector* fields, Value* own, Value* labelled) except -1
+
+
+@cython.final
+cdef class Paths:
+    cdef list names
+    cdef Vector paths
+    cdef Map numbers
+
+    cdef int32_t child(self, int32_t parent, int32_t name) except -1
+
+
+@cython.final
+cdef class Walk:
+    cdef readonly Reader reader
+    cdef readonly Paths paths
+    cdef readonly list tests
+    cdef public bint copies_insides
+    cdef Index index
+    cdef object progress
+    cdef Py_ssize_t test_count
+    cdef bint is_grouped
+    cdef Visit* current
+    cdef Visit nothing
+    cdef Visit** buckets
+    cdef int bucket_bits
+    cdef Visit* spare
+    cdef Vector runs, ends, seats, wanted, notes
+    cdef Vector recent  # The visits that are past, from the oldest, of which some are forgotten.
+    cdef int64_t forgotten
+    cdef int64_t now_ns, position, arrived, selected, copies_left
+    cdef Value[64] own
+    cdef Value[64] labelled
+
+    cdef int restart(self) except -1
+    cdef int step(self) except -1
+    cdef Visit* visit(self, int64_t position) except NULL
+    cdef int linked_ranges(self, Visit* visit, Vector* positions) except -1
+
+
+@cython.final
+cdef class Block:
+    cdef Vector entries, links
+
+
+cdef inline Visit* find(Walk walk, int64_t position) noexcept:
+    """The visit, if the walk has it. It has every range that is running."""
+    cdef Visit* visit = walk.buckets[scatter(position, walk.bucket_bits)]
+    while visit != NULL and visit.node.position != position:
+        visit = visit.next_in_bucket
+    return visit

@@ -1,0 +1,27 @@
+# cython: language_level=3, auto_pickle=False, freethreading_compatible=True, cdivision=True
+"""One walk through a recording in order of time, and all that is gathered along it."""
+
+cimport cython
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport NAN, isnan
+from libc.stdint cimport INT32_MAX, INT64_MAX, INT64_MIN
+from libc.stdlib cimport free
+from libc.string cimport memcpy, memset
+
+from profstubs._core.logformat cimport *
+from profstubs.trace.read.containers cimport *
+from profstubs.trace.read.reading cimport *
+
+from array import array
+
+from profstubs.errors import TraceError
+
+include "values.pxi"
+include "paths.pxi"
+include "selecting.pxi"
+include "walk.pxi"
+include "percentiles.pxi"
+include "cells.pxi"
+include "overview.pxi"
+include "gaps.pxi"
+include "listing.pxi"

@@ -1,0 +1,78 @@
+# Scope paths without their numbers, by which a report sums ranges. Path 0 is the empty one.
+
+@cython.final
+cdef class Paths:
+    def __cinit__(self, Reader reader not None):
+        self.names = reader.names
+        (<Path*>extend(&self.paths, sizeof(Path)))[0] = Path(0, -1, 0)
+
+    def __dealloc__(self):
+        free(self.paths.data)
+        clear(&self.numbers)
+
+    cdef int32_t child(self, int32_t parent, int32_t name) except -1:
+        cdef uint64_t key = <uint64_t>parent << 32 | name
+        cdef int64_t number = get(&self.numbers, key)
+        cdef Path path
+        if number < 0:
+            number = length(&self.paths, sizeof(Path))
+            if number == INT32_MAX:
+                raise MemoryError
+            path = Path(parent, path_at(self, parent).depth + 1, name)
+            append(&self.paths, &path, sizeof(Path))
+            put(&self.numbers, key, number)
+        return number
+
+    def parent(self, size_t path):
+        return checked_path(self, path).parent
+
+    def name(self, size_t path):
+        cdef int32_t name = checked_path(self, path).name
+        return self.names[name >> 1] + " (linked)" * (name & 1)
+
+
+cdef inline Path* path_at(Paths paths, size_t number) noexcept:
+    return <Path*>paths.paths.data + number
+
+
+cdef Path* checked_path(Paths paths, size_t number) except NULL:
+    if number >= <size_t>length(&paths.paths, sizeof(Path)):
+        raise IndexError(number)
+    return path_at(paths, number)
+
+
+cdef struct Family:
+    int32_t first_child, next_sibling
+
+
+cdef int keep_nested(Paths paths, Vector* marks) except -1:
+    """Of the paths whose byte is set, leave those that have such an ancestor of the same name."""
+    cdef int32_t path, count = marks.size
+    cdef Family* tree = <Family*>zeroed(count, sizeof(Family))
+    cdef int32_t* above = NULL  # For each name, how many of the present path's ancestors have it.
+    cdef Path* here
+    try:
+        above = <int32_t*>zeroed(2 * len(paths.names), 4)
+        for path in range(1, count):
+            here = path_at(paths, path)
+            tree[path].next_sibling, tree[here.parent].first_child = (
+                tree[here.parent].first_child, path
+            )
+        path = tree[0].first_child
+        while path:
+            above[path_at(paths, path).name] += marks.data[path]
+            if tree[path].first_child:
+                path = tree[path].first_child
+                continue
+            while path:  # Leave it, and each ancestor that has no further child.
+                here = path_at(paths, path)
+                above[here.name] -= marks.data[path]
+                marks.data[path] &= above[here.name] > 0
+                if tree[path].next_sibling:
+                    path = tree[path].next_sibling
+                    break
+                path = here.parent
+    finally:
+        free(tree)
+        free(above)
+    return 0

@@ -1,0 +1,342 @@
+# The walk: every node in order of time, with the runs of all processes merged.
+#
+# So a range's children arrive in order of start, and their union is a running sum. The walk keeps
+# the ranges that are running and a few that are past. It reads any other again when it is needed.
+
+cdef enum:
+    RECENT_VISITS = 256
+    MOST_TESTS = 63
+    PROGRESS_NODES = 1 << 16
+
+
+cdef class Collector:
+    cdef int collect(self, Walk walk, Visit* visit) except -1:
+        """Take in a selected range that is past, or a selected mark or counter sample."""
+        return 0
+
+
+@cython.final
+cdef class Walk:
+    def __cinit__(self, recording, conditions, by=None, bint with_paths=False):
+        self.index, self.progress = recording.index, recording.progress
+        self.reader = Reader(self.index)
+        self.paths = Paths(self.reader) if with_paths else None
+        self.tests = [Test(self.reader, condition.key, condition) for condition in conditions]
+        if len(self.tests) >= MOST_TESTS:
+            raise TraceError(f"there can be at most {MOST_TESTS - 1} conditions")
+        self.nothing.original = Appearance(low_bits(-1, len(self.tests)), 0, -1, 0, 0, -1, -1)
+        self.nothing.stage = PAST
+        if by is not None:
+            self.tests.append(Test(self.reader, by))
+        self.test_count, self.is_grouped, self.copies_insides = len(self.tests), by is not None, True
+
+    def __dealloc__(self):
+        forget_all(self)
+        free(self.runs.data)
+        free(self.ends.data)
+        free(self.seats.data)
+        free(self.wanted.data)
+        free(self.notes.data)
+        free(self.recent.data)
+
+    def run(self, *collectors):
+        cdef int step
+        self.restart()
+        while step := self.step():
+            if step == FINISHED or self.current.node.kind != RANGE:
+                for collector in collectors:
+                    (<Collector?>collector).collect(self, self.current)
+
+    def selects_any(self):
+        self.restart()
+        return self.step() != DONE
+
+    def count(self, int kind):
+        cdef int64_t count = 0
+        cdef int step
+        self.restart()
+        while step := self.step():
+            count += step == ARRIVED and self.current.node.kind == kind
+        return count
+
+    def groups(self):
+        """The groups that have anything in them."""
+        cdef Vector seen = Vector(NULL, 0, 0)
+        cdef Appearance* appearance
+        cdef Py_ssize_t i
+        self.restart()
+        try:
+            while self.step():
+                for i in range(-1, copy_count(self.current)):
+                    if not (appearance := appearance_at(self.current, i)).unmet:
+                        item_at(&seen, appearance.group, 1)[0] = True
+            return [i for i in range(<Py_ssize_t>seen.size) if seen.data[i]]
+        finally:
+            free(seen.data)
+
+    cdef int restart(self) except -1:
+        forget_all(self)
+        self.bucket_bits = 11
+        self.buckets = <Visit**>zeroed(1 << self.bucket_bits, sizeof(Visit*))
+        append(&self.runs, self.index.runs.data, self.index.runs.size)
+        self.now_ns, self.position, self.arrived, self.selected = INT64_MIN, 0, 0, 0
+        # Enough for batches of 64 with everything inside them, but not for a quadratic blow-up.
+        self.copies_left = 1_000_000 + self.index.nodes * (4 if self.is_grouped else 64)
+        self.reader.begin_pass()
+        return 0
+
+    cdef int step(self) except -1:
+        """Go on until something selected arrives, or such a range finishes. It is `current`.
+
+        Pointers to visits that are not running are stale after this.
+        """
+        cdef Visit* visit
+        while self.runs.size or self.ends.size:
+            if self.ends.size and (
+                not self.runs.size or top(&self.ends).time_ns <= top(&self.runs).time_ns
+            ):
+                self.current = visit = <Visit*>top(&self.ends).item
+                pop(&self.ends)
+                retire(self, visit)
+                if visit.is_selected:
+                    return FINISHED
+                continue
+            if self.arrived % PROGRESS_NODES == 0:
+                self.progress(self.arrived, self.index.nodes)
+            self.arrived += 1
+            while length(&self.recent, 8) - self.forgotten > RECENT_VISITS:
+                forget_oldest(self)
+            self.now_ns, self.position = top(&self.runs).time_ns, top(&self.runs).order
+            self.current = visit = self.visit(self.position)
+            advance(self)
+            if visit.stage == EARLY:  # Else it lies before the horizon.
+                arrive(self, visit)
+                if visit.is_selected:
+                    return ARRIVED
+        return DONE
+
+    cdef Visit* visit(self, int64_t position) except NULL:
+        """The visit of any node. All that it depends on is read first, without recursion."""
+        cdef Visit* first = find(self, position)
+        cdef Visit* visit
+        cdef Visit* parent
+        cdef size_t waiting
+        if first != NULL:
+            return first
+        first = open_visit(self, position)
+        parent = find(self, first.node.parent) if first.node.parent else &self.nothing
+        if parent != NULL and not first.node.has_links:
+            complete(self, first, usable(self, parent))
+            return first
+        self.wanted.size = 0
+        append_word(&self.wanted, -position)
+        want_what_it_needs(self, first)
+        # A negative position is of a visit that is complete once all above it on the stack is.
+        while self.wanted.size:
+            self.wanted.size -= 8
+            position = words(&self.wanted)[length(&self.wanted, 8)]
+            if position < 0:
+                visit = find(self, -position)
+                complete(self, visit, parent_at(self, visit.node.parent))
+            elif find(self, position) == NULL:
+                append_word(&self.wanted, -position)
+                want_what_it_needs(self, open_visit(self, position))
+        return first
+
+    cdef int linked_ranges(self, Visit* visit, Vector* positions) except -1:
+        """Append the nearest range of each state that it links to."""
+        cdef Vector notes = Vector(NULL, 0, 0)
+        cdef Note* link
+        cdef Py_ssize_t i
+        try:
+            self.reader.details(visit.node.position, &notes)
+            for i in range(length(&notes, sizeof(Note))):
+                link = <Note*>notes.data + i
+                if link.kind == LINK and link.value:
+                    if position := usable(self, self.visit(link.value)).range_here:
+                        append_word(positions, position)
+        finally:
+            free(notes.data)
+        return 0
+
+
+cdef inline Appearance* appearance_at(Visit* visit, Py_ssize_t i) noexcept:
+    """-1 is the original."""
+    return &visit.original if i < 0 else copy_at(visit, i)
+
+
+cdef inline int64_t self_time(Walk walk, Visit* visit, bint less_batches) noexcept:
+    """Of a range that is past. -1 if it is unfinished, or if it may have lost children."""
+    if visit.node.duration_ns < 0:
+        return -1
+    if walk.index.gaps.size and walk.index.is_incomplete(&visit.node):
+        return -1
+    cdef Cover* covered = &visit.children_and_batches if less_batches else &visit.children
+    return visit.node.duration_ns - covered.total_ns
+
+
+# Moving on.
+
+cdef inline int advance(Walk walk) except -1:
+    """Move the earliest run to its next node."""
+    cdef Timed run = top(&walk.runs)[0]
+    cdef Page* page
+    cdef Record* record
+    while (position := run.order + 1) < run.item:
+        run.order, page = position, page_at(walk.reader, position)
+        record = &page.records[position & PAGE_RECORDS - 1]
+        if is_timed(record.kind):
+            run.time_ns = page.source.base_ns + record.a
+            replace_top(&walk.runs, run)
+            return 0
+    pop(&walk.runs)
+    return 0
+
+
+cdef inline void add_to(Cover* covered, Visit* parent, Visit* child) noexcept:
+    cdef int64_t start_ns = max(child.node.start_ns, covered.until_ns)
+    cdef int64_t end_ns = min(child.end_ns, parent.end_ns)
+    if end_ns > start_ns:
+        covered.total_ns += end_ns - start_ns
+        covered.until_ns = end_ns
+
+
+cdef inline void cover(Walk walk, int64_t position, Visit* child, bint is_linked) noexcept:
+    """An unfinished child covers the rest of its parent."""
+    cdef Visit* parent = find(walk, position)
+    if parent != NULL and parent.stage != PAST:
+        add_to(&parent.children_and_batches, parent, child)
+        if not is_linked:
+            add_to(&parent.children, parent, child)
+
+
+cdef inline int arrive(Walk walk, Visit* visit) except -1:
+    cdef Py_ssize_t i
+    if visit.node.kind != RANGE:
+        return retire(walk, visit)
+    visit.stage, visit.ordinal = RUNNING, walk.selected
+    walk.selected += visit.is_selected
+    if visit.range_above:
+        cover(walk, visit.range_above, visit, False)
+    for i in range(length(&visit.served, 8)):
+        cover(walk, words(&visit.served)[i], visit, True)
+    return push(&walk.ends, Timed(visit.end_ns, 0, <int64_t>visit))
+
+
+# Making visits, and forgetting them.
+
+cdef inline Visit** bucket_of(Walk walk, int64_t position) noexcept:
+    return &walk.buckets[scatter(position, walk.bucket_bits)]
+
+
+cdef inline void enter(Walk walk, Visit* visit) noexcept:
+    cdef Visit** bucket = bucket_of(walk, visit.node.position)
+    visit.next_in_bucket, bucket[0] = bucket[0], visit
+
+
+cdef int add_seat(Walk walk) except -1:
+    cdef Py_ssize_t i, seats = length(&walk.seats, 8)
+    cdef Visit** larger
+    if seats >> walk.bucket_bits - 2:  # There is none to spare, so all the seats are in the table.
+        larger = <Visit**>zeroed(<size_t>2 << walk.bucket_bits, sizeof(Visit*))
+        free(walk.buckets)
+        walk.buckets, walk.bucket_bits = larger, walk.bucket_bits + 1
+        for i in range(seats):
+            enter(walk, <Visit*>words(&walk.seats)[i])
+    append_word(&walk.seats, 0)
+    cdef Visit* visit = <Visit*>zeroed(1, sizeof(Visit))
+    words(&walk.seats)[seats], visit.seat, walk.spare = <int64_t>visit, seats, visit
+    return 0
+
+
+cdef inline Visit* open_visit(Walk walk, int64_t position) except NULL:
+    if walk.spare == NULL:
+        add_seat(walk)
+    cdef Visit* visit = walk.spare
+    walk.reader.read(position, &visit.node)
+    walk.spare, visit.stage = visit.next_in_bucket, WANTED
+    visit.is_selected = visit.is_kept = False
+    enter(walk, visit)
+    return visit
+
+
+cdef int want_what_it_needs(Walk walk, Visit* visit) except -1:
+    cdef Note* link
+    cdef Py_ssize_t i
+    if visit.node.parent:
+        append_word(&walk.wanted, visit.node.parent)
+    if visit.node.has_links and walk.test_count:
+        walk.reader.details(visit.node.position, &walk.notes)
+        for i in range(length(&walk.notes, sizeof(Note))):
+            link = <Note*>walk.notes.data + i
+            if link.kind == LINK and link.value:
+                append_word(&walk.wanted, link.value)
+    return 0
+
+
+cdef inline Visit* usable(Walk walk, Visit* parent) noexcept:
+    """No parent, if it cannot be one. One that is still wanted closes a circle, as damage can."""
+    cdef int kind = parent.node.kind
+    if parent.stage == WANTED:
+        parent.is_kept = True  # So that the circle is only gone round once.
+    elif kind == RANGE or kind == SCOPE or kind == STAND_IN:
+        return parent
+    return &walk.nothing
+
+
+cdef inline Visit* parent_at(Walk walk, int64_t position) noexcept:
+    cdef Visit* parent = find(walk, position) if position else NULL
+    return &walk.nothing if parent == NULL else usable(walk, parent)
+
+
+cdef inline int complete(Walk walk, Visit* visit, Visit* parent) except -1:
+    cdef Node* node = &visit.node
+    visit.depth, visit.range_above = parent.depth + 1, parent.range_here
+    visit.range_here = node.position if node.kind == RANGE else parent.range_here
+    visit.end_ns = node.start_ns + node.duration_ns if node.duration_ns >= 0 else INT64_MAX
+    visit.children = visit.children_and_batches = Cover(0, node.start_ns)
+    place(walk, visit, parent)
+    if is_timed(node.kind) and (
+        node.start_ns > walk.now_ns or node.start_ns == walk.now_ns and node.position >= walk.position
+    ):
+        visit.stage = EARLY
+        return 0
+    # It is being read again. What would be costly to read once more stays.
+    if visit.depth % LONG_CHAIN == 0 or node.details > LONG_CHAIN:
+        visit.is_kept = True
+    elif node.has_links and walk.test_count:
+        visit.is_kept = True
+    return retire(walk, visit)
+
+
+cdef inline int retire(Walk walk, Visit* visit) except -1:
+    visit.stage = PAST
+    return 0 if visit.is_kept else append_word(&walk.recent, <int64_t>visit)
+
+
+cdef inline void forget_oldest(Walk walk) noexcept:
+    cdef Visit* visit = <Visit*>words(&walk.recent)[walk.forgotten]
+    cdef Visit** link = bucket_of(walk, visit.node.position)
+    while link[0] != visit:
+        link = &link[0].next_in_bucket
+    link[0] = visit.next_in_bucket
+    visit.next_in_bucket, walk.spare = walk.spare, visit
+    visit.copies.size = visit.served.size = 0
+    walk.forgotten += 1
+    if 2 * walk.forgotten > length(&walk.recent, 8):
+        walk.recent.size -= 8 * walk.forgotten
+        memcpy(walk.recent.data, words(&walk.recent) + walk.forgotten, walk.recent.size)
+        walk.forgotten = 0
+
+
+cdef void forget_all(Walk walk) noexcept:
+    cdef Py_ssize_t i
+    cdef Visit* visit
+    for i in range(length(&walk.seats, 8)):
+        if (visit := <Visit*>words(&walk.seats)[i]) != NULL:
+            free(visit.copies.data)
+            free(visit.served.data)
+            free(visit)
+    free(walk.buckets)
+    walk.buckets, walk.spare, walk.forgotten = NULL, NULL, 0
+    walk.seats.size = walk.recent.size = walk.runs.size = walk.ends.size = 0

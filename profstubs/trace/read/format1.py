@@ -1,0 +1,56 @@
+"""The headers of format 1, which docs/log-format-1.md defines. `slots.pxi` reads its slots."""
+
+from __future__ import annotations
+
+import struct
+import sys
+import zlib
+from functools import reduce
+from operator import xor
+from typing import IO
+
+from profstubs._core import logformat
+
+SLOT_BYTES = 40
+HEADER_SLOTS = 2
+MOST_SLOTS = 2**31 - 1
+CONTROL_FILE = "control"
+
+_IDENTITY = struct.Struct("<8sIIQQq")
+_TALLIES = struct.Struct("<4Q")
+_CONTROL = struct.Struct("<8sQqqqQ")
+
+
+def unpack_header(data: bytes) -> logformat.Header | None:
+    """As for format 2, but that `dropped` has one count, whose cause is not known."""
+    if len(data) < HEADER_SLOTS * SLOT_BYTES:
+        return None
+    _, version, pid, token, recording, wall_offset_ns = _IDENTITY.unpack_from(data)
+    crc, *words = _TALLIES.unpack_from(data, _IDENTITY.size)
+    if version != 1 or crc != zlib.crc32(data[: _IDENTITY.size]):
+        return None
+    intact = [reduce(xor, word.to_bytes(8)) == 0 for word in words]
+    count, dropped, lost = (good * word >> 8 for good, word in zip(intact, words, strict=True))
+    header = logformat.Header(pid, token, recording, wall_offset_ns, 0, 0, 0, 0, 0)
+    return header._replace(count=count, dropped=(dropped,), lost=lost, is_intact=all(intact))
+
+
+def unpack_control(data: bytes) -> logformat.Control | None:
+    if len(data) < _CONTROL.size:
+        return None
+    _, version, stopped, windows_open, dropped, recording = _CONTROL.unpack_from(data)
+    control = logformat.Control(recording, 0, stopped, windows_open, 0, (dropped,))
+    return control if version == 1 else None
+
+
+def is_held(file: IO[bytes]) -> bool:
+    """Whether a writer has that log. It takes a shared lock, where format 2's is exclusive."""
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(file, fcntl.LOCK_UN)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+    return False

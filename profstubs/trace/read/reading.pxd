@@ -1,0 +1,152 @@
+# What the analysis sees of a recording. docs/reader.md explains it.
+#
+# The slots of all segments are laid end to end, and a position names one of them. 0 is none.
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+
+from profstubs._core.logformat cimport COUNTER, MARK, RANGE
+from profstubs.trace.read.containers cimport Map, Vector
+
+cdef enum:
+    PAGE_BITS = 9
+    PAGE_RECORDS = 1 << 9
+    # A chain longer than this gets shortcuts, so that following it again and again stays cheap.
+    LONG_CHAIN = 32
+
+cdef struct Record:  # A slot of either format. Its kind is 0 if it is damaged.
+    uint8_t kind, value_type
+    uint8_t is_suspendable
+    uint32_t number  # Of a node; of a LABEL, its high bits; of a TEXT, its length.
+    # How far back the slots are that it refers to, or 0.
+    uint32_t key  # A TEXT, or a node's LABEL.
+    uint32_t parent  # Also a LABEL's domain, the next INFO, and the node of a detail.
+    uint32_t info, thread
+    int64_t a, b  # A node's time and duration; a note's value and address; or text.
+
+cdef struct Note:
+    int64_t key, value  # Texts are positions. A LINK has its INFO as key and its scope as value.
+    int32_t following  # In a page's list of the details of one node.
+    uint8_t kind, value_type
+
+cdef struct Node:
+    int64_t position, parent, info
+    int64_t start_ns
+    int64_t duration_ns, busy_ns  # -1 if unknown.
+    double value  # A counter's value, or a range's device time in µs.
+    int32_t name, domain, device  # Places in `Reader.names`. No device is -1.
+    int32_t thread
+    uint32_t number
+    int32_t details
+    uint8_t kind  # A STAND_IN is only another name for its parent. 0 is no node at all.
+    uint8_t is_suspendable, has_error, has_links
+
+cdef struct Label:  # What was found at a position: a LABEL, or a TEXT that is used as a name.
+    int64_t position
+    int32_t name, domain, thread, text
+    uint32_t high_number
+    bint is_suspendable
+
+cdef struct Source:  # A segment, or a log of format 1.
+    const char* memory  # Its bytes are here, or else in that file.
+    int descriptor
+    int64_t offset
+    int version, process
+    uint64_t serial
+    int64_t first, records  # Its positions.
+    int64_t base_ns  # The wall-clock time that its nodes' times count from.
+    int64_t opened_ns, first_id
+
+cdef struct Page:
+    Source* source
+    int64_t number
+    Page* younger
+    bint has_details
+    Vector details
+    int32_t[PAGE_RECORDS] first_detail  # Counted from 1.
+    Record[PAGE_RECORDS] records
+
+cdef struct PageFacts:
+    Source* source
+    Vector far_details  # Where the details of its nodes are that lie in other pages.
+    int64_t last_far_detail
+
+
+@cython.final
+cdef class Index:
+    cdef list segments
+    cdef Source* sources
+    cdef PageFacts* pages
+    cdef Py_ssize_t page_count
+    cdef Vector runs, gaps
+    cdef Map process_of_token, source_of_serial, thread_at, adopted_ids
+    cdef dict adopted
+    cdef int64_t horizon_ns
+    cdef readonly int64_t ranges, nodes
+
+    cdef int64_t position_of(self, int process, uint64_t address) except -1
+    cdef int add_far_detail(self, int64_t owner, int64_t detail) except -1
+    cdef int64_t id_of(self, int64_t position) noexcept
+    cdef bint is_incomplete(self, Node* node) noexcept
+
+
+@cython.final
+cdef class Reader:
+    cdef Index index
+    cdef readonly list names
+    cdef dict name_numbers, info_shortcuts
+    cdef Page** pages
+    cdef uint8_t* was_loaded
+    cdef Page* oldest
+    cdef Page* youngest
+    cdef Page* kept
+    cdef Py_ssize_t cached, room
+    cdef Label* labels
+    cdef Vector raw, chain, place_of_key
+
+    cdef Page* load(self, int64_t number) except NULL
+    cdef void begin_pass(self) noexcept
+    cdef int gather_details(self, int64_t number) except -1
+    cdef Label* load_label(self, int64_t position) except NULL
+    cdef int follow(self, Node* node, Record* record) except -1
+    cdef int outline(self, int64_t position, Node* node) except -1
+    cdef int read(self, int64_t position, Node* node) except -1
+    cdef int apply_details(self, Node* node) except -1
+    cdef int details(self, int64_t position, Vector* notes) except -1
+    cdef int keep_last(self, Vector* notes) except -1
+    cdef int fields(self, int64_t position, Vector* notes) except -1
+    cdef int debug_info(self, int64_t position, Vector* notes) except -1
+    cdef str text(self, int64_t position)
+    cdef int32_t name(self, int64_t position) except -1
+    cdef int32_t intern(self, str text) except -1
+    cdef object value(self, Note* note)
+    cdef dict as_dict(self, Vector* notes)
+
+
+cdef inline Page* page_at(Reader reader, int64_t position) except NULL:
+    """It is valid until the reader loads another page."""
+    cdef Page* page = reader.pages[position >> PAGE_BITS]
+    return page if page != NULL else reader.load(position >> PAGE_BITS)
+
+
+cdef inline Record* record_at(Reader reader, int64_t position) except NULL:
+    return &page_at(reader, position).records[position & PAGE_RECORDS - 1]
+
+
+cdef inline int64_t back(int64_t position, uint32_t distance) noexcept:
+    return position - distance if distance else 0
+
+
+cdef inline bint is_timed(int kind) noexcept:
+    return kind == RANGE or kind == MARK or kind == COUNTER
+
+
+cdef inline Note* first_of(Vector* notes, int kind) noexcept:
+    cdef size_t i
+    for i in range(notes.size // sizeof(Note)):
+        if (<Note*>notes.data)[i].kind == kind:
+            return <Note*>notes.data + i
+    return NULL
+
+
+cdef Note note_in(Record* record, int64_t position) noexcept

@@ -1,0 +1,23 @@
+from collections.abc import Callable, Iterable
+
+from profstubs._core.text import Value
+from profstubs.trace.read.recording import Recording
+from profstubs.trace.read.segments import Segment
+
+DAMAGED: str
+
+class Index:
+    ranges: int
+    nodes: int
+    def __init__(self, segments: Iterable[Segment]) -> None: ...
+    def place_in_time(self, horizon_ns: int | None, gaps: Iterable[Iterable[int]]) -> None: ...
+
+class Scan:
+    def __init__(self, index: Index, recording: Recording) -> None: ...
+    def run(self, progress: Callable[[int, int], object]) -> list[str]: ...
+
+class Reader:
+    names: list[str]
+    def __init__(self, index: Index) -> None: ...
+    def scope(self, position: int, longest: float) -> str: ...
+    def info_of(self, position: int) -> dict[str, Value]: ...

@@ -1,0 +1,169 @@
+"""A recording as it stood when it was loaded: its processes, threads, clocks and index."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from profstubs._core import logformat
+from profstubs._core.logformat import Control, Header, State
+from profstubs._core.text import Value
+from profstubs.trace.read import folder
+from profstubs.trace.read.coverage import find_gaps
+from profstubs.trace.read.reading import Index, Scan
+
+Progress: TypeAlias = Callable[[int, int], object]
+"""Is told how much of a pass is done, and of how much."""
+
+_SAME_CLOCK_NS = 10**9
+_UNKNOWN_CAUSE = "the disk ran short or the recording reached max_bytes"
+_PLACE_BITS = 20  # The low bits of an id. Format 1 has 32.
+
+
+@dataclass
+class Process:
+    pid: int
+    live: bool = False
+    copied_ns: int | None = None
+    """When a snapshot was taken of it."""
+    facts: dict[str, Value] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return str(self.facts.get("name", "python"))
+
+
+class Thread(NamedTuple):
+    name: str
+    id: int | None
+    process: int
+
+
+@dataclass
+class Span:
+    """A stretch of time, counted from the Unix epoch."""
+
+    from_ns: int
+    to_ns: int
+
+
+def _no_progress(done: int, total: int) -> None:
+    """Calling it lets other threads run."""
+
+
+class Recording:
+    def __init__(self, path: str | os.PathLike[str], progress: Progress | None = None) -> None:
+        self.progress = progress or _no_progress
+        self._contents = contents = folder.read(path)
+        self.processes: list[Process] = []
+        self._thread_numbers: dict[tuple[int, int], int] = {}
+        self._first_ids: dict[tuple[int, int], int] = {}
+        self._taken_ids: set[tuple[int, int]] = set()
+        self._find_processes()
+        # Thread N is for the nodes of process N whose own thread is not known.
+        self.threads = [Thread("unknown", None, i) for i in range(len(self.processes))]
+
+        segments = contents.segments
+        self.index = Index(segments)
+        self.keys = Scan(self.index, self).run(self.progress)
+        self.horizon_ns = self._set_clocks()
+        gaps, missing = find_gaps(segments, self.horizon_ns, self._set_states())
+        self.index.place_in_time(self.horizon_ns, gaps)
+        self.holds = None
+        if self.horizon_ns is not None and segments:
+            from_ns = max(self.horizon_ns, min(segment.base_ns for segment in segments))
+            self.holds = Span(from_ns, max(from_ns, *(segment.until_ns for segment in segments)))
+
+        self.drops = self._drops()
+        """How many records were dropped, by the reason."""
+        self.dropped = sum(self.drops.values())
+        self.problems = [*contents.problems, *(p for s in segments for p in s.problems()), *missing]
+        if lost := sum(segment.header.lost for segment in segments):
+            self.problems.append(f"{lost} details of recorded ranges did not fit in the log")
+
+    def _find_processes(self) -> None:
+        numbers: dict[object, int] = {}
+        segments = self._contents.segments
+        for segment in segments:
+            header = segment.header
+            identity = segment.path if segment.version == 1 else header.token
+            segment.process = numbers.setdefault(identity, len(numbers))
+            if segment.process == len(self.processes):
+                self.processes.append(Process(header.pid))
+            if segment.version == 1:
+                segment.first_id = self._take_ids(header.token >> 32, 32)
+        segments.sort(key=lambda s: (s.process, s.header.lane, s.header.sequence))
+        for segment in segments:
+            if segment.version != 1:
+                segment.first_id = self.first_id(segment.header.token, segment.header.serial)
+
+    def _take_ids(self, block: int, bits: int) -> int:
+        """The first of 2**bits ids that nothing else has: that block of them, if it is free."""
+        while True:
+            block %= 1 << 63 - bits
+            if {(bits, block), (32, block >> 32 - bits)}.isdisjoint(self._taken_ids):
+                self._taken_ids.add((bits, block))
+                return block << bits
+            block = hash((block, len(self._taken_ids))) if bits == _PLACE_BITS else block + 1
+
+    def first_id(self, token: int, serial: int) -> int:
+        """For a segment of format 2. It does not depend on which other segments there are."""
+        if (token, serial) not in self._first_ids:
+            block = (token * 0x9E3779B97F4A7C15 >> 21) + serial
+            self._first_ids[token, serial] = self._take_ids(block, _PLACE_BITS)
+        return self._first_ids[token, serial]
+
+    def add_thread(self, process: int, identity: int, name: str, system_id: Value) -> int:
+        number = self._thread_numbers.setdefault((process, identity), len(self.threads))
+        if number == len(self.threads):
+            known = system_id if type(system_id) is int and 0 <= system_id < 2**63 else None
+            self.threads.append(Thread(name, known, process))
+        return number
+
+    def _set_clocks(self) -> int | None:
+        """Give the segments that share a clock one offset, to keep their order. The horizon."""
+        segments = self._contents.segments
+        headers = [s.header for s in segments if s.version != 1] + self._contents.later_headers
+        latest_first = sorted(headers, key=lambda header: -header.opened_ns)
+        of_clock = {header.clock: header.wall_offset_ns for header in latest_first}
+        of_host: dict[Value, list[int]] = {}
+        for segment in segments:
+            if segment.version != 1:
+                segment.wall_offset_ns = of_clock[segment.header.clock]
+                continue
+            # Format 1 does not name the clock. A host's is the same one while its offset is.
+            own = segment.header.wall_offset_ns
+            known = of_host.setdefault(self.processes[segment.process].facts.get("host"), [])
+            near = [offset for offset in known if abs(offset - own) < _SAME_CLOCK_NS]
+            known += [] if near else [own]
+            segment.wall_offset_ns = near[0] if near else own
+        horizons = [h.horizon_ns + of_clock[h.clock] for h in headers if h.horizon_ns is not None]
+        return max(horizons, default=None)
+
+    def _set_states(self) -> set[int]:
+        """Say which processes are live or were copied. Returns those that may be writing."""
+        stopped = {control.recording: control.stopped for control in self._contents.controls}
+        running = set()
+        for segment in self._contents.segments:
+            process, header = self.processes[segment.process], segment.header
+            if segment.is_held and (segment.version == 1 or not stopped.get(header.recording)):
+                process.live = True
+            if process.live or header.recording in self._contents.running:
+                running.add(segment.process)
+            if header.state == State.COPIED:
+                process.copied_ns = max(process.copied_ns or 0, segment.until_ns)
+        return running
+
+    def _drops(self) -> dict[str, int]:
+        drops = Counter[str]()
+        tallies: list[Header | Control] = [segment.header for segment in self._contents.segments]
+        for tally in tallies + list(self._contents.controls):
+            for cause, count in enumerate(tally.dropped):
+                if count > 0:
+                    is_known = len(tally.dropped) > 1
+                    reason = logformat.explain(cause, tally.errno) if is_known else _UNKNOWN_CAUSE
+                    drops[reason] += count
+        return dict(drops.most_common())
