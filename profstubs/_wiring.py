@@ -42,6 +42,7 @@ def connect() -> None:
     hooks.monitor = _on_first_call("profstubs.annotating.monitoring", "monitor")
     hooks.follow = _on_first_call("profstubs.annotating.monitoring", "follow")
     hooks.reduce_state = _on_first_call("profstubs.recorder.pickling", "reduce_state")
+    hooks.answer = _on_first_call("profstubs.recorder.session", "answer")
 
     registry.on_change.append(routing.refresh)
     routing.refresh()
@@ -49,7 +50,8 @@ def connect() -> None:
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=carrying.start_workers_empty)
 
-    if folder := os.getenv("PROFSTUBS_RECORDING"):
+    if recording := os.getenv("PROFSTUBS_RECORDING"):
         from profstubs.recorder.session import join
 
-        join(folder)
+        join(recording)
+    hot.hang_doorbell()

@@ -20,7 +20,7 @@ class EventUnavailableError(ProfstubsError, RuntimeError):
 
 
 class RecordingError(ProfstubsError, RuntimeError):
-    """A recording cannot start."""
+    """A recording cannot start, or a snapshot cannot be taken."""
 
 
 class OutputExistsError(RecordingError, FileExistsError):

@@ -171,7 +171,7 @@ cdef int stop_timing(Span span, Thread thread) except -1:
         return 0
     thread.in_backend = True
     try:
-        span.route.timer.stop(span.events, span.slot)
+        span.route.timer.stop(span.events, span.address if span.recorded else 0)
     finally:
         thread.in_backend = was_in_backend
     return 0

@@ -60,6 +60,17 @@ static inline int64_t perf_counter_ns(void) {
 #define begin_callback(ts) ((ts)->tracing--)
 #define end_callback(ts) ((ts)->tracing++)
 
+/* At its next call, a function whose version is out of date gets the events that its code asks
+   for. The first byte of its monitoring data has a bit for each tool that wants PY_START. */
+#if PY_VERSION_HEX < 0x030C0000
+#define start_event_tools(code) NULL
+#define instrumentation_version(code) NULL
+#else
+#define start_event_tools(code) ((void *)((PyCodeObject *)(code))->_co_monitoring)
+#define instrumentation_version(code) \
+    ((void *)&((PyCodeObject *)(code))->_co_instrumentation_version)
+#endif
+
 #define current_context(ts) ((ts)->context)
 #define context_has_weakrefs(ts) (((PyContext *)(ts)->context)->ctx_weakreflist != NULL)
 /* True in a task or under Context.run(), and false in the context that a thread begins with. */

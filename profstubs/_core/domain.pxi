@@ -11,7 +11,7 @@ cdef class Domain:
     cdef readonly bint default
     cdef Route route
     cdef tuple route_keys
-    cdef uint64_t route_version
+    cdef int64_t route_version
 
     def __cinit__(self, name, *, default=True):
         self.name = checked_name(name)
@@ -29,7 +29,8 @@ cdef class Domain:
         return self.find_route(keys)
 
     cdef Route find_route(self, tuple keys):
-        cdef uint64_t version = routes_version
+        answer_doorbell()
+        cdef int64_t version = routes_version
         cdef Route route = _hooks.route(self.name, self.default, keys)
         previous = self.route, self.route_keys
         self.route, self.route_keys, self.route_version = route, keys, version
@@ -61,9 +62,7 @@ cdef class Domain:
         with cython.critical_section(lock):
             state = in_force(PyThreadState_Get())
             route = self.route_for(state.keys)
-            return not is_muted(state) and (
-                len(route.backends) > 0 or (route.log is not None and route.log.admits())
-            )
+            return not is_muted(state) and (len(route.backends) > 0 or is_recorded(route, state))
 
     def mark(self, name, /, **fields):
         """Mark an instant."""

@@ -13,10 +13,13 @@ a local variable called `previous` keeps the old value until the function return
 cimport cython
 from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
 from cpython.list cimport PyList_GET_ITEM
+from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_New, PyTuple_SET_ITEM
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
+
+from profstubs._core.logformat cimport *
 
 import _contextvars
 import _weakref
@@ -112,17 +115,43 @@ cdef extern from "cpython.h":
     Py_ssize_t PyUnstable_Eval_RequestCodeExtraIndex(void (*free)(void*) noexcept) except -1
     int PyUnstable_Code_GetExtra(object code, Py_ssize_t index, void** extra)
     int PyUnstable_Code_SetExtra(object code, Py_ssize_t index, void* extra) except -1
+    void* start_event_tools(object code)
+    void* instrumentation_version(object code)
 
 cdef extern from "platform.h":
     ctypedef struct NativeThread:
-        uint64_t log_token, roots_epoch
-        uint32_t slot, roots
+        uint64_t serial, roots_epoch
+        uint32_t roots
     NativeThread native_thread
     int64_t now_ns()
-    void shared_add(volatile int64_t* word, int64_t amount)
+    int64_t wall_ns()
+    int64_t shared_add(int64_t* word, int64_t amount)
+    void store_release(uint64_t* word, uint64_t value) nogil
+    int64_t load_word(int64_t* word)
+    void full_fence()
     void on_fork_in_child(void (*handler)() noexcept nogil)
-    void* map_file(int descriptor, uint64_t offset, size_t size) except NULL
+
+cdef extern from "mapping.h":
+    void* map_file(int descriptor, size_t size) except NULL
     void unmap_file(void* address, size_t size)
+    void guard_mappings()
+
+cdef extern from "doorbell.h":
+    ctypedef struct Tripwire:
+        Tripwire* next
+        void* tools
+        void* version
+        Tripwire** from_ "from"
+    ctypedef struct Doorbell:
+        char[32] magic
+        void* self
+        int64_t listening, routes_version, rung, visited, tool_bit
+        Tripwire* tripwires
+        char[16384] message
+        char[1024] refusal
+    Doorbell doorbell
+    bint listening "doorbell.listening"  # False promises that no range goes anywhere.
+    int64_t routes_version "doorbell.routes_version"
 
 include "switchboard.pxi"
 
@@ -142,6 +171,8 @@ include "threads.pxi"
 include "span.pxi"
 include "modes.pxi"
 include "log.pxi"
+include "lane.pxi"
+include "records.pxi"
 include "backends.pxi"
 include "lifecycle.pxi"
 include "domain.pxi"
@@ -151,4 +182,5 @@ include "runs.pxi"
 include "wrappers.pxi"
 include "monitoring.pxi"
 
+include "doorbell.pxi"
 include "shortcuts.pxi"

@@ -29,6 +29,10 @@ cdef inline bint is_muted(State state) noexcept:
     return state.scope is not None and state.scope.muted
 
 
+cdef inline bint is_recorded(Route route, State state) except -1:
+    return route.log is not None and route.log.admits() and not route.log.leaves_out(state.scope)
+
+
 cdef Entry begin(Block block, How how, PyThreadState* ts):
     """Open a range, or return None if it would go nowhere. The entry of a handle has no owner."""
     cdef State state = in_force(ts)
@@ -36,17 +40,18 @@ cdef Entry begin(Block block, How how, PyThreadState* ts):
     cdef Log log = route.log
     if (log is None and not route.backends) or is_muted(state):
         return None
-    cdef bint is_trigger = False
-    if log is not None:
-        is_trigger = log.trigger is not None and log.trigger == block.name
-        if (is_trigger and not log.on_trigger()) or not log.admits():
-            if not route.backends:
-                return None
-            log = None
+    cdef bint is_trigger = log is not None and log.trigger is not None and log.trigger == block.name
+    if not (log.on_trigger() and log.admits() if is_trigger else is_recorded(route, state)):
+        # An occurrence outside the window still needs a span, which keeps its children out too.
+        if not (route.backends or is_trigger):
+            return None
+        log = None
 
     cdef Span span = prepare(block, route, state)
     cdef Thread thread = this_thread(ts)
-    span.holds_window = is_trigger and log is not None
+    if is_trigger:
+        span.holds_window = log is not None
+        span.outside_window_of = 0 if span.holds_window else route.log.recording
     span.switches = context_switches(ts)
     number(span)
     if how >= AROUND_RUN:
@@ -58,7 +63,7 @@ cdef Entry begin(Block block, How how, PyThreadState* ts):
             span.timekeeper = thread.resumed
     else:
         span.suspendable = in_greenlet(thread, ts)
-    if state.modes and state.disabled != ALL_DISABLED:
+    if state.modes and state.disabled != ALL_DISABLED and (log is not None or route.backends):
         span.muted = not start_modes(span, state.modes, ts)
         if span.own_fields is not None:
             describe_own_fields(span)
@@ -76,9 +81,9 @@ cdef Entry begin(Block block, How how, PyThreadState* ts):
         if route.backends:
             open_on_backends(span, thread)
         if log is not None:
-            if route.timer is not None and not log.full:
+            if route.timer is not None and log.lane_for(thread).cause < 0:
                 start_timing(span, thread)
-            log.write(RANGE, span, thread, 0, block.extras)
+            write_node(log, RANGE, span, thread, 0, block.extras)
             if span.timekeeper is not None:
                 span.busy_before_ns = span.timekeeper.busy_at(span.start_ns)
         interrupted = False
@@ -105,7 +110,7 @@ cdef int end(Span span, error, PyThreadState* ts) except -1:
             end_modes(span, ts)
     finally:  # A signal handler may raise wherever Python runs.
         try:
-            if span.slot:
+            if span.recorded:
                 record_end(span, span.route.log, ts)
             if span.events is not None:
                 stop_timing(span, this_thread(ts))
@@ -135,31 +140,27 @@ cdef bint is_failure(error) except -1:
 
 
 cdef inline int record_end(Span span, Log log, PyThreadState* ts) except -1:
-    cdef int64_t now = now_ns()
-    # The duration goes last, so that a crash cannot leave a finished range without its error.
-    if span.error is not None:
-        log.write_detail(ERROR, None, span.error, span.slot)
+    cdef int64_t now = now_ns(), busy_ns = AS_USUAL
     if span.timekeeper is not None:
         if span.timekeeper.knows_busy_time(ts):
-            busy_ns = span.timekeeper.busy_at(now) - span.busy_before_ns
-            log.write_detail(BUSY, None, busy_ns, span.slot)
+            busy_ns = max(span.timekeeper.busy_at(now) - span.busy_before_ns, 0)
     elif not span.suspendable and greenlet_may_have_run(span.switches, ts):
-        log.write_detail(BUSY, None, None, span.slot)
-    return log.finish(span.slot, now - span.start_ns)
+        busy_ns = UNKNOWN
+    return write_end(log, span, now, busy_ns)
 
 
-cdef int emit(Block block, int kind, number) except -1:
+cdef int emit(Block block, Kind kind, number) except -1:
     """Send a mark or a counter sample."""
     cdef PyThreadState* ts = PyThreadState_Get()
     cdef State state = in_force(ts)
     cdef Route route = block.domain.route_for(state.keys)
-    cdef bint recorded = route.log is not None and route.log.admits()
+    cdef bint recorded = is_recorded(route, empty if kind == COUNTER else state)
     if not (recorded or route.backends) or (kind == MARK and is_muted(state)):
         return 0
     cdef Span span = prepare(block, route, state)
     cdef double value = to_float(number) if kind == COUNTER else 0
     if recorded:
-        route.log.write(kind, span, this_thread(ts), float_bits(value), block.extras)
+        write_node(route.log, kind, span, this_thread(ts), float_bits(value), block.extras)
     if route.backends:
         tell_backends(span, this_thread(ts), kind, value)
     return 0
@@ -186,8 +187,8 @@ cdef int add_fields(Domain domain, dict fields) except -1:
     if span is None or span.muted:
         return 0
     cdef tuple pairs = described_pairs(as_pairs(fields), state.disabled)
-    if span.closers is not None or span.modes is not None:
+    if span.closers is not None or span.modes is not None or span.place_among_open:
         span.fields.update(as_dict(pairs))
-    if span.slot and span.route.log.admits():
-        span.route.log.write_fields(pairs, span.slot)
+    if span.recorded and span.route.log.admits():
+        write_late_fields(span.route.log, span, pairs)
     return 0

@@ -10,14 +10,17 @@ cdef class Watch:
 
     cdef tuple blocks
     cdef bint hides  # It is a plain function that may return a generator or coroutine.
+    cdef Tripwire tripwire
 
 
 cdef void drop_watch(void* watch) noexcept:
     if watch != NULL:
+        with cython.critical_section(lock):
+            lift_tripwire(&(<Watch>watch).tripwire)
         Py_DECREF(<PyObject*>watch)
 
 
-def watch_code(code, tuple blocks not None, bint hides, /):
+def watch_code(code, tuple blocks not None, bint hides, int tool, /):
     """Make each call of that code a range."""
     global watch_index
     cdef Watch watch = Watch.__new__(Watch)
@@ -27,6 +30,7 @@ def watch_code(code, tuple blocks not None, bint hides, /):
             watch_index = PyUnstable_Eval_RequestCodeExtraIndex(drop_watch)
         PyUnstable_Code_SetExtra(code, watch_index, <void*>watch)
         Py_INCREF(watch)
+        lay_tripwire(&watch.tripwire, code, tool)
         update_monitoring()
 
 
@@ -99,6 +103,7 @@ cdef inline int handle(Event event, code, value) except -1:
     cdef PyThreadState* ts = PyThreadState_Get()
     begin_callback(ts)
     try:
+        answer_doorbell()
         with cython.critical_section(lock):
             open_calls += 1  # Another thread may stop listening while this one begins a range.
             try:

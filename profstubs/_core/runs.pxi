@@ -90,7 +90,7 @@ cdef Run new_run(Block block, PyThreadState* ts):
         return None
     cdef Run run = Run.__new__(Run)
     run.entry, run.span = entry, <Span>entry.value
-    if run.span.slot:
+    if run.span.recorded:
         run.timed, run.span.timekeeper = True, run
     run.run_from(run.span.start_ns, ts)
     run.depth = 0 if run.interrupted is None else run.interrupted.depth + 1

@@ -6,8 +6,8 @@ cdef enum:
     LONGEST_FINISHED_CHAIN = 1024
 
 
-cdef struct Record:  # A slot of any process's log.
-    uint64_t recording, log_token, slot
+cdef struct Origin:  # A range of any process's log.
+    uint64_t token, address
 
 
 @cython.final
@@ -28,6 +28,7 @@ cdef class Span:
     cdef list closers  # One for each backend.
     cdef Span beneath  # On its thread's native stack.
     cdef Run timekeeper  # The decorated generator or coroutine whose clock gives its busy time.
+    cdef Identity thread  # On which it was recorded.
 
     # wipe() needs the numbers to follow the references.
     cdef readonly uint32_t number
@@ -39,8 +40,11 @@ cdef class Span:
     cdef Py_ssize_t unclosed  # That many of the first closers have yet to be called.
     cdef uint64_t forks, switches
     cdef int64_t start_ns, busy_before_ns
-    cdef uint32_t slot  # In `route.log`, if it has one.
-    cdef Record alias  # Its stand-in, in a log that lacks its record.
+    cdef bint recorded, awaits_end  # In `route.log`.
+    cdef uint32_t place_among_open
+    cdef uint64_t address  # Where this process first wrote it.
+    cdef Origin origin  # If it came from another process.
+    cdef uint64_t outside_window_of  # The id of a recording whose window it has missed.
 
     @property
     def name(self):
@@ -85,17 +89,36 @@ cdef str path_of(Span span):
     return "/".join(parts)
 
 
-def distant_scope(str path, bint muted, tuple record):
-    """Stand for a scope whose ancestors are not in this process's memory."""
-    cdef Span span = Span.__new__(Span)
-    span.block = new_annotation(None, path)
-    span.muted = muted
-    if record is not None:
-        span.alias = Record(record[0], record[1], record[2])
+cdef inline Origin origin_of(Span span) noexcept:
+    return Origin(span.route.log.token, span.address) if span.recorded else span.origin
+
+
+def pack_scope(Span span, Py_ssize_t longest_path, /):
+    """A scope as plain data for another process. A long path loses its outer parts."""
+    cdef list parts = []
+    cdef Span innermost = span
+    cdef Origin origin
+    with cython.critical_section(lock):
+        while span is not None:
+            span = span if longest_path > 0 else forgotten
+            origin = origin_of(span)
+            parts.append((clip(span.block.name), span.number, origin.token, origin.address))
+            longest_path -= len(span.block.name) + 16
+            span = span.parent
+    return innermost and (parts[::-1], innermost.muted, innermost.outside_window_of)
+
+
+def unpack_scope(tuple packed, /):
+    cdef Span span = None
+    for name, number, token, address in packed[0] if packed else ():
+        span = new_span(new_annotation(None, name), span)
+        span.number, span.origin = number, Origin(token, address)
+        span.muted, span.outside_window_of = packed[1:]
     return span
 
 
-cdef Span forgotten = distant_scope("…", False, None)
+cdef Span forgotten = Span.__new__(Span)
+forgotten.block = new_annotation(None, "…")
 
 
 cdef inline Span new_span(Block block, Span parent):
@@ -104,7 +127,7 @@ cdef inline Span new_span(Block block, Span parent):
     if parent is not None:
         span.parent = parent
         span.depth = parent.depth + 1
-        span.muted = parent.muted
+        span.muted, span.outside_window_of = parent.muted, parent.outside_window_of
     return span
 
 

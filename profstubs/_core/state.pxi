@@ -91,8 +91,8 @@ cdef class DebugInfo:
     cdef readonly DebugInfo parent
     cdef DebugInfo shortened
     cdef uint32_t growth  # Links added since the chain was last shortened.
-    cdef uint32_t slot
-    cdef uint64_t log_token
+    cdef tuple described  # A log's token, and the value that this link has there.
+    cdef uint64_t address  # Where it was first written.
 
     def __init__(self, kind, value, DebugInfo parent):
         self.kind, self.value, self.parent = checked_name(kind), value, parent

@@ -1,11 +1,9 @@
 # Process-wide switches, and the plain Python that the layers above plug in.
 
 cdef object lock = object()
-cdef bint listening = False  # False promises that no range goes anywhere.
 cdef bint monitoring = False  # The events of sys.monitoring are wanted.
 cdef bint armed = False  # They are all on, so a range that begins is sure to end.
 cdef bint frames = False
-cdef uint64_t routes_version = 1
 cdef uint64_t forks = 0
 cdef tuple key_changes = ({}, {}, {}, {})  # See key_change().
 
@@ -25,7 +23,7 @@ cdef class Hooks:
     """Set in `profstubs/_wiring.py`."""
 
     cdef public object route, check_keys, describe, locate, wrap, reduce_state, unused_mode_hook
-    cdef public object decorate, call_hidden, unstarted_in, monitor, follow
+    cdef public object decorate, call_hidden, unstarted_in, monitor, follow, answer
 
 
 cdef Hooks _hooks = Hooks()
@@ -53,7 +51,7 @@ cdef class Route:
 def reroute(bint anything_listens):
     global listening, routes_version
     with cython.critical_section(lock):
-        listening = anything_listens
+        listening = anything_listens or doorbell.rung
         routes_version += 1
         for known in key_changes:
             (<dict>known).clear()
@@ -80,6 +78,7 @@ cdef void after_fork() noexcept nogil:
     # This runs before any Python does in the child, so nothing can write to the parent's log.
     global forks, monitoring
     forks += 1
+    doorbell.visited = 0
     unlock_after_fork(<PyObject*>lock)
     monitoring &= armed  # Another thread may have been half-way through turning the events on.
 

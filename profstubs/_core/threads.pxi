@@ -1,15 +1,38 @@
 # The little that belongs to a thread, and not to a context.
 
+cdef enum:
+    MOST_LANES = 64
+
+# With a GIL only one thread writes at a time, so one lane does for all.
+cdef size_t lane_count = 1 if HAS_GIL else min(2 * (os.cpu_count() or 1), MOST_LANES)
+cdef int64_t[MOST_LANES] lane_users
+cdef int64_t threads_identified = 0
+
+
+@cython.final
+@cython.no_gc
+cdef class Identity:
+    """What one log says of a thread."""
+
+    cdef str name
+    cdef object native_id
+    cdef uint64_t serial, log_token
+
+
 @cython.final
 cdef class Thread:
     cdef Span top  # Of the ranges that backends hold on this thread's native stack.
     cdef uint64_t forks
     cdef bint in_backend
-    cdef uint32_t slot  # These two are copies of the native thread's.
-    cdef uint64_t log_token
+    cdef Identity identity
+    cdef size_t lane  # Its number + 1, once it has one.
     cdef Run resumed  # The decorated generator or coroutine now running.
     cdef bint in_greenlet  # In any but the main one, when it had made `switches` switches.
     cdef uint64_t switches
+
+    def __dealloc__(self):
+        if self.lane:
+            shared_add(&lane_users[self.lane - 1], -1)
 
 
 cdef Thread last_thread = None
@@ -31,6 +54,33 @@ cdef Thread switch_thread(PyThreadState* ts):
     last_thread = thread
     last_thread_id = thread_state_id(ts)
     return thread
+
+
+cdef inline Identity identity_in(Log log, Thread thread):
+    if thread.identity is None or thread.identity.log_token != log.token:
+        identify(thread, log)
+    return thread.identity
+
+
+cdef int identify(Thread thread, Log log) except -1:
+    cdef Identity identity = Identity.__new__(Identity)
+    if not native_thread.serial:
+        native_thread.serial = shared_add(&threads_identified, 1) + 1
+    identity.name, identity.native_id = log.identify_thread()
+    identity.serial, identity.log_token = native_thread.serial, log.token
+    thread.identity = identity
+    return 0
+
+
+cdef inline size_t lane_number(Thread thread) noexcept:
+    """A thread takes the lane that has the fewest, and keeps it."""
+    cdef size_t lane, best = 0
+    if not thread.lane:
+        for lane in range(lane_count):
+            best = lane if lane_users[lane] < lane_users[best] else best
+        shared_add(&lane_users[best], 1)
+        thread.lane = best + 1
+    return thread.lane - 1
 
 
 cdef inline uint32_t next_root() noexcept:

@@ -73,10 +73,12 @@ class Watched:
             self._watch(None)
 
     def _watch(self, _: object) -> None:
-        if (function := self._function()) is not None:
+        function, tool = self._function(), _claim_tool()
+        if function is not None and tool is not None:
             bytecode = hot.always_reporting_close(function.__code__.co_code)
             code = function.__code__ = function.__code__.replace(co_code=bytecode)
-            hot.watch_code(code, self._blocks, self._hides)
+            _MONITORING.set_local_events(tool, code, 0)  # This makes the place for its tripwire.
+            hot.watch_code(code, self._blocks, self._hides, tool)
             _add(code)
             # Again if the code is replaced, as `types.coroutine` and reloaders do it.
             self._code = weakref.ref(code, self._watch)

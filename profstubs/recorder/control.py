@@ -1,145 +1,141 @@
-"""A recording's folder, and the control file through which its processes stay in step."""
+"""The control file, through which the processes of a recording start and stop in step."""
 
 from __future__ import annotations
 
-import itertools
 import json
-import math
 import os
+import shutil
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from profstubs._core import hot
-from profstubs._core import format1 as fmt
-from profstubs.errors import OutputExistsError, RecordingError
+from profstubs._core import logformat as fmt
+from profstubs.recorder import files, identity
+from profstubs.recorder.options import Options
 
 VARIABLE = "PROFSTUBS_RECORDING"
-MIN_BYTES = 4096
+MOST_DEFAULT_BYTES = 16 * 2**30
 _LONGEST_SECONDS = min(threading.TIMEOUT_MAX, 1e9)
 _POLL_SECONDS = 0.005
 
 
-class Options(NamedTuple):
-    backends: tuple[str, ...] = ()
-    frames: bool = False
-    max_bytes: int | None = None
-    delay: float | None = None
-    duration: float | None = None
-    window: tuple[str, int, int] | None = None
-
-    def check(self) -> None:
-        if self.max_bytes is not None and not _is_at_least(self.max_bytes, MIN_BYTES):
-            raise ValueError(
-                f"max_bytes must be a finite number, at least {MIN_BYTES}, not {self.max_bytes!r}"
-            )
-        for name, seconds in (("delay", self.delay), ("duration", self.duration)):
-            if seconds is not None and not _is_at_least(seconds, 0):
-                raise ValueError(f"{name} must be a number of seconds from 0 up, not {seconds!r}")
-        match self.window:
-            case None:
-                pass
-            case (str(), int(first), int(last)) if 1 <= first <= last:
-                if self.delay is not None:
-                    raise ValueError("a recording opens after a delay or at a window, not both")
-            case _:
-                raise ValueError(
-                    f"window must be (name, first, last), counting from 1, not {self.window!r}"
-                )
+class Contents(NamedTuple):
+    words: fmt.Control
+    facts: dict[str, Any]
+    is_held: bool
 
 
-def _is_at_least(number: object, least: int) -> bool:
-    return isinstance(number, (int, float)) and least <= number < math.inf
+def read(path: str) -> Contents:
+    with open(path, "rb") as file:
+        words = fmt.unpack_control(file.read(fmt.CONTROL_BYTES))
+        if words is None:
+            raise ValueError(f"it is not the control file of a recording of format {fmt.VERSION}")
+        rest = file.read(1 << 20)
+        return Contents(words, json.loads(rest) if rest[:1] == b"{" else {}, fmt.is_held(file))
 
 
 class Recording(hot.Control):
-    """One process's view of the control file."""
+    """One process's view of a control file."""
 
-    def __init__(self, folder: str) -> None:
-        self.folder = folder
-        self.deadline_ns = 0
+    def __init__(self, path: str, memory: hot.Mapping | None = None) -> None:
+        self.path, self.folder = path, os.path.dirname(path)
+        words, facts, _ = read(path)
+        self.id = words.recording
+        self.options = Options(**facts["options"])
+        self.default_bytes: int = facts["default_bytes"]
+        self._is_leashed = bool(facts["leashed"])
+        self._is_elsewhere = words.clock != identity.clock_id()
+        self.is_polled = self._is_leashed or self._is_elsewhere
         self._stopping = threading.Event()
-        with open(os.path.join(folder, fmt.CONTROL_FILE), "r+b") as file:
-            head = file.read(fmt.CONTROL.size)
-            if len(head) < fmt.CONTROL.size or not head.startswith(fmt.CONTROL_MAGIC):
-                raise ValueError("it is not a profstubs recording")
-            _, version, _, _, _, self.id = fmt.CONTROL.unpack(head)
-            if version != fmt.VERSION:
-                raise ValueError(f"it has format {version}, and this process writes {fmt.VERSION}")
-            self.options = Options(*json.load(file))
-            self.map(hot.Mapping(file, 0, fmt.CONTROL.size))
+        self.map(memory or self._map_for_this_host())
+        if memory is None:
+            self.poll()
 
     @classmethod
-    def create(cls, path: str | os.PathLike[str] | None, options: Options) -> Recording:
-        try:
-            folder = os.path.abspath(_new_folder(path))
-        except FileExistsError as error:
-            message = f"{error.filename} exists already; choose another output, or remove it"
-            raise OutputExistsError(message) from None
-        except OSError as error:
-            raise RecordingError(f"cannot create {error.filename}: {error.strerror}") from None
+    def create(
+        cls, folder: str, options: Options, job: object = None, leashed: bool = False
+    ) -> Recording:
+        """If `leashed`, the recording stops when this process dies."""
         is_open = not options.delay and options.window is None
-        head = fmt.CONTROL.pack(fmt.CONTROL_MAGIC, fmt.VERSION, 0, is_open, 0, new_token())
-        control = os.path.join(folder, fmt.CONTROL_FILE)
+        words = fmt.Control(identity.new_token(), identity.clock_id(), 0, is_open)
+        disk = shutil.disk_usage(folder)  # Some network file systems give a total of 0.
+        facts = {
+            "options": options._asdict(),
+            "default_bytes": min(disk.free // 4 if disk.total else 2**62, MOST_DEFAULT_BYTES),
+            "leashed": leashed,
+            "job": job,
+        }
+        path = os.path.join(folder, f"{words.recording:016x}{fmt.CONTROL_SUFFIX}")
         try:
-            with open(control, "xb", opener=owner_only) as file:
-                file.write(head + json.dumps(options).encode())
-            return cls(folder)
-        except OSError as error:
+            with open(path, "x+b", opener=files.owner_only) as file:
+                memory = files.hold(file, fmt.CONTROL_BYTES)
+                file.write(fmt.pack_control(words) + json.dumps(facts).encode())
+            return cls(path, memory)
+        except BaseException:
             with suppress(OSError):
-                os.remove(control)
-            os.rmdir(folder)
-            raise RecordingError(f"cannot write in {folder}: {error.strerror}") from None
+                os.remove(path)
+            raise
 
-    @property
-    def stopped(self) -> bool:
-        return bool(self.get(fmt.STOPPED))
+    def _map_for_this_host(self) -> hot.Mapping:
+        """Hosts do not see each other's mapped pages, so each further one has words of its own."""
+        if not self._is_elsewhere:
+            with open(self.path, "r+b") as file:
+                return hot.Mapping(file, fmt.CONTROL_BYTES)
+        name = f"{self.id:016x}-{identity.clock_id():016x}{fmt.CONTROL_SUFFIX}"
+        with open(os.path.join(self.folder, name), "a+b", 0, opener=files.owner_only) as file:
+            if not file.tell():  # If two processes append them, the second copy is never read.
+                file.write(fmt.pack_control(fmt.Control(self.id, identity.clock_id())))
+            return hot.Mapping(file, fmt.CONTROL_BYTES)
+
+    def poll(self) -> None:
+        if not self.is_polled:
+            return
+        try:
+            words, _, is_held = read(self.path)
+        except (FileNotFoundError, ValueError):
+            super().stop()
+        except OSError as error:
+            if error.errno is None:  # A signal handler's TimeoutError is the program's.
+                raise
+        else:
+            self.is_open_elsewhere = self._is_elsewhere and words.windows_open > 0
+            if words.stopped or (self._is_leashed and not is_held):
+                super().stop()
 
     def stop(self) -> None:
-        self.add(fmt.STOPPED, 1)
+        super().stop()
         self._stopping.set()
+        self._publish()
+
+    def add_windows(self, count: int) -> None:
+        super().add_windows(count)
+        self._publish()
+
+    def _publish(self) -> None:
+        """A network file system sends changed pages on when a writer closes the file."""
+        with suppress(OSError), open(self.path, "r+b", buffering=0):
+            os.utime(self.path)
 
     def keep_time(self, stop: Callable[[], object]) -> None:
         """Open the recording after its delay, and call `stop` once it has been open long enough."""
         delay, duration, window = self.options.delay, self.options.duration, self.options.window
         if duration is not None and window is None:
+            # The thread below ends with this process, which a daemon's parent does at once.
             seconds = min((delay or 0) + duration, _LONGEST_SECONDS)
-            self.deadline_ns = time.perf_counter_ns() + int(seconds * 1e9)
+            self.set_deadline(hot.monotonic_ns() + int(seconds * 1e9))
 
         def waited(seconds: float) -> bool:
             return not self._stopping.wait(min(seconds, _LONGEST_SECONDS))
 
         def run() -> None:
             if delay and waited(delay):
-                self.add(fmt.WINDOWS_OPEN, 1)
-            while window and not self.get(fmt.WINDOWS_OPEN) and waited(_POLL_SECONDS):
+                self.add_windows(1)
+            while window and not self.windows_open and waited(_POLL_SECONDS):
                 pass
             if duration is not None and waited(duration):
                 stop()
 
         if delay or duration is not None:
             threading.Thread(target=run, name="profstubs window", daemon=True).start()
-
-
-def new_token() -> int:
-    return int.from_bytes(os.urandom(8)) >> 1 | 1
-
-
-def owner_only(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
-
-
-def _new_folder(path: str | os.PathLike[str] | None) -> str:
-    if path is not None:
-        folder = os.path.expanduser(path)
-        os.makedirs(folder, mode=0o700)
-        return folder
-    stem = time.strftime("run-%Y%m%d-%H%M%S")
-    for attempt in itertools.count(1):
-        folder = f"{stem}.profstubs" if attempt == 1 else f"{stem}-{attempt}.profstubs"
-        with suppress(FileExistsError):
-            os.mkdir(folder, mode=0o700)
-            break
-    return folder

@@ -10,7 +10,6 @@ from contextlib import suppress
 from typing import TypeVar
 
 from profstubs._core import hot
-from profstubs._core.format1 import Kind
 from profstubs.backend.registry import Backend
 from profstubs.backend.stubs import Event, ProfilerStubs
 from profstubs.errors import EventUnavailableError
@@ -79,34 +78,34 @@ class Device:
                 if not self._resolve_oldest(wait=True):
                     raise
 
-    def finish(self, start: Event, slot: int) -> None:
-        end = self.record() if slot and not self._log.closed else None
+    def finish(self, start: Event, address: int) -> None:
+        end = self.record() if address and not self._log.closed else None
         if end is None:
             self._safely(self._stubs.release_event, start)
             return
-        self._waiting.append((start, end, slot))
+        self._waiting.append((start, end, address))
         while self._resolve_oldest(wait=len(self._waiting) > MAX_WAITING):
             pass
 
     def _resolve_oldest(self, wait: bool) -> bool:
         try:
-            start, end, slot = oldest = self._waiting.popleft()
+            start, end, address = oldest = self._waiting.popleft()
         except IndexError:
             return False
         if not wait and not self._safely(self._stubs.event_done, end):
             self._waiting.appendleft(oldest)
             return False
-        self._safely(self._write, start, end, slot)
+        self._safely(self._write, start, end, address)
         self._safely(self._stubs.release_event, start)
         self._safely(self._stubs.release_event, end)
         return True
 
-    def _write(self, start: Event, end: Event, slot: int) -> None:
+    def _write(self, start: Event, end: Event, address: int) -> None:
         device_us = float(self._stubs.elapsed(start, end))
         if start.device not in self._labels:
             label = self._stubs.device_label(start.device)
             self._labels[start.device] = str(label or self._backend.name)
-        self._log.detail(Kind.DEVICE, self._labels[start.device], device_us, slot)
+        self._log.write_device_time(self._labels[start.device], device_us, address)
 
     def drain(self) -> None:
         for _ in range(len(self._waiting)):
@@ -139,7 +138,7 @@ class Timer:
     def start(self) -> list[Event | None]:
         return [device.record() for device in self._devices]
 
-    def stop(self, events: list[Event | None], slot: int) -> None:
+    def stop(self, events: list[Event | None], address: int) -> None:
         for device, start in zip(self._devices, events, strict=True):
             if start is not None:
-                device.finish(start, slot)
+                device.finish(start, address)

@@ -6,7 +6,9 @@ import os
 import platform
 import sys
 import threading
-import time
+import zlib
+from contextlib import suppress
+from functools import cache
 
 from profstubs._core.text import Value
 from profstubs.annotating.values import describe
@@ -39,8 +41,15 @@ def thread_facts() -> tuple[str, int]:
     return str(threading.current_thread().name), threading.get_native_id()
 
 
-def wall_offset_ns() -> int:
-    """Wall-clock time minus the clock that times ranges, from the tightest of five tries."""
-    tries = [(time.perf_counter_ns(), time.time_ns(), time.perf_counter_ns()) for _ in range(5)]
-    before, wall, after = min(tries, key=lambda clocks: clocks[2] - clocks[0])
-    return wall - (before + after) // 2
+@cache
+def clock_id() -> int:
+    """Equal for processes that share a monotonic clock, and see each other's mapped pages."""
+    facts = platform.node().encode(errors="replace")
+    for path in ("/proc/sys/kernel/random/boot_id", "/proc/self/timens_offsets"):
+        with suppress(FileNotFoundError, PermissionError), open(path, "rb") as file:
+            facts += file.read()
+    return zlib.crc32(facts) << 31 ^ zlib.adler32(facts)
+
+
+def new_token() -> int:
+    return int.from_bytes(os.urandom(8)) >> 1 | 1

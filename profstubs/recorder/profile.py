@@ -11,17 +11,19 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from typing import Self
 
-    from profstubs.recorder.session import Session
-
 
 class profile:
-    """Record this process and its children into a new folder, in a `with` or from any thread.
+    """Record this process and its children into a folder, in a `with` or from any thread.
 
     Args:
-        path: The folder, which must not exist. By default it is named after the time.
+        path: A new folder, which the ranks of one job may share. By default it is named after the
+            time.
         backends: Backends to switch on. One with a device also times each range on it.
         frames: Record each range's source location.
-        max_bytes: Stop at this size, and count what is dropped.
+        max_bytes: Stop at this size, and count what is dropped. By default it is a quarter of the
+            free space or 16 GiB, whichever is less.
+        keep_last: Never stop, but delete the oldest ranges so as to stay within this size.
+        overwrite: Replace a finished recording at `path`.
         delay: Seconds to wait before recording.
         duration: Seconds after which the recording stops by itself.
         window: `("step", 10, 20)` records from the 10th range called `step` to the 20th.
@@ -34,36 +36,49 @@ class profile:
         backends: Iterable[str] = (),
         frames: bool = False,
         max_bytes: int | None = None,
+        keep_last: int | None = None,
+        overwrite: bool = False,
         delay: float | None = None,
         duration: float | None = None,
         window: tuple[str, int, int] | None = None,
     ) -> None:
-        from profstubs.recorder.control import Options
+        from profstubs.recorder.options import Options
 
         names = tuple(backends.split(",") if isinstance(backends, str) else backends)
-        self._options = Options(names, bool(frames), max_bytes, delay, duration, window)
+        self._options = Options(names, bool(frames), max_bytes, keep_last, delay, duration, window)
         self._options.check()
-        self._path = path
-        self._session: Session | None = None
+        self._path, self._overwrite = path, overwrite
+        # Only plain data, so that an object which holds a profile can be copied and pickled.
+        self._folder: str | None = None
+        self._id = 0
 
     @property
     def path(self) -> str:
         """The recording's folder."""
-        if self._session is None:
+        if self._folder is None:
             raise RecordingError("the recording has no folder until it starts")
-        return self._session.control.folder
+        return self._folder
 
     def start(self) -> Self:
         from profstubs.recorder import session
 
         names = tuple(registry.require(name) for name in self._options.backends)
-        self._session = session.start(self._path, self._options._replace(backends=names))
+        started = session.start(self._path, self._options._replace(backends=names), self._overwrite)
+        self._folder, self._id = started.folder, started.id
         return self
+
+    def snapshot(self, path: str | os.PathLike[str] | None = None) -> str:
+        """Copy the recording as it stands into a new folder, and return that. It goes on."""
+        from profstubs.recorder import snapshot
+
+        return snapshot.take(self.path, path)
 
     def stop(self) -> None:
         """Stop every process of the recording. Stopping again does nothing."""
-        if self._session is not None:
-            self._session.stop()
+        if self._id:
+            from profstubs.recorder import session
+
+            session.stop(self._id)
 
     def __enter__(self) -> Self:
         return self.start()

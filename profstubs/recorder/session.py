@@ -1,8 +1,9 @@
-"""This process's part in a recording, whether it started that recording or inherited it."""
+"""This process's part in a recording, whether it started that recording or was invited to it."""
 
 from __future__ import annotations
 
 import itertools
+import json
 import multiprocessing.process
 import multiprocessing.util
 import os
@@ -10,27 +11,31 @@ import threading
 from typing import Any
 
 from profstubs._core import hot
-from profstubs._core import format1 as fmt
+from profstubs._core import logformat as fmt
 from profstubs.backend import registry, routing
 from profstubs.errors import RecordingError, warn_once
-from profstubs.recorder import workitems
-from profstubs.recorder.control import VARIABLE, Options, Recording
+from profstubs.recorder import files, folder, identity, ringing, workitems
+from profstubs.recorder.control import VARIABLE, Recording
 from profstubs.recorder.devices import Device, Timer
-from profstubs.recorder.logfile import LogFile
+from profstubs.recorder.options import Options
+from profstubs.recorder.segments import Segments
 
-_FEW_SLOTS = 500
 
-
-class Session(LogFile):
+class Session(hot.Log):
     def __init__(self, shared: Recording) -> None:
-        super().__init__(shared)
+        super().__init__(shared.id, identity.new_token(), shared)
         self.control = shared
         self.backends = frozenset(shared.options.backends)
+        self.segments = [Segments(self, lane, shared, self._flush_at_exit) for lane in self.lanes]
+        self._lock = threading.RLock()
         self._devices: dict[registry.Backend, Device] = {}
         self._exit_hook: multiprocessing.util.Finalize[None] | None = None
         if shared.options.window:
             self.trigger, self._first, self._last = shared.options.window
             self._begun, self._ended = itertools.count(1), itertools.count(self._first)
+
+    def identify_thread(self) -> tuple[str, int]:
+        return identity.thread_facts()
 
     def timer_for(self, backends: list[registry.Backend]) -> Timer | None:
         with self._lock:
@@ -40,22 +45,12 @@ class Session(LogFile):
                 self._devices[backend] = Device(backend, self)
         return Timer([self._devices[backend] for backend in backends])
 
-    def grow(self, slots: int) -> None:
-        # Unlike atexit, this also runs in forked workers. They clear such hooks as they start.
-        if self._exit_hook is None:
-            self._exit_hook = multiprocessing.util.Finalize(None, self.flush, exitpriority=-1000)
-        super().grow(slots)
-        # A spawned worker has no name while it imports. Come back for it at the next range.
-        importing = hasattr(multiprocessing.process.current_process(), "_inheriting")
-        if importing and self.count < _FEW_SLOTS:
-            self.shrink(slots)
-
     def on_trigger(self) -> bool:
         """Count an occurrence of the window's range, and say whether it is inside the window."""
         occurrence = next(self._begun)
         if occurrence == self._first:
             self.own_window = 1
-            self.control.add(fmt.WINDOWS_OPEN, 1)
+            self.control.add_windows(1)
         elif self.own_window < 0:
             self.own_window = 0
         return self._first <= occurrence <= self._last
@@ -63,44 +58,56 @@ class Session(LogFile):
     def on_trigger_end(self) -> None:
         if next(self._ended) == self._last:
             self.own_window = 0
-            self.control.add(fmt.WINDOWS_OPEN, -1)
+            self.control.add_windows(-1)
+            # It stays among the sessions, as other processes may have windows yet to come.
+            self.close()
+            with _lock:
+                _announce()
 
     def stop(self) -> None:
-        global _started
-        with _lock:
-            if _started is self:  # Not so in a forked child, which must not stop its parent.
-                _started = None
-                self.control.stop()
-                leave(self)
+        stop(self.control.id)
 
     def on_stopped(self) -> None:
+        if self.control.has_faulted:
+            warn_once(f"recording to {self.control.folder} stopped, as its control file was lost")
         leave(self)
 
-    def flush(self) -> None:
-        """The process is ending. Finalizers may record a little more."""
+    def _flush_at_exit(self) -> None:
+        # Unlike atexit, this also runs in forked workers. They clear such hooks as they start.
+        if self._exit_hook is None or not self._exit_hook.still_active():
+            self._exit_hook = multiprocessing.util.Finalize(None, self._flush, exitpriority=-1000)
+
+    def _flush(self) -> None:
         for device in list(self._devices.values()):
             device.drain()
-        self.trim()
+        for segments in self.segments:
+            segments.flush()
         self._explain_waiting_backends()
 
     def close(self) -> None:
+        if self.closed:
+            return
         try:
             for device in list(self._devices.values()):
                 device.close()
+            for segments in self.segments:
+                segments.write_facts()
         finally:
-            super().close()
+            self.refuse_writes()
+            for segments in self.segments:
+                segments.close()
             if self._exit_hook is not None:
                 self._exit_hook.cancel()
         self._explain_waiting_backends()
 
     def _explain_waiting_backends(self) -> None:
-        for name in self.backends if self._created else ():
+        for name in self.backends if any(lane.segments for lane in self.lanes) else ():
             if reason := registry.lookup(name).waiting_for:
                 warn_once(f"no range reached backend {name!r}. {reason}")
 
 
-# The last one records. A recording that a program starts sets aside one that it inherited, so
-# that it runs under `profstubs run` as it does without.
+# The last one that is open records. A recording that a program starts sets aside one that it
+# inherited, so that it runs under `profstubs run` as it does without.
 _sessions: list[Session] = []
 _started: Session | None = None
 _frames_before = False
@@ -108,44 +115,86 @@ _lock = threading.RLock()
 
 
 def active() -> Session | None:
+    """The one that children are invited to."""
     return next(reversed(_sessions[:]), None)
 
 
-def start(path: str | os.PathLike[str] | None, options: Options) -> Session:
+def start(path: str | os.PathLike[str] | None, options: Options, overwrite: bool) -> Recording:
     global _started
     with _lock:
+        if _started is not None and (_started.closed or _started.control.stopped):
+            _started.stop()
         if _started is not None:
             raise RecordingError(f"this process is already recording to {_started.control.folder}")
-        session = Session(Recording.create(path, options))
-        session.grow(1)
+        session = Session(folder.begin(path, options, overwrite))
+        session.segments[0].roll()
         _started = session
         hot.restart_numbering(True)
         _add(session)
+        invitation = invitation_to(session)
         session.control.keep_time(session.stop)
+    ringing.invite_descendants(*invitation.arguments)
     routing.route("", True, hot.EMPTY.keys)  # Starts sampling the devices before the first range.
-    return session
+    return session.control
 
 
-def join(folder: str, inside: tuple[str, ...] = ()) -> Invitation:
+def stop(recording_id: int) -> None:
+    """Stop that recording if this process started it. A forked child does not stop its parent."""
+    global _started
+    with _lock:
+        session = _started
+        if session is not None and session.control.id == recording_id:
+            _started = None
+            session.control.stop()
+            leave(session)
+
+
+def join(path: str, inside: tuple[str, ...] = ()) -> Invitation:
     """Take part in another process's recording, unless that is over or this one is busy.
 
     `inside` names the recordings that it has set aside, which give way to it here too.
     """
+    try:
+        _join(path, inside)
+    except (FileNotFoundError, NotADirectoryError):
+        pass  # It was deleted, or it is on another host's own disk.
+    except (OSError, ValueError, TypeError, KeyError) as error:
+        warn_once(f"cannot join the recording {path}: {error}")
+    return Invitation(path, inside)
+
+
+def answer(message: bytes) -> str | None:
+    """Another process has rung the doorbell. Returns the reason if this one does not join it."""
+    try:
+        path, inside = json.loads(message)
+        busy_with = _join(path, tuple(inside))
+    except OSError as error:
+        if error.errno is None:
+            raise
+        return f"cannot open {error.filename}: {error.strerror}"
+    finally:
+        routing.refresh()
+    return busy_with and f"is already recording to {busy_with}"
+
+
+def _join(path: str, inside: tuple[str, ...]) -> str | None:
+    """Returns the folder of the recording that keeps it from joining, if any."""
     with _lock:
-        present = active()
-        if present is not None and present.control.stopped:
-            leave(present)
-            present = active()
-        if present is None or (present is not _started and present.control.folder in inside):
-            try:
-                shared = Recording(folder)
-                if not shared.stopped:
-                    _add(Session(shared))
-            except (FileNotFoundError, NotADirectoryError):
-                pass  # It was deleted, or it is on another host.
-            except (OSError, ValueError, TypeError) as error:
-                warn_once(f"cannot join the recording in {folder}: {error}")
-    return Invitation(folder, inside)
+        if any(session.control.path == path for session in _sessions):
+            return None
+        for session in _sessions[:]:
+            session.control.poll()
+            if session.control.stopped:
+                leave(session)
+        present = next((s for s in reversed(_sessions) if not s.closed), None)
+        if present is not None and (present is _started or present.control.path not in inside):
+            return present.control.folder
+        if os.path.isdir(path):
+            names = files.names_in(path, fmt.CONTROL_SUFFIX) or [fmt.CONTROL_SUFFIX]
+            path = os.path.abspath(os.path.join(path, min(names, key=len)))
+        if not (shared := Recording(path)).stopped:
+            _add(Session(shared))
+    return None
 
 
 def leave(session: Session) -> None:
@@ -160,16 +209,16 @@ def leave(session: Session) -> None:
 class Invitation:
     """Makes the process that unpickles it join."""
 
-    def __init__(self, folder: str, inside: tuple[str, ...]) -> None:
-        self._arguments = folder, inside
+    def __init__(self, path: str, inside: tuple[str, ...]) -> None:
+        self.arguments = path, inside
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return join, self._arguments
+        return join, self.arguments
 
 
 def invitation_to(session: Session) -> Invitation:
-    others = tuple(other.control.folder for other in _sessions[:] if other is not session)
-    return Invitation(session.control.folder, others)
+    others = tuple(other.control.path for other in _sessions[:] if other is not session)
+    return Invitation(session.control.path, others)
 
 
 def _add(session: Session) -> None:
@@ -181,23 +230,22 @@ def _add(session: Session) -> None:
 
 
 def _announce() -> None:
-    """Point this process, and the children that it starts from now on, at the active session."""
-    session = active()
-    routing.set_recorder(session)
-    invitation = session and invitation_to(session)
-    workitems.carry(invitation)
-    hot.set_frames(_frames_before or (session is not None and session.control.options.frames))
+    """Point this process, and the children that it starts from now on, at their sessions."""
+    recording = next((session for session in reversed(_sessions) if not session.closed), None)
+    routing.set_recorder(recording)
+    workitems.carry(recording is not None)
+    hot.set_frames(_frames_before or (recording is not None and recording.control.options.frames))
     # Each new multiprocessing.Process copies this dict. That reaches the children of a fork
     # server, which have the environment from the time when the server started.
     config = multiprocessing.process.current_process()._config  # type: ignore[attr-defined]
-    if session is None:
+    if (session := active()) is None:
         # Emptied and not removed: a thread that is copying the environment has listed the names
         # already, and would get a KeyError.
         os.environ[VARIABLE] = ""
         config.pop(VARIABLE, None)
     else:
-        os.environ[VARIABLE] = session.control.folder
-        config[VARIABLE] = invitation
+        os.environ[VARIABLE] = session.control.path
+        config[VARIABLE] = invitation_to(session)
 
 
 def _after_fork() -> None:
@@ -205,12 +253,11 @@ def _after_fork() -> None:
     _lock, _started = threading.RLock(), None
     if inherited := _sessions[:]:
         for session in inherited:
-            session.unmap()
+            session.refuse_writes()
+            for lane in session.lanes:
+                lane.close()
         _sessions[:] = [Session(session.control) for session in inherited]
-        for session in _sessions:
-            # The thread that keeps time stays with the parent, which may exit, as a daemon's does.
-            session.deadline_ns = session.control.deadline_ns
-        routing.set_recorder(active())
+        _announce()
 
 
 if hasattr(os, "register_at_fork"):

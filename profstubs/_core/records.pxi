@@ -1,0 +1,416 @@
+# Turning ranges, and all that they refer to, into the slots of a lane.
+#
+# A function that returns an int64_t gives the address of what it wrote or found, or FAILED.
+
+cdef enum:
+    CACHE_BYTES = 2_000_000  # Roughly. Past it, texts are forgotten and written again as needed.
+    RECENT_TEXTS = 1024
+    MOST_ANCESTORS = 4096  # That a segment repeats for one range.
+
+cdef enum:  # In place of a busy time.
+    AS_USUAL = -1, UNKNOWN = -2
+
+
+cdef inline uint64_t float_bits(double value) noexcept:
+    cdef uint64_t bits
+    memcpy(&bits, &value, 8)
+    return bits
+
+
+# Texts and labels.
+
+@cython.final
+@cython.no_gc
+cdef class Written:
+    """A text that the segment has, or with a domain, a label."""
+
+    cdef str domain, text
+    cdef uint64_t variant, address
+
+
+cdef list nothing_recent():
+    return [Written.__new__(Written)] * RECENT_TEXTS
+
+
+cdef inline size_t place_of(str text, str domain, uint64_t variant) noexcept:
+    cdef size_t addresses = <size_t><PyObject*>text ^ <size_t><PyObject*>domain
+    return (addresses >> 4 ^ variant ^ variant >> 7) % RECENT_TEXTS
+
+
+cdef int note_written(Lane lane, key, found, size_t size) except -1:
+    if lane.written_bytes > CACHE_BYTES:
+        lane.written_bytes = 0
+        lane.written.clear()
+    lane.written_bytes += size + 192
+    lane.written[key] = found
+    return 0
+
+
+cdef inline int64_t text_in(Lane lane, str text) except -1:
+    return label_in(lane, None, text, None, 0)
+
+
+cdef inline int64_t label_in(
+    Lane lane, str domain, str text, Identity thread, uint64_t traits
+) except -1:
+    """Most texts are constants, which their address finds faster than a dict would."""
+    cdef uint64_t variant = traits if thread is None else traits | thread.serial << 9
+    cdef PyObject* recent
+    if lane.slots == NULL:
+        return FAILED
+    recent = PyList_GET_ITEM(lane.recent, place_of(text, domain, variant))
+    if (<Written>recent).text is text and (<Written>recent).domain is domain:
+        if (<Written>recent).variant == variant:
+            return (<Written>recent).address
+    return find_label(lane, domain, text, thread, traits, variant)
+
+
+cdef int64_t find_label(
+    Lane lane, str domain, str text, Identity thread, uint64_t traits, uint64_t variant
+) except -1:
+    key = text if domain is None else (domain, text, variant)
+    cdef Written found = lane.written.get(key)
+    if found is None:
+        found = Written.__new__(Written)
+        if domain is None:
+            found.address = write_text(lane, text)
+        else:
+            found.address = write_label(lane, domain, text, thread, traits)
+        if not lane.has(found.address):
+            return FAILED
+        note_written(lane, key, found, len(text))
+    found.domain, found.text, found.variant = domain, text, variant
+    lane.recent[place_of(text, domain, variant)] = found
+    return found.address
+
+
+cdef int64_t write_text(Lane lane, str text) except -1:
+    cdef bytes data = (clip(text) if len(text) > 256 else text).encode("utf-8", "surrogatepass")
+    cdef uint64_t size = len(data), done = 0, address
+    cdef uint64_t[2] piece
+    if not lane.room(size // TEXT_BYTES + 1):
+        return FAILED
+    address = lane.first + lane.count
+    while done < size or done == 0:
+        piece[0] = piece[1] = 0
+        memcpy(piece, <char*>data + <size_t>done, min(size - done, <uint64_t>TEXT_BYTES))
+        lane.put(MORE if done else TEXT, size, 0, piece[0], piece[1])
+        done += TEXT_BYTES
+    return address
+
+
+cdef int64_t write_label(
+    Lane lane, str domain, str name, Identity thread, uint64_t traits
+) except -1:
+    cdef uint64_t x = text_in(lane, name), y = text_in(lane, domain)
+    cdef uint64_t a = 0 if thread is None else thread_in(lane, thread)
+    if lane.room(1) and lane.has(x) and lane.has(y) and lane.holds(a):
+        return lane.put(LABEL, x, y, low_bits(a, SLOT_BITS), traits)
+    return FAILED
+
+
+cdef int64_t thread_in(Lane lane, Identity thread) except -1:
+    cdef uint64_t key = NO_SEGMENT | thread.serial, address = copy_in(lane, key)
+    if address == FAILED:
+        address = write_note(lane, THREAD, thread.name, thread.native_id, thread.serial)
+        note_copy(lane, key, address)
+    return address
+
+
+# What other segments have too.
+
+cdef inline Copy* recent_copy(Lane lane, uint64_t original) noexcept:
+    return &lane.copies[(original ^ original >> SLOT_BITS + 6) % COPIES]
+
+
+cdef inline int64_t copy_in(Lane lane, uint64_t original) except -1:
+    """Where the open segment has what was first written at that address, if it does."""
+    cdef Copy* copy = recent_copy(lane, original)
+    if original == 0:
+        return FAILED
+    if copy.original != original or not lane.has(copy.address):
+        copy[0] = Copy(original, lane.written.get(original, FAILED))
+    return copy.address
+
+
+cdef int note_copy(Lane lane, uint64_t original, uint64_t address) except -1:
+    if lane.has(address):
+        recent_copy(lane, original)[0] = Copy(original, address)
+        note_written(lane, original, address, 0)
+    return 0
+
+
+cdef inline int note_first_or_copy(Lane lane, uint64_t* original, uint64_t address) except -1:
+    if original[0]:
+        note_copy(lane, original[0], address)
+    elif address != FAILED:
+        original[0] = address
+    return 0
+
+
+cdef inline int64_t found_in(Lane lane, uint64_t original) except -1:
+    return original if lane.has(original) else copy_in(lane, original)
+
+
+# Notes.
+
+cdef inline int64_t write_note(Lane lane, int kind, str key, value, uint64_t b) except -1:
+    """An INFO's `b` is an address, of which the slot gets the place."""
+    cdef int overflow = 0
+    cdef uint64_t x = 0 if key is None else text_in(lane, key), text = 0, bits = 0
+    cdef ValueType value_type = NONE_VALUE
+    if type(value) is int:
+        value_type, bits = INT_VALUE, PyLong_AsLongLongAndOverflow(value, &overflow)
+        if overflow:
+            value_type, text = BIG_INT_VALUE, text_in(lane, hex(value))
+    elif type(value) is str:
+        value_type, text = TEXT_VALUE, text_in(lane, <str>value)
+    elif type(value) is float:
+        value_type, bits = FLOAT_VALUE, float_bits(value)
+    elif value is not None:
+        value_type, bits = BOOL_VALUE, value is True
+    if not (lane.room(1) and lane.holds(x) and lane.holds(text) and (kind != INFO or lane.holds(b))):
+        return FAILED
+    return lane.put(
+        kind, x, value_type, low_bits(text, SLOT_BITS) if text else bits,
+        low_bits(b, SLOT_BITS) if kind == INFO else b,
+    )
+
+
+cdef inline bint should_try_again(Lane lane, uint64_t first) noexcept:
+    """After a detail has failed. If the lane has not moved on meanwhile, it is lost."""
+    if lane.first != first and lane.slots != NULL:
+        return True
+    lane.count_lost_detail()
+    return False
+
+
+cdef int write_detail(Lane lane, int kind, str key, value, uint64_t owner) except -1:
+    cdef uint64_t first = lane.first
+    while write_note(lane, kind, key, value, owner) == FAILED and should_try_again(lane, first):
+        first = lane.first
+    return 0
+
+
+cdef int write_fields(Lane lane, tuple pairs, uint64_t owner) except -1:
+    cdef Py_ssize_t i
+    for i in range(0, len(pairs), 2):
+        write_detail(lane, FIELD, <str>pairs[i], pairs[i + 1], owner)
+    return 0
+
+
+cdef inline int write_own_details(Lane lane, Span span, uint64_t owner) except -1:
+    if span.own_fields is not None:
+        write_fields(lane, as_pairs(span.own_fields), owner)
+    elif span.block.value is not None:
+        write_fields(lane, span.block.value, owner)
+    if span.location is not None:
+        write_detail(lane, LOCATION, None, span.location, owner)
+    return 0
+
+
+cdef int write_link(Lane lane, State link, uint64_t owner) except -1:
+    cdef uint64_t first, scope, info
+    while link.scope is not None or link.info is not None:
+        first = lane.first
+        scope, info = scope_in(lane, link.scope), chain_in(lane, link.info, link.disabled)
+        if lane.room(1) and lane.holds(scope) and lane.holds(info):
+            both = low_bits(scope, SLOT_BITS) | low_bits(info, SLOT_BITS) << 32
+            lane.put(LINK, 0, INT_VALUE, both, owner)
+            break
+        if not should_try_again(lane, first):
+            break
+    return 0
+
+
+# Debug info.
+
+cdef inline int64_t chain_in(Lane lane, DebugInfo info, int disabled) except -1:
+    if info is None:
+        return 0
+    cdef uint64_t address = found_in(lane, info.address)
+    return write_chain(lane, info, disabled) if address == FAILED else address
+
+
+cdef int64_t write_chain(Lane lane, DebugInfo info, int disabled) except -1:
+    cdef uint64_t outer = 0 if info.parent is None else found_in(lane, info.parent.address)
+    cdef DebugInfo link = info.parent
+    cdef list missing
+    if outer == FAILED:
+        missing = []
+        while link is not None and (outer := found_in(lane, link.address)) == FAILED:
+            missing.append(link)
+            link = link.parent
+        outer = 0 if link is None else outer
+        for link in reversed(missing):
+            outer = write_info(lane, link, outer, disabled)
+    return write_info(lane, info, outer, disabled)
+
+
+cdef inline int64_t write_info(Lane lane, DebugInfo info, uint64_t outer, int disabled) except -1:
+    value = info.value if is_plain(info.value) else described_once(info, lane.log.token, disabled)
+    cdef uint64_t address = write_note(lane, INFO, info.kind, value, outer)
+    note_first_or_copy(lane, &info.address, address)
+    return address
+
+
+cdef object described_once(DebugInfo info, uint64_t token, int disabled):
+    """An object may change, but all the segments of a log must give it one value."""
+    with cython.critical_section(info):
+        if info.described is None or info.described[0] != token:
+            info.described = token, described(info.value, disabled)
+        return info.described[1]
+
+
+# Ancestors.
+
+cdef inline int64_t scope_in(Lane lane, Span scope) except -1:
+    if scope is None:
+        return 0
+    cdef uint64_t address = found_in(lane, scope.address)
+    return write_ancestors(lane, scope) if address == FAILED else address
+
+
+cdef int64_t write_ancestors(Lane lane, Span scope) except -1:
+    cdef list missing = []
+    cdef uint64_t parent = FAILED
+    while scope is not None and (parent := found_in(lane, scope.address)) == FAILED:
+        missing.append(scope if len(missing) < MOST_ANCESTORS else forgotten)
+        scope = scope.parent if len(missing) <= MOST_ANCESTORS else None
+    parent = 0 if scope is None else parent
+    for scope in reversed(missing):
+        if (parent := write_ancestor(lane, scope, parent)) == FAILED:
+            break
+    return parent
+
+
+cdef int64_t write_ancestor(Lane lane, Span scope, uint64_t parent) except -1:
+    cdef Origin origin = origin_of(scope)
+    cdef bint is_own = origin.token == lane.log.token and scope.recorded
+    cdef str domain = "" if scope.block.domain is None else scope.block.domain.name
+    cdef uint64_t traits = label_traits(scope.suspendable, scope.number)
+    cdef Identity thread = scope.thread if is_own else None
+    cdef uint64_t label = label_in(lane, domain, scope.block.name, thread, traits)
+    cdef uint64_t info = chain_in(lane, scope.chain, scope.disabled) if is_own else 0
+    if not (lane.room(3) and lane.has(label) and lane.holds(parent) and lane.holds(info)):
+        return FAILED
+    # Only its own lane says that it is open, as only that one is sure to say that it has ended.
+    if is_own and scope.awaits_end and lane_in(origin.address) == lane.number:
+        lane.put(BEGAN, 0, 0, scope.start_ns, 0)
+    if origin.token:
+        lane.put(ORIGIN, 0, 0, origin.token, origin.address)
+    cdef uint64_t address = lane.put(
+        STAND_IN if origin.token else SCOPE, label, parent, time_and_info(0, info),
+        number_and_duration(scope.number, -1),
+    )
+    note_first_or_copy(lane, &scope.address, address)
+    if is_own:
+        write_own_details(lane, scope, address)
+    return address
+
+
+cdef int repeat_open_ranges(Lane lane, uint64_t most_slots) except -1:
+    cdef Span span
+    for span in lane.open.oldest_first():
+        if lane.count < most_slots:
+            scope_in(lane, span)
+        else:
+            lane.open.discard(span)
+    return 0
+
+
+# Ranges, marks and counter samples.
+
+cdef inline int write_node(
+    Log log, Kind kind, Span span, Thread by, uint64_t value, Extras extras
+) except -1:
+    """Append it with its details, or count it as dropped."""
+    cdef Identity thread = identity_in(log, by)
+    cdef Lane lane = log.lane_for(by)
+    cdef State link
+    with cython.critical_section(lane):
+        if not put_node(lane, kind, span, thread, value):
+            return 0
+        if kind == RANGE:
+            span.recorded = span.awaits_end = True
+            span.thread = thread
+            lane.open_count += 1
+            if lane.carries:
+                lane.open.add(span)
+        write_own_details(lane, span, span.address)
+        if extras is not None and extras.links is not None:
+            for link in extras.links:
+                write_link(lane, link, span.address)
+    return 0
+
+
+cdef inline bint put_node(
+    Lane lane, Kind kind, Span span, Identity thread, uint64_t value
+) except -1:
+    cdef uint64_t traits = label_traits(span.suspendable, span.number)
+    cdef uint64_t first, label, parent, info
+    cdef bint has_waited = False
+    while True:
+        first = lane.first
+        if lane.cause < 0 and (lane.count < lane.roll_at or has_waited):
+            label = label_in(lane, span.block.domain.name, span.block.name, thread, traits)
+            parent, info = scope_in(lane, span.parent), chain_in(lane, span.chain, span.disabled)
+            if (
+                lane.room(RESERVE + lane.spare()) and lane.cause < 0
+                and lane.has(label) and lane.holds(parent) and lane.holds(info)
+            ):
+                span.start_ns = now_ns()
+                if not lane.is_due(span.start_ns):
+                    break
+            elif lane.first == first and (has_waited or lane.cause >= 0):
+                lane.count_drop()
+                return False
+        lane.attend(now_ns())
+        if not lane.log.is_open():
+            return False
+        if lane.cause >= 0:
+            lane.count_drop()
+            return False
+        has_waited = True
+    if has_waited and lane.count >= lane.roll_at:
+        # Its context alone fills a segment. Without this, each range would get a new one.
+        lane.roll_at = max(lane.roll_at, min(2 * lane.count, <uint64_t>SEGMENT_SLOTS // 2))
+    span.address = lane.put(
+        kind, label, parent, time_and_info(span.start_ns - lane.opened_ns, info),
+        number_and_duration(span.number, -1) if kind == RANGE else value,
+    )
+    return True
+
+
+cdef inline int write_end(Log log, Span span, int64_t now, int64_t busy_ns) except -1:
+    cdef Lane lane = log.lane_of(span.address)
+    cdef int64_t duration_ns = now - span.start_ns
+    with cython.critical_section(lane):
+        if log.is_open():
+            lane.attend(now)
+        if log.is_open():
+            # The duration goes last, so that a crash cannot leave a finished range with no error.
+            if span.error is not None:
+                write_detail(lane, ERROR, None, span.error, span.address)
+            if busy_ns != AS_USUAL:
+                write_detail(lane, BUSY, None, None if busy_ns == UNKNOWN else busy_ns, span.address)
+            span.awaits_end = False
+            if lane.has(span.address) and fits_in_range(duration_ns) and log.writable():
+                store_release(
+                    &lane.slots[span.address - lane.first].b,
+                    number_and_duration(span.number, duration_ns),
+                )
+            else:
+                write_detail(lane, END, None, duration_ns, span.address)
+        lane.open_count -= 1
+        if log.writable():
+            lane.open.discard(span)
+    return 0
+
+
+cdef int write_late_fields(Log log, Span span, tuple pairs) except -1:
+    cdef Lane lane = log.lane_of(span.address)
+    with cython.critical_section(lane):
+        lane.attend(now_ns())
+        write_fields(lane, pairs, span.address)
+    return 0

@@ -1,0 +1,59 @@
+"""Record a running process and the Python processes below it, and print the report."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+
+from profstubs._core import logformat as fmt
+from profstubs._core.text import printable
+from profstubs.cli import recording
+from profstubs.errors import RecordingError
+from profstubs.recorder import files, folder
+from profstubs.recorder.attaching import Attachment
+from profstubs.recorder.control import Recording
+
+_VISIT_EVERY_SECONDS = 0.1
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("pid", type=int, metavar="PID", help="the process's id")
+    recording.configure(parser)
+
+
+def _say(line: str) -> None:
+    print(printable(line, 2000), file=sys.stderr, flush=True)
+
+
+def main(options: argparse.Namespace) -> int:
+    settings = recording.settings(options)
+    attachment = Attachment(options.pid, _say)
+    shared = folder.begin(options.output, settings, options.overwrite, leashed=True)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        with suppress(KeyboardInterrupt):
+            attachment.visit(shared)
+            shared.keep_time(shared.stop)
+            pids = ", ".join(map(str, attachment.pids))
+            _say(f"Recording {pids}. Press Ctrl-C to stop and see the report.")
+            while not shared.stopped and attachment.visit(shared):
+                time.sleep(_VISIT_EVERY_SECONDS)
+    except RecordingError:
+        shared.stop()
+        _remove_if_empty(shared)
+        raise
+    shared.stop()
+    recording.report_on(shared, options.output)
+    return 0
+
+
+def _remove_if_empty(shared: Recording) -> None:
+    with suppress(OSError):
+        if not files.names_in(shared.folder, fmt.SEGMENT_SUFFIX):
+            os.remove(shared.path)
+            os.rmdir(shared.folder)

@@ -1,0 +1,109 @@
+"""What `run` and `attach` share: the options of a recording, and the report at its end."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+from contextlib import suppress
+
+from profstubs._core.text import describe_error, printable
+from profstubs.backend import registry
+from profstubs.cli import report
+from profstubs.errors import ProfstubsError, RecordingError
+from profstubs.recorder.control import VARIABLE, Recording
+from profstubs.recorder.options import Options
+
+_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600}
+_BYTES = {"": 1, "b": 1} | {
+    prefix + unit: base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for unit, base in (("", 1000), ("b", 1000), ("ib", 1024))
+}
+
+
+def _quantity(text: str, units: dict[str, float] | dict[str, int], example: str) -> float:
+    match = re.fullmatch(r"\s*(\d{1,20}\.?\d*|\.\d+)\s*([a-z]*)\s*", text.lower())
+    if not match or match[2] not in units:
+        raise argparse.ArgumentTypeError(f"{text!r} is not an amount such as {example}")
+    return float(match[1]) * units[match[2]]
+
+
+def _seconds(text: str) -> float:
+    return _quantity(text, _SECONDS, "30, 500ms or 2min")
+
+
+def _bytes(text: str) -> int:
+    return int(_quantity(text, _BYTES, "500MB"))
+
+
+def _window(text: str) -> tuple[str, int, int]:
+    match = re.fullmatch(r"(.*):\s*(\d+)\s*(?:(?:-|\.\.)\s*(\d+)\s*)?", text, re.DOTALL)
+    if not match:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME:FIRST-LAST, such as step:10-20")
+    return match[1].strip(), int(match[2]), int(match[3] or match[2])
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.allow_abbrev = False
+    add = parser.add_argument
+    add("-o", "--output", metavar="DIR", help="a new folder; by default it is named after the time")
+    add("--overwrite", action="store_true", help="replace a finished recording in that folder")
+    add("--backend", action="append", default=[], metavar="NAME", help="switch a backend on")
+    add("--frames", action="store_true", help="record each range's source location")
+    add(
+        "--max-bytes",
+        type=_bytes,
+        metavar="SIZE",
+        help="stop at this size, and count what is dropped (a quarter of the free space, or 16GiB)",
+    )
+    add("--keep-last", type=_bytes, metavar="SIZE", help="delete the oldest to stay in this size")
+    add("--delay", type=_seconds, metavar="SECONDS", help="wait this long before recording")
+    add("--duration", type=_seconds, metavar="SECONDS", help="record for this long")
+    add("--window", type=_window, metavar="NAME:FIRST-LAST", help="record those occurrences")
+
+
+def settings(options: argparse.Namespace) -> Options:
+    names = [name for given in options.backend for name in given.split(",") if name.strip()]
+    chosen = Options(
+        tuple(registry.require(name, may_wait=True) for name in names),
+        *(getattr(options, name) for name in Options._fields[1:]),
+    )
+    try:
+        chosen.check()
+    except ValueError as error:
+        raise RecordingError(str(error)) from None
+    return chosen
+
+
+def report_on(recording: Recording, output: str | None) -> None:
+    """Print to standard error, from a process of its own, so that no failure can end this one."""
+    if sys.stderr is None:
+        return
+    has_window = recording.options.delay or recording.options.window
+    command = [sys.executable, "-P", "-c", f"import {__name__} as m; m._print_report()"]
+    environment = {**os.environ, VARIABLE: "", "PYTHONPATH": os.pathsep.join(sys.path)}
+    with suppress(KeyboardInterrupt, OSError):
+        folder = os.path.relpath(recording.folder) if output is None else output
+        print(file=sys.stderr, flush=True)
+        if subprocess.call([*command, folder, *["window"] * bool(has_window)], env=environment) < 0:
+            print("profstubs: the report was killed", file=sys.stderr)
+        print(f"\nRecorded in {printable(folder, 1000)}", file=sys.stderr, flush=True)
+
+
+def _print_report() -> None:
+    try:
+        from profstubs.trace import Trace
+
+        trace = Trace.load(sys.argv[1])
+        if sys.argv[2:] and not trace.dropped and not len(trace.ranges()):
+            print("No range began inside the window that was asked for.", file=sys.stderr)
+        else:
+            report.show(trace, sys.stderr)
+    except (KeyboardInterrupt, BrokenPipeError):
+        pass
+    except Exception as error:
+        cause = str(error) if isinstance(error, ProfstubsError) else describe_error(error)
+        print(f"profstubs: no report: {printable(cause, 2000)}", file=sys.stderr)

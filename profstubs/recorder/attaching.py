@@ -1,0 +1,132 @@
+"""Bringing a running process, and those below it, into a recording."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+
+from profstubs.errors import RecordingError
+from profstubs.recorder import procfs
+from profstubs.recorder.control import Recording
+from profstubs.recorder.procfs import Process
+from profstubs.recorder.ringing import Doorbell
+
+_SUMMONS = os.path.join(os.path.dirname(os.path.abspath(__file__)), "summons.py")
+_YAMA = "/proc/sys/kernel/yama/ptrace_scope"
+
+
+class Attachment:
+    def __init__(self, pid: int, say: Callable[[str], None]) -> None:
+        """Raises unless some process there can be recorded. It changes nothing in them yet."""
+        if not procfs.IS_PRESENT:
+            raise RecordingError("attach needs Linux; start a recording with ps.profile instead")
+        if not (root := procfs.process(pid)):
+            raise RecordingError(f"there is no process {pid}")
+        self._root, self._say = root, say
+        self._bells: dict[Process, Doorbell] = {}
+        self._refused: dict[Process, str] = {}
+        self._family = self._list_family()
+        obstacles = {process: self._obstacle(process) for process in self._family}
+        unaware = [p for p in self._family if p not in self._bells and not obstacles[p]]
+        self._summoned = [p for p in unaware if _summon(p)]
+        if not (self._bells or self._summoned):
+            raise RecordingError(next(filter(None, obstacles.values()), None) or _not_imported(pid))
+        for obstacle in filter(None, obstacles.values()):
+            say(f"Left out: {obstacle}")
+        self._rung: set[Process] = set()
+
+    def _list_family(self) -> list[Process]:
+        """A process may change its name and its parent, so those are left out."""
+        root = procfs.process(self._root.pid)
+        is_alive = root and root.started_ticks == self._root.started_ticks
+        family = [self._root, *procfs.descendants(self._root.pid)] if is_alive else []
+        return [p._replace(name="", parent=0) for p in family if p.pid != os.getpid()]
+
+    def _obstacle(self, process: Process) -> str | None:
+        """Find its doorbell, or say what prevents that."""
+        try:
+            if bell := Doorbell.of(process.pid):
+                self._bells[process] = bell
+        except PermissionError:
+            return _not_allowed(process.pid)
+        except RecordingError as error:
+            return f"process {process.pid} {error}; use the profstubs command of its environment"
+        except OSError as error:
+            return f"the memory of process {process.pid} cannot be read: {error.strerror}"
+        return None
+
+    @property
+    def pids(self) -> list[int]:
+        return sorted({process.pid for process in (*self._bells, *self._summoned)})
+
+    def visit(self, recording: Recording) -> bool:
+        """Ring each process that is new. False once there is none left to record."""
+        self._family = self._list_family()
+        for process in self._family:
+            if process not in self._bells:
+                self._obstacle(process)
+        for process, bell in list(self._bells.items()):
+            try:
+                if process not in self._rung:
+                    _hand_over(recording, process)
+                    bell.ring(re.sub(r"^/proc/\d+/root(?=/)", "", recording.path))
+                    self._rung.add(process)
+                elif bell.is_ringing:
+                    bell.remind()
+                elif process not in self._refused and (refusal := bell.refusal):
+                    self._refused[process] = _explained(process.pid, refusal)
+                    if len(self._refused) < len(self._bells):
+                        self._say(f"Left out: {self._refused[process]}")
+            except OSError:  # It has ended, or runs another program.
+                self._bells.pop(process).close()
+                self._rung.discard(process)
+        if self._bells and all(process in self._refused for process in self._bells):
+            raise RecordingError(self._refused[next(reversed(self._refused))])
+        return bool(self._family or self._bells)
+
+
+def _summon(process: Process) -> bool:
+    """Have it import profstubs. That needs Python 3.14 or newer, and the same one at both ends."""
+    if sys.version_info >= (3, 14) and os.path.exists(f"/proc/{process.pid}/root{_SUMMONS}"):
+        with suppress(RuntimeError, OSError):
+            sys.remote_exec(process.pid, _SUMMONS)
+            return True
+    return False
+
+
+def _hand_over(recording: Recording, process: Process) -> None:
+    """The process writes its own segments, so root gives the recording to its user."""
+    owner = os.stat(f"/proc/{process.pid}")
+    if os.geteuid() == 0 and owner.st_uid != 0 and os.stat(recording.folder).st_uid == 0:
+        for path in (recording.path, recording.folder):
+            os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
+
+
+def _explained(pid: int, refusal: str) -> str:
+    if refusal.startswith("is already"):
+        return f"process {pid} {refusal}; use `profstubs snapshot` or `report` on that folder"
+    return (
+        f"process {pid} {refusal}; give -o a folder that it can reach, "
+        f"such as /proc/{pid}/root/tmp/attached.profstubs"
+    )
+
+
+def _not_imported(pid: int) -> str:
+    return (
+        f"neither process {pid} nor one below it has imported profstubs. Import it in the program, "
+        "or run both the program and this command on the same Python, 3.14 or newer"
+    )
+
+
+def _not_allowed(pid: int) -> str:
+    remedy = "run this as root, for example with sudo, or as the user that it belongs to"
+    with suppress(OSError), open(_YAMA) as file:
+        if (scope := file.read().strip()) != "0" and os.stat(f"/proc/{pid}").st_uid == os.geteuid():
+            remedy = f"kernel.yama.ptrace_scope is {scope}, so run this with sudo, or set that to 0"
+    return (
+        f"the system does not let you debug process {pid}: {remedy}. "
+        "In a container, root needs the capability SYS_PTRACE for another user's process"
+    )

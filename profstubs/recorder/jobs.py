@@ -1,0 +1,49 @@
+"""Telling the other ranks of this job from an earlier run that used the same folder."""
+
+from __future__ import annotations
+
+import hashlib
+import multiprocessing
+import os
+from typing import NamedTuple
+
+from profstubs.recorder import identity
+
+_TORCH_RANKS = ("RANK", "LOCAL_RANK")
+_RANKS = (*_TORCH_RANKS, "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK")
+_MEMBER = (*_RANKS, "NODE_RANK", "TORCHELASTIC_RESTART_COUNT")
+_JOB = (
+    "TORCHELASTIC_RUN_ID",
+    "MASTER_ADDR",
+    "MASTER_PORT",
+    "WORLD_SIZE",
+    "SLURM_JOB_ID",
+    "SLURM_STEP_ID",
+    "PMIX_NAMESPACE",
+    "OMPI_COMM_WORLD_SIZE",
+    "PMI_SIZE",
+)
+
+
+class Job(NamedTuple):
+    key: str
+    member: str
+    is_unique: bool
+    """No other run has this key."""
+
+
+def this_job() -> Job | None:
+    """None unless this process is a rank, or a worker of `multiprocessing`."""
+    is_worker = multiprocessing.current_process().name != "MainProcess"
+    if any(map(os.getenv, _TORCH_RANKS if is_worker else _RANKS)):
+        key, member = (repr([os.getenv(name) for name in names]) for names in (_JOB, _MEMBER))
+        is_unique = os.getenv("TORCHELASTIC_RUN_ID", "none") != "none"
+        return Job(_digest(key.encode(errors="replace")), member, is_unique)
+    if is_worker:  # A program and all its workers have one random key.
+        family = _digest(multiprocessing.current_process().authkey)
+        return Job(family, f"{identity.clock_id()} {os.getpid()}", True)
+    return None
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]

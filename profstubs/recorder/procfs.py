@@ -1,0 +1,61 @@
+"""What Linux's /proc says of processes."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections import defaultdict
+from contextlib import suppress
+from typing import NamedTuple
+
+IS_PRESENT = sys.platform == "linux"
+
+
+class Process(NamedTuple):
+    pid: int
+    name: str
+    parent: int
+    started_ticks: int
+    """Since the machine started. With the id, it tells a process from all others."""
+
+
+def process(pid: int | str) -> Process | None:
+    """None if it has ended."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+            head, _, tail = file.read(4096).rpartition(b") ")
+    except (FileNotFoundError, ProcessLookupError, PermissionError):
+        return None
+    number, _, name = head.partition(b" (")
+    state, parent, *rest = tail.split()
+    if state in b"ZX":
+        return None
+    return Process(int(number), os.fsdecode(name), int(parent), int(rest[17]))
+
+
+def descendants(pid: int) -> list[Process]:
+    """Parents come before their children."""
+    children = defaultdict(list)
+    for other in filter(None, map(process, filter(str.isdecimal, os.listdir("/proc")))):
+        children[other.parent].append(other)
+    found = children.pop(pid, [])
+    for other in found:
+        found += children.pop(other.pid, [])
+    return found
+
+
+def has_children() -> bool:
+    """It is quick, and reaps none."""
+    with suppress(ChildProcessError):
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        return True
+    return False
+
+
+def own_age_ns() -> int:
+    """For how long this process has run. Where that is unknown, a minute."""
+    if sys.platform != "linux" or not (own := process("self")):
+        return 60 * 10**9
+    started_ns = own.started_ticks * 10**9 // os.sysconf("SC_CLK_TCK")
+    return time.clock_gettime_ns(time.CLOCK_BOOTTIME) - started_ns

@@ -1,0 +1,132 @@
+"""Asking a running process to join a recording, by writing into its memory.
+
+`_core/doorbell.pxi` is the other side. The system allows it only to someone who may debug that
+process. Both `profstubs attach` and the workers that are older than a recording depend on it.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+from contextlib import closing, suppress
+
+from profstubs._core import hot
+from profstubs.errors import RecordingError, warn_once
+from profstubs.recorder import identity, procfs
+
+_LAYOUT = hot.doorbell_layout()
+_OUR_DATA = re.compile(rb"^(\w+)-(\w+) rw-p .*/profstubs/_core/hot\.[^/\n]*$", re.MULTILINE)
+_OUT_OF_DATE = (0xFFFFFF00).to_bytes(4, "little")  # No instrumentation has had this version.
+_LONGEST_VISIT_NS = 500_000_000  # The other side waits for twice as long.
+
+
+class OtherVersionError(RecordingError):
+    """The process has a release of profstubs that this one cannot talk to."""
+
+
+class Doorbell:
+    """The descriptor is bound to the process's memory, so it never reaches a later process."""
+
+    def __init__(self, pid: int, regions: list[tuple[int, int]]) -> None:
+        self._memory = os.open(f"/proc/{pid}/mem", os.O_RDWR)
+        try:
+            self._address = self._find(regions)
+        except BaseException:
+            self.close()
+            raise
+
+    @classmethod
+    def of(cls, pid: int) -> Doorbell | None:
+        """None if the process has not imported profstubs, or has ended."""
+        with suppress(FileNotFoundError, ProcessLookupError):
+            with open(f"/proc/{pid}/maps", "rb") as file:
+                found = _OUR_DATA.findall(file.read())
+            if found:
+                return cls(pid, [(int(start, 16), int(end, 16)) for start, end in found])
+        return None
+
+    def close(self) -> None:
+        os.close(self._memory)
+
+    def _find(self, regions: list[tuple[int, int]]) -> int:
+        for start, end in regions:
+            data = os.pread(self._memory, end - start, start)
+            for match in re.finditer(re.escape(hot.DOORBELL_MAGIC + b"\0"), data):
+                if self._word(start + match.start(), "self") == start + match.start():
+                    return start + match.start()
+        raise OtherVersionError("has another release of profstubs, or is still importing it")
+
+    def _read(self, base: int, part: str) -> bytes:
+        offset, size = _LAYOUT[part]
+        if len(data := os.pread(self._memory, size, base + offset)) < size:
+            raise ProcessLookupError
+        return data
+
+    def _word(self, base: int, part: str) -> int:
+        return int.from_bytes(self._read(base, part), sys.byteorder)
+
+    def _write(self, part: str, value: int | bytes) -> None:
+        offset, size = _LAYOUT[part]
+        data = value.to_bytes(size, sys.byteorder) if isinstance(value, int) else value + b"\0"
+        if len(data) > size:
+            raise RecordingError("cannot be given so long a path")
+        os.pwrite(self._memory, data, self._address + offset)
+
+    def ring(self, path: str, inside: tuple[str, ...] = ()) -> None:
+        """The process joins at its next range. The arguments are those of `session.join`."""
+        self._write("rung", 0)
+        self._write("refusal", b"")
+        self._write("message", json.dumps([path, inside]).encode())
+        self._write("rung", 1)
+        self.remind()
+
+    def remind(self) -> None:
+        """Ringing has no lock, so the process may have overwritten one of these just then."""
+        self._write("routes_version", identity.new_token() >> 1)
+        self._write("listening", 1)
+        self._write("visited", 1)
+        try:
+            self._arm_tripwires(hot.monotonic_ns() + _LONGEST_VISIT_NS)
+        finally:
+            self._write("visited", 0)
+
+    def _arm_tripwires(self, until_ns: int) -> None:
+        bit, wire = self._word(self._address, "tool_bit"), self._word(self._address, "tripwires")
+        while wire and self.is_ringing:
+            tools, version, wire = (self._word(wire, part) for part in ("tools", "version", "next"))
+            present = os.pread(self._memory, 1, tools)
+            if not present or hot.monotonic_ns() > until_ns:
+                break
+            if not present[0] & bit:
+                os.pwrite(self._memory, bytes([present[0] | bit]), tools)
+                os.pwrite(self._memory, _OUT_OF_DATE, version)
+
+    @property
+    def is_ringing(self) -> bool:
+        """Raises ProcessLookupError once the process has ended, or runs another program."""
+        return bool(self._word(self._address, "rung"))
+
+    @property
+    def refusal(self) -> str:
+        return self._read(self._address, "refusal").partition(b"\0")[0].decode(errors="replace")
+
+
+def invite_descendants(path: str, inside: tuple[str, ...]) -> None:
+    """Reach the workers that are older than a recording, whatever kind of pool they belong to."""
+    if not (procfs.IS_PRESENT and procfs.has_children()):
+        return
+    for process in procfs.descendants(os.getpid()):
+        try:
+            if bell := Doorbell.of(process.pid):
+                with closing(bell):
+                    bell.ring(path, inside)
+        except (ProcessLookupError, OtherVersionError):
+            pass  # One that is still importing has yet to get its first work.
+        except (OSError, RecordingError) as error:
+            if process.name.startswith(("python", "pt_")):
+                warn_once(
+                    "a worker that is older than the recording joins it only through work that "
+                    f"carries a context, as its memory cannot be written: {type(error).__name__}"
+                )

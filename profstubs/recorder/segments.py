@@ -1,0 +1,199 @@
+"""The files of one lane: beginning a segment, growing it, and going on to the next."""
+
+from __future__ import annotations
+
+import errno
+import multiprocessing.process
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from io import FileIO
+
+from profstubs._core import hot
+from profstubs._core import logformat as fmt
+from profstubs._core.logformat import SLOT_BYTES, Cause
+from profstubs._core.text import Value
+from profstubs.errors import warn_once
+from profstubs.recorder import files, identity
+from profstubs.recorder.control import Recording
+from profstubs.recorder.space import NoRoomError, Space
+
+_LEAST_STEP_BYTES = 16 * 1024
+_MOST_STEP_BYTES = 1024 * 1024
+_MOST_CARRIED_BYTES = fmt.SEGMENT_BYTES // 4
+_SPARE_AT_EXIT_SLOTS = 128
+_FEW_SLOTS = 500
+_CAUSES = {
+    errno.EMFILE: Cause.NO_DESCRIPTORS,
+    errno.ENFILE: Cause.NO_DESCRIPTORS,
+    errno.ENOSPC: Cause.DISK_FULL,
+    errno.EDQUOT: Cause.DISK_FULL,
+}
+_FINAL_CAUSES = (Cause.MAX_BYTES, Cause.DEFAULT_LIMIT, Cause.FAULTED)
+
+
+class Segments:
+    """A file is made at the first write, so a process that records nothing leaves none.
+
+    A signal handler or a finalizer may come back into any method while that one is running. So the
+    lane alone knows which segment is open, and refuses a change that has been overtaken.
+    """
+
+    def __init__(
+        self, log: hot.Log, lane: hot.Lane, control: Recording, on_use: Callable[[], None]
+    ) -> None:
+        self._log, self._lane, self._control, self._on_use = log, lane, control, on_use
+        self._space = Space(control)
+        self._stem = f"{os.getpid()}-{log.token:016x}-{lane.number}"
+        self._lock = threading.RLock()
+        self._facts: dict[str, tuple[int | None, Value]] = {}
+        self._carried_slots = 0
+        lane.files, lane.carries = self, self._space.is_ring
+
+    def _path(self, serial: int) -> str:
+        return os.path.join(self._control.folder, f"{self._stem}-{serial}{fmt.SEGMENT_SUFFIX}")
+
+    @contextmanager
+    def _dropping_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except NoRoomError as error:
+            self.give_up(error.cause)
+        except OSError as error:
+            if error.errno is None:  # A signal handler's TimeoutError is the program's.
+                raise
+            self.give_up(_CAUSES.get(error.errno, Cause.REFUSED), error.errno)
+
+    def give_up(self, cause: int, error_number: int = 0) -> None:
+        self._lane.set_cause(cause, error_number if cause == Cause.REFUSED else 0)
+        warn_once(
+            f"recording to {self._control.folder} stopped"
+            f"{'' if cause in _FINAL_CAUSES else ' for now'}, as {fmt.explain(cause, error_number)}"
+            ". What is dropped is counted."
+        )
+
+    def retry(self) -> None:
+        lane = self._lane
+        if lane.cause not in _FINAL_CAUSES:
+            # Under keep_last, the open segment may be what fills the folder, or may be gone.
+            if self._space.is_ring and lane.cause in (Cause.CROWDED, Cause.REFUSED):
+                lane.roll_at = 0
+            lane.set_cause(-1)
+
+    def roll(self) -> None:
+        lane = self._lane
+        self._on_use()
+        with self._lock, self._dropping_on_failure():
+            sequence, last = lane.segments, lane.serial
+            if self._log.closed or lane.count < lane.roll_at:
+                return
+            size = lane.wanted_slots * SLOT_BYTES
+            # A segment that has grown large is closed even in a full folder, to be deleted.
+            if not (self._space.is_ring and lane.count * SLOT_BYTES > 2 * size):
+                self._space.grant(size, size, lane)
+            if (last_count := self._begin(sequence, size)) is None:
+                return
+            self._trim(last, last_count)
+        self._carried_slots = min(self._space.limit_bytes // 16, _MOST_CARRIED_BYTES) // SLOT_BYTES
+        self._plan()
+        self.write_facts()
+        lane.carry_over(self._carried_slots)
+        self._carried_slots = min(lane.count, self._carried_slots)
+        self._plan()
+
+    def _plan(self) -> None:
+        """Repeating the open ranges takes at most half of a segment."""
+        lane, slots = self._lane, self._space.segment_bytes // SLOT_BYTES
+        if lane.serial is not None:
+            lane.roll_at = max(slots, 2 * self._carried_slots)
+
+    def _begin(self, sequence: int, size: int) -> int | None:
+        """Make a segment and switch to it. Returns as `Lane.switch` does."""
+        log, lane = self._log, self._lane
+        serial = lane.new_serial()
+        header = fmt.Header(
+            os.getpid(),
+            log.token,
+            log.recording,
+            hot.wall_offset_ns(),
+            identity.clock_id(),
+            serial,
+            lane.number,
+            sequence,
+            hot.monotonic_ns(),
+        )
+        last_count = None
+        try:
+            with open(self._path(serial), "x+b", opener=files.owner_only) as file:
+                memory = files.hold(file, fmt.SEGMENT_BYTES)
+                file.write(fmt.pack_header(header).ljust(size, b"\0"))
+            last_count = lane.switch(sequence, memory, size // SLOT_BYTES)
+            self._space.add(0 if last_count is None else size)
+        finally:
+            if last_count is None and lane.serial != serial:
+                with suppress(FileNotFoundError):
+                    os.remove(self._path(serial))
+        return last_count
+
+    def grow(self, slots: int) -> None:
+        """Make room for that many more slots, or give up."""
+        lane = self._lane
+        with self._lock, self._dropping_on_failure():
+            serial, capacity = lane.serial, lane.capacity
+            if serial is None or lane.count + slots <= capacity:
+                return
+            with FileIO(self._path(serial), "a", opener=files.existing_only) as file:
+                if file.tell() < capacity * SLOT_BYTES and lane.capacity == capacity:
+                    raise NoRoomError(Cause.FAULTED)
+                if (least := (lane.count + slots) * SLOT_BYTES - file.tell()) > 0:
+                    # Real zeros, not a hole: a store into a hole faults if the disk is full.
+                    step = self._space.grant(least, max(self._step(file.tell()), least), lane)
+                    self._space.add(file.write(bytes(step)))
+                size = min(file.tell(), fmt.SEGMENT_BYTES)
+            # A spawned worker has no name while it imports. Come back for it at the next range.
+            importing = hasattr(multiprocessing.process.current_process(), "_inheriting")
+            if importing and lane.count < _FEW_SLOTS:
+                size = min(size, (lane.count + slots) * SLOT_BYTES)
+            lane.resize(serial, size // SLOT_BYTES)
+        if self._space.is_ring:
+            self._plan()
+        self.write_facts()
+
+    def _step(self, size: int) -> int:
+        lane = self._lane
+        step = _MOST_STEP_BYTES if lane.segments > 1 else max(size // 4, _LEAST_STEP_BYTES)
+        rest = (lane.roll_at + lane.wanted_slots) * SLOT_BYTES - size
+        most = self._space.segment_bytes
+        return min(step, _MOST_STEP_BYTES, rest if rest > 0 else most // 4, most)
+
+    def write_facts(self) -> None:
+        # Again at each growth, because a worker learns its name only after it has begun.
+        for key, value in identity.process_facts().items():
+            fact = self._lane.serial, value
+            if fact[0] is not None and self._facts.get(key) != fact:
+                self._facts[key] = fact
+                self._lane.write_fact(key, value)
+
+    def _trim(self, serial: int | None, slots: int | None) -> None:
+        """Give back the unused end of a file."""
+        if serial is not None and slots:
+            with suppress(OSError):
+                path = self._path(serial)
+                if (unused := os.stat(path).st_size - slots * SLOT_BYTES) > 0:
+                    os.truncate(path, slots * SLOT_BYTES)
+                    self._space.add(-unused)
+
+    def flush(self) -> None:
+        """The process is ending. Finalizers may record a little more."""
+        self.write_facts()
+        lane = self._lane
+        with self._lock:
+            if (serial := lane.serial) is not None:
+                capacity = min(lane.capacity, lane.count + _SPARE_AT_EXIT_SLOTS)
+                self._trim(serial, lane.resize(serial, capacity))
+
+    def close(self) -> None:
+        with self._lock:
+            serial = self._lane.serial
+            self._trim(serial, self._lane.close())
