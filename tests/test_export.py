@@ -14,7 +14,7 @@ import pytest
 
 import profstubs as ps
 from support import ROOT, cli, recording, refused, small_disk
-from support.logs import Log
+from support.logs import each_format
 
 SAMPLE = ROOT / "tests/data/format-1"
 
@@ -74,10 +74,11 @@ def test_perfetto_gets_tracks_arguments_counters_and_arrows(perfetto):
     assert sorted(arrows) == [("request", "batch 🔥"), ("request", "job"), ("request", "rows")]
 
 
-def test_perfetto_gets_overlapping_ranges_from_hosts_with_the_same_pid(perfetto):
+@each_format
+def test_perfetto_gets_overlapping_ranges_from_hosts_with_the_same_pid(make_log, perfetto):
     chance = random.Random(3)
     for token in (1 << 40, 1 << 41):
-        log = Log(token=token, host=str(token))
+        log = make_log(token=token, host=str(token))
         slots = [0, log.range("a", 0, 5), log.range("b", 3, 4)]
         for _ in range(500):
             length = chance.choice([None, *range(30)])

@@ -19,27 +19,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    from rich.console import Console
-    from rich.progress import Progress
-
     from profstubs.trace.write.export import format_of
 
     format_of(options.output)  # Before a large recording is read.
     for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):  # So that the partial file is removed.
         if signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), signal.default_int_handler)
-    trace = selection.load(options)
-    with Progress(
-        console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
-    ) as bar:
-        task = bar.add_task("Exporting", total=None)
+    with selection.selected(options) as trace:
         try:
-            trace.export(
-                options.output, lambda done, total: bar.update(task, completed=done, total=total)
-            )
+            trace.export(options.output)
         except OSError as error:
             raise TraceError(f"cannot write {options.output}: {error.strerror or error}") from None
-    dropped = [f"{trace.dropped} were dropped while recording"] if trace.dropped else []
+    dropped = (f"{count} were dropped while recording: {why}" for why, count in trace.drops.items())
     for line in (f"wrote {options.output}", *dropped, *trace.problems):
         print(f"profstubs: {printable(line, 1000)}", file=sys.stderr)
     return 0

@@ -29,13 +29,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    trace = selection.load(options)
     given = {name: getattr(options, name) for name in ("by", "flat", "sort", "depth", "limit")}
     given = {name: value for name, value in given.items() if value is not None}
-    if options.json:
-        print(json.dumps(trace.to_dict(**given), allow_nan=False))
-    else:
-        show(trace, sys.stdout, **given)
+    with selection.selected(options) as trace:
+        if options.json:
+            text = json.dumps(trace.to_dict(**given), allow_nan=False)
+            selection.progress_line.erase()
+            print(text)
+        else:
+            show(trace, sys.stdout, **given)
     return 0
 
 
@@ -43,4 +45,6 @@ def show(trace: Trace, file: TextIO, **options: Any) -> None:
     from rich.console import Console
 
     console = Console(file=file)
-    console.print(trace.render(width=console.width, **options), soft_wrap=True)
+    text = trace.render(width=console.width, **options)
+    selection.progress_line.erase()
+    console.print(text, soft_wrap=True)

@@ -4,13 +4,21 @@ from __future__ import annotations
 
 import argparse
 import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from profstubs._core.text import printable
+from profstubs.errors import TraceError
 
 if TYPE_CHECKING:
     from profstubs.trace import Trace
+
+_QUIET_SECONDS = 1.0
+_UPDATE_SECONDS = 0.1
+_MOST_FILES = 65536
 
 
 def _condition(text: str) -> tuple[str, str]:
@@ -32,15 +40,64 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def load(options: argparse.Namespace) -> Trace:
+class _ProgressLine:
+    """One line on standard error, from when a read has taken long enough to be noticed."""
+
+    def __init__(self) -> None:
+        self._next_time = time.monotonic() + _QUIET_SECONDS
+        self._passes, self._done, self._is_shown = 1, 0, False
+
+    def __call__(self, done: int, total: int) -> None:
+        self._passes, self._done = self._passes + (done < self._done), done
+        if time.monotonic() >= self._next_time:
+            self._next_time, self._is_shown = time.monotonic() + _UPDATE_SECONDS, True
+            self._show(f"Reading, pass {self._passes}: {done / max(total, 1):.0%}")
+
+    def _show(self, text: str) -> None:
+        print(f"\r{text:30}\r", end="", file=sys.stderr, flush=True)
+
+    def erase(self) -> None:
+        if self._is_shown:
+            self._show("")
+        self._next_time, self._is_shown = time.monotonic() + _QUIET_SECONDS, False
+
+
+progress_line = _ProgressLine()
+
+
+def _allow_more_files() -> None:
+    """A segment that cannot be held open has to be copied."""
+    with suppress(ImportError, OSError, ValueError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _MOST_FILES)), hard))
+
+
+@contextmanager
+def reading(path: str | Path) -> Iterator[Trace]:
+    """Load a recording. Until the block ends, long passes over it show progress on a terminal."""
     from profstubs.trace import Trace
+
+    _allow_more_files()
+    progress_line.erase()
+    try:
+        yield Trace.load(path, progress_line if sys.stderr and sys.stderr.isatty() else None)
+    except MemoryError:
+        raise TraceError(f"there is not enough memory to read {path} in this way") from None
+    finally:
+        progress_line.erase()
+
+
+@contextmanager
+def selected(options: argparse.Namespace) -> Iterator[Trace]:
     from profstubs.trace.read import folder
 
     path = options.folder
     if path is None:
         path = folder.newest(Path())
         print(f"Reading {printable(str(path), 1000)}", file=sys.stderr)
-    trace = Trace.load(path)
-    for key, value in options.where:
-        trace = trace.where(**{key: value})
-    return trace
+    with reading(path) as trace:
+        for key, value in options.where:
+            trace = trace.where(**{key: value})
+        yield trace

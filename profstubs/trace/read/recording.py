@@ -84,6 +84,15 @@ class Recording:
         if lost := sum(segment.header.lost for segment in segments):
             self.problems.append(f"{lost} details of recorded ranges did not fit in the log")
 
+    def about(self) -> dict[str, object]:
+        """What makes it partial, for the metadata of an export."""
+        return {
+            "dropped": self.dropped,
+            "drops": self.drops,
+            "problems": self.problems,
+            "holds": self.holds,
+        }
+
     def _find_processes(self) -> None:
         numbers: dict[object, int] = {}
         segments = self._contents.segments

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
-import numpy as np
-
-from profstubs._core.format1 import Kind
 from profstubs.errors import TraceError
-from profstubs.trace.analyse import records
-from profstubs.trace.read import forest
-from profstubs.trace.read.forest import Array
-from profstubs.trace.read.tables import Tables
-from profstubs.trace.write.spelling import Speller
+from profstubs.trace.analyse import passes
+from profstubs.trace.analyse.keys import Condition
+from profstubs.trace.read.recording import Recording
+from profstubs.trace.write.encoding import Columns
 from profstubs.trace.write.strictjson import dumps, utf8
 
 try:
@@ -22,30 +18,30 @@ try:
 except ImportError:
     raise TraceError("Arrow and Parquet need PyArrow: pip install pyarrow") from None
 
-_TEXT = pa.large_string()
+_TEXT, _INT = pa.large_string(), pa.int64()
 
 SCHEMA = pa.schema(
     {
-        "id": pa.int64(),
-        "parent_id": pa.int64(),
+        "id": _INT,
+        "parent_id": _INT,
         "name": _TEXT,
         "domain": _TEXT,
         "scope": _TEXT,
         "host": _TEXT,
         "process": _TEXT,
-        "rank": pa.int64(),
-        "pid": pa.int64(),
+        "rank": _INT,
+        "pid": _INT,
         "thread": _TEXT,
-        "thread_id": pa.int64(),
-        "start_ns": pa.int64(),
-        "duration_ns": pa.int64(),
-        "self_ns": pa.int64(),
-        "busy_ns": pa.int64(),
+        "thread_id": _INT,
+        "start_ns": _INT,
+        "duration_ns": _INT,
+        "self_ns": _INT,
+        "busy_ns": _INT,
         "device_us": pa.float64(),
         "device": _TEXT,
         "fields": _TEXT,
         "info": _TEXT,
-        "links": pa.list_(pa.int64()),
+        "links": pa.list_(_INT),
         "error": _TEXT,
         "location": _TEXT,
     }
@@ -56,70 +52,49 @@ def _texts(values: Any) -> Any:
     return pa.array([None if value is None else utf8(str(value)) for value in values], _TEXT)
 
 
-def _optional(values: Array) -> Any:
-    return pa.array(values, mask=values < 0)
-
-
-def _batches(tables: Tables, ranges: Array) -> Iterator[Any]:
-    spell = Speller(tables, utf8)
-    processes, threads = tables.processes, tables.threads
-    lookups = {"name": pa.array(spell.names, _TEXT), "domain": _texts(tables.domains)}
-    of_process = {
-        "host": _texts(p.facts.get("host") for p in processes),
-        "process": _texts(p.name for p in processes),
-        "rank": pa.array([p.facts.get("rank") for p in processes], pa.int64()),
-        "pid": pa.array([p.identity.pid for p in processes], pa.int64()),
-    }
-    of_thread = {
+def _of_threads(recording: Recording) -> dict[str, Any]:
+    """The columns that depend on the thread alone, with a row for each thread."""
+    threads = recording.threads
+    processes = [recording.processes[thread.process] for thread in threads]
+    ranks = (process.facts.get("rank") for process in processes)
+    return {
+        "host": _texts(process.facts.get("host") for process in processes),
+        "process": _texts(process.name for process in processes),
+        "rank": pa.array([r if type(r) is int and abs(r) < 2**63 else None for r in ranks], _INT),
+        "pid": pa.array([process.pid for process in processes], _INT),
         "thread": _texts(thread.name for thread in threads),
-        "thread_id": pa.array([thread.id for thread in threads], pa.int64()),
+        "thread_id": pa.array([thread.id for thread in threads], _INT),
     }
-    for rows in forest.blocks(ranges):
-        size, process = len(rows), tables.process_of(rows)
-        links, fields = records.links(tables, rows), np.full(size, "{}", object)
-        having, members = spell.fields(rows)
-        fields[having] = "{" + members + "}"
-        timed, device_us, notes = tables.device_us(rows)
-        devices = map(tables.notes.text, tables.notes.key[notes].tolist())
-        times = np.full(size, -1.0)
-        times[timed] = device_us
-        columns = {
-            "id": tables.ids(rows),
-            "parent_id": _optional(tables.ids(tables.range_parent[rows])),
-            "name": lookups["name"].take(tables.name[rows]),
-            "domain": lookups["domain"].take(tables.domain[rows]),
-            "scope": spell.scopes(rows),
-            **{name: values.take(process) for name, values in of_process.items()},
-            **{name: values.take(tables.thread[rows]) for name, values in of_thread.items()},
-            "start_ns": tables.start[rows],
-            "duration_ns": _optional(tables.duration[rows]),
-            "self_ns": _optional(tables.self_ns[rows]),
-            "busy_ns": _optional(tables.busy_ns(rows)),
-            "device_us": _optional(times),
-            "device": _texts(records.spread(size, timed, devices)),
-            "fields": fields,
-            "info": spell.info(rows, "{%s}", "{}"),
-            "links": [links.get(i, ()) for i in range(size)],
-            "error": _texts(records.texts(tables, Kind.ERROR, rows)),
-            "location": _texts(records.texts(tables, Kind.LOCATION, rows)),
-        }
-        yield pa.RecordBatch.from_pydict(columns, SCHEMA)
 
 
-def _schema(tables: Tables) -> Any:
-    return SCHEMA.with_metadata(
-        {"dropped": str(tables.dropped), "problems": dumps(tables.problems)}
-    )
+def _array(kind: Any, size: int, buffers: list[bytes | None], children: Any = None) -> Any:
+    wrapped = [None if buffer is None else pa.py_buffer(buffer) for buffer in buffers]
+    return pa.Array.from_buffers(kind, size, wrapped, children=children)
 
 
-def table(tables: Tables, ranges: Array) -> Any:
-    return pa.Table.from_batches(_batches(tables, ranges), _schema(tables))
+def batches(recording: Recording, conditions: Sequence[Condition]) -> Iterator[Any]:
+    listing = passes.Listing(recording, conditions, passes.RANGES)
+    columns, of_threads = Columns(listing.walk.reader), _of_threads(recording)
+    for block in listing:
+        buffers, size = columns.encode(block), len(block)
+        threads = _array(_INT, size, buffers["thread"])
+        links = _array(_INT, len(buffers["link_ids"][1] or b"") // 8, buffers["link_ids"])
+        arrays = [
+            of_threads[name].take(threads)
+            if name in of_threads
+            else _array(kind, size, buffers[name], [links] if name == "links" else None)
+            for name, kind in zip(SCHEMA.names, SCHEMA.types, strict=True)
+        ]
+        yield pa.RecordBatch.from_arrays(arrays, schema=SCHEMA)
 
 
-def write(
-    file: IO[bytes], tables: Tables, rows: dict[Kind, Array], advance: Callable[[int], None]
-) -> None:
-    with pq.ParquetWriter(file, _schema(tables), compression="zstd") as writer:
-        for batch in _batches(tables, rows[Kind.RANGE]):
-            writer.write_batch(batch)
-            advance(len(batch))
+def _schema(recording: Recording) -> Any:
+    return SCHEMA.with_metadata({key: dumps(value) for key, value in recording.about().items()})
+
+
+def table(recording: Recording, conditions: Sequence[Condition]) -> Any:
+    return pa.Table.from_batches(batches(recording, conditions), _schema(recording))
+
+
+def parquet_writer(file: IO[bytes], recording: Recording) -> Any:
+    return pq.ParquetWriter(file, _schema(recording), compression="zstd")

@@ -6,20 +6,21 @@ import gzip
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any
 
-from profstubs._core.format1 import Kind
 from profstubs.errors import TraceError
-from profstubs.trace.read.forest import Array
-from profstubs.trace.read.tables import Tables
+from profstubs.trace.analyse.keys import Condition
+from profstubs.trace.read.recording import Recording
 from profstubs.trace.write import perfetto
 
 _FORMATS = (".json", ".json.gz", ".parquet")
 _SYNC_SECONDS = 0.1
+_WAITING_PARTS = 2
 
 
 def format_of(path: str | os.PathLike[str]) -> str:
@@ -62,28 +63,30 @@ def _replacing(target: Path) -> Iterator[IO[bytes]]:
             os.remove(partial)
 
 
+def _write_all(parts: Iterable[Any], write: Callable[[Any], object]) -> None:
+    """Another thread compresses and writes each part while the next ones are made."""
+    with ThreadPoolExecutor(1) as disk:
+        writes: deque[Future[object]] = deque()
+        for part in parts:
+            writes.append(disk.submit(write, part))
+            if len(writes) > _WAITING_PARTS:
+                writes.popleft().result()
+        for waiting in writes:
+            waiting.result()
+
+
 def export(
-    path: str | os.PathLike[str],
-    tables: Tables,
-    rows: dict[Kind, Array],
-    progress: Callable[[int, int], object] | None,
+    path: str | os.PathLike[str], recording: Recording, conditions: Sequence[Condition]
 ) -> None:
     suffix = format_of(path)
-    done, total = 0, sum(map(len, rows.values()))
-
-    def advance(count: int) -> None:
-        nonlocal done
-        done += count
-        if progress is not None:
-            progress(done, total)
-
     with _replacing(Path(path).expanduser().resolve()) as file:
         if suffix == ".parquet":
             from profstubs.trace.write import arrow
 
-            arrow.write(file, tables, rows, advance)
+            with arrow.parquet_writer(file, recording) as writer:
+                _write_all(arrow.batches(recording, conditions), writer.write_batch)
         elif suffix == ".json.gz":
             with gzip.GzipFile("", "wb", 1, file) as packed:
-                perfetto.write(cast("IO[bytes]", packed), tables, rows, advance)
+                _write_all(perfetto.chunks(recording, conditions), packed.write)
         else:
-            perfetto.write(file, tables, rows, advance)
+            _write_all(perfetto.chunks(recording, conditions), file.write)

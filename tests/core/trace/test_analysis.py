@@ -12,7 +12,7 @@ from rich.cells import cell_len
 import profstubs as ps
 from profstubs.trace.write.report import duration
 from support import ROOT, cli, recording
-from support.logs import Log
+from support.logs import each_format
 
 RANGES = st.lists(
     st.tuples(
@@ -26,25 +26,27 @@ RANGES = st.lists(
 )
 
 
-@settings(max_examples=200)
-@given(RANGES, st.sampled_from([1, 2**49]))
-def test_self_time_and_percentiles_match_a_naive_model(drawn, scale):
-    log, made = Log(), []
+@each_format
+@settings(max_examples=150)
+@given(drawn=RANGES, scale=st.sampled_from([1, 2**49]))
+def test_self_time_and_percentiles_match_a_naive_model(make_log, drawn, scale):
+    log, made = make_log(), []
     for name, start, length, choice in drawn:
         parent = [None, *made][choice % (len(made) + 1)]
-        slot = log.range(
-            name, start * scale, length and length * scale, parent["slot"] if parent else 0
-        )
+        above = parent["node"] if parent else 0
+        node = log.range(name, start * scale, length and length * scale, above, slot=len(made))
         path = f"{parent['path']}/{name}" if parent else name
         ticks = set(range(start, 200 if length is None else start + length))
-        made.append({"slot": slot, "path": path, "length": length, "free": set(ticks)})
+        made.append(
+            {"slot": len(made), "node": node, "path": path, "length": length, "free": set(ticks)}
+        )
         if parent:
             parent["free"] -= ticks
     with tempfile.TemporaryDirectory() as folder:
         trace = ps.load(log.save(folder))
 
     own = {r["slot"]: None if r["length"] is None else len(r["free"]) * scale for r in made}
-    assert {r.id & 0xFFFFFFFF: r.self_ns for r in trace.ranges()} == own
+    assert {r.info["slot"]: r.self_ns for r in trace.ranges()} == own
     at_path = defaultdict(list)
     for r in made:
         at_path[r["path"]].append(r)
@@ -61,8 +63,9 @@ def test_self_time_and_percentiles_match_a_naive_model(drawn, scale):
         assert row.self_ns == (sum(own[r["slot"]] or 0 for r in at_path[path]) if times else None)
 
 
-def test_very_long_ranges_do_not_overflow():
-    log, year = Log(), 2**55
+@each_format
+def test_very_long_ranges_do_not_overflow(make_log):
+    log, year = make_log(), 2**55
     for i in range(600):
         log.range("child", 5, year - i, log.range("parent", 0, year + 5))
     trace = ps.load(log.save("run"))
@@ -73,8 +76,9 @@ def test_very_long_ranges_do_not_overflow():
     assert (child.p50_ns, child.p99_ns, child.max_ns) == (year - 300, year - 6, year)
 
 
-def test_the_flat_view_counts_recursion_once_and_sorts():
-    log = Log()
+@each_format
+def test_the_flat_view_counts_recursion_once_and_sorts(make_log):
+    log = make_log()
     log.range("a", 20, 10, log.range("b", 10, 60, log.range("a", 0, 100)))
     log.range("b", 200, 5)
     trace = ps.load(log.save("run"))
@@ -201,9 +205,10 @@ def test_what_matches_nothing_says_what_exists(service):
         trace.where(request=99)
 
 
-def test_logs_from_hosts_with_different_boot_times_line_up():
+@each_format
+def test_logs_from_hosts_with_different_boot_times_line_up(make_log):
     for i, (host, boot) in enumerate([("a", 10**18), ("b", 10**18 + 86_400 * 10**9)]):
-        log = Log(token=(1 << 40) + i, host=host, offset_ns=boot)
+        log = make_log(token=(1 << 40) + i, host=host, offset_ns=boot)
         log.mark("noon", 2 * 10**18 - boot)
         log.range("work", 0, 5)
         log.save("fleet")

@@ -9,7 +9,7 @@ import pytest
 
 import profstubs as ps
 from support import ROOT, Recorded
-from support.logs import Log, sealed
+from support.logs import Log1, sealed
 
 FORMAT_1 = ROOT / "tests/data/format-1"
 
@@ -79,7 +79,7 @@ def test_forged_slots_with_right_checksums_never_crash_the_reader():
         )
 
     for _ in range(300):
-        log = Log()
+        log = Log1()
         for _ in range(25):
             kind = chance.randrange(1, 19)
             if chance.random() < 0.3:
@@ -90,7 +90,7 @@ def test_forged_slots_with_right_checksums_never_crash_the_reader():
                     chance.randrange(40),
                 )
             elif kind == 7:
-                log.remote(log.token, chance.randrange(40))
+                log.foreign(log, chance.randrange(40))
             else:
                 end = sealed(word() >> 8) if kind == 3 else word()
                 log.put(kind, chance.randrange(7), word() & 0xFFFFFFFF, word(), end, word(), word())
@@ -99,16 +99,16 @@ def test_forged_slots_with_right_checksums_never_crash_the_reader():
 
 
 def test_parents_in_a_circle_are_cut():
-    log = Log()
+    log = Log1()
     first = log.range("a", 0, 1)
-    log.range("b", 0, 1, log.remote(log.token, first + 5))
+    log.range("b", 0, 1, log.foreign(log, first + 5))
     assert len(log.slots) + 1 == first + 5
     assert [r.parent_id for r in ps.load(log.save("run")).ranges()] == [None, None]
 
 
 def test_a_newer_format_is_refused():
-    Log(version=2).save("run")
-    with pytest.raises(ps.TraceError, match=r"format version 2.*upgrade profstubs"):
+    Log1(version=3).save("run")
+    with pytest.raises(ps.TraceError, match=r"format version 3.*upgrade profstubs"):
         ps.load("run")
     shutil.copytree(FORMAT_1, "other")
     with open("other/control", "r+b") as file:

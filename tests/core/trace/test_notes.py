@@ -7,8 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import profstubs as ps
-from profstubs._core.format1 import Kind, ValueType
-from support.logs import Log
+from support.logs import INT, Kind, Log1, each_format
 
 
 def without_repeats(pairs):
@@ -31,7 +30,7 @@ def exported(trace):
 
 @pytest.fixture
 def rewritten():
-    log = Log()
+    log = Log1()
     first, second = log.range("first", 0, 10), log.range("second", 20, 10)
     log.note(Kind.FIELD, "rows", 1, first)  # Each note writes the text of its key afresh.
     log.note(Kind.FIELD, "state", "done", first)
@@ -39,7 +38,7 @@ def rewritten():
     log.note(Kind.FIELD, "rows", "many", first)
     log.note(Kind.FIELD, "state", "Done", second)
     log.note(Kind.FIELD, "state", "late", first)
-    key, two_integers = log.text("rows"), ValueType.INT << 4 | ValueType.INT
+    key, two_integers = log.text("rows"), INT << 4 | INT
     log.put(Kind.FIELD, two_integers, key, 2, 3, first, key)
     return ps.load(log.save("run"))
 
@@ -61,10 +60,11 @@ def test_a_replaced_value_selects_nothing(rewritten):
     assert [r.name for r in rewritten.where(state="done").ranges()] == ["second"]
 
 
-def test_a_busy_note_without_a_value_means_unknown():
-    log = Log()
-    log.put(Kind.BUSY, ValueType.NONE, c=log.range("unknown", 0, 30))
-    log.put(Kind.BUSY, ValueType.INT, a=0, c=log.range("idle", 100, 20))
+@each_format
+def test_a_busy_note_without_a_value_means_unknown(make_log):
+    log = make_log()
+    log.note(Kind.BUSY, None, None, log.range("unknown", 0, 30))
+    log.note(Kind.BUSY, None, 0, log.range("idle", 100, 20))
     log.range("plain", 200, 10)
     trace, expected = ps.load(log.save("run")), [None, 0, 10]
     arguments, rows = exported(trace)

@@ -9,13 +9,14 @@ import pytest
 
 import profstubs as ps
 from support import MS, recording
-from support.logs import Log
+from support.logs import Kind, each_format
 
 
-def test_a_straggler_is_found_and_shown_among_many_ranks_with_equal_totals():
+@each_format
+def test_a_straggler_is_found_and_shown_among_many_ranks_with_equal_totals(make_log):
     for rank in range(64):
-        log, prepare = Log(token=rank + 1 << 40), 900 if rank == 41 else 100 + rank % 3
-        log.note(10, "rank", rank)
+        log, prepare = make_log(token=rank + 1 << 40), 900 if rank == 41 else 100 + rank % 3
+        log.note(Kind.PROCESS, "rank", rank)
         step = log.range("step", 0, 1000)
         log.range("prepare", 0, prepare, step)
         log.range("wait", prepare, 990 - prepare - 20 * (rank == 3), step)
@@ -81,10 +82,11 @@ def test_a_suspended_loader_is_not_all_that_is_blamed():
     assert "Most self time without suspension: train" in run.trace.summary()
 
 
-def test_a_step_that_only_one_rank_takes_is_a_gap():
+@each_format
+def test_a_step_that_only_one_rank_takes_is_a_gap(make_log):
     for rank in range(4):
-        log = Log(token=rank + 1 << 40)
-        log.note(10, "rank", rank)
+        log = make_log(token=rank + 1 << 40)
+        log.note(Kind.PROCESS, "rank", rank)
         log.range("compute", 0, 100)
         if rank == 2:
             log.range("checkpoint", 100, 900)
