@@ -3,6 +3,7 @@
 `Log1` and `Log2` have the same methods. Those that write a node return a handle for it.
 """
 
+import random
 import struct
 import zlib
 from dataclasses import dataclass, field
@@ -276,3 +277,48 @@ def _small_segments(**options):
 each_format = pytest.mark.parametrize(
     "make_log", [Log1, Log2, _small_segments], ids=["format 1", "format 2", "small segments"]
 )
+
+
+def random_recording(seed, make_log, folder, size=None):
+    """Processes with scopes, links, fields and debug info. A seed gives the same in each format."""
+    chance = random.Random(seed)
+    logs = [make_log(pid=100 + i, token=i + 1 << 40) for i in range(chance.randint(1, 3))]
+    made, time = [], 0
+
+    def any_scope(log):
+        home, node = chance.choice([(log, 0), *made[-chance.choice([2, 8, 1000]) :]])
+        return node if home is log else log.foreign(home, node)
+
+    def some(*keys):
+        return {key: chance.choice([0, 1, 2, "1", "x"]) for key in keys if chance.random() < 0.25}
+
+    for rank, log in enumerate(logs):
+        log.note(Kind.PROCESS, "rank", rank)
+    for _ in range(size or chance.choice([5, 30, 60, 600])):
+        log, name, what = chance.choice(logs), chance.choice("abc"), chance.random()
+        time += chance.randint(1, 9)
+        parent, info = any_scope(log), some("request", "tenant")
+        if what < 0.05:
+            log.counter(name, time, chance.random())
+        elif what < 0.1:
+            log.mark(name, time, parent, **info)
+        else:
+            duration = None if what < 0.15 else chance.randrange(chance.choice([5, 50, 500]))
+            parent = log.scope("s", parent) if what > 0.9 else parent
+            node = log.range(name, time, duration, parent, chance.random() < 0.2, **info)
+            for _ in range(chance.choice([0, 0, 0, 0, 1, 3])):
+                log.link(node, any_scope(log), **some("request", "tenant"))
+            made.append((log, node))
+            log, node = chance.choice(made[-20:])
+            for key, value in some("request", "size").items():
+                log.note(Kind.FIELD, key, value, node)
+            for kind, key, value in (
+                (Kind.BUSY, None, chance.randrange(30)),
+                (Kind.ERROR, None, "Error"),
+                (Kind.DEVICE, "toy", chance.randrange(80) / 1024),
+            ):
+                if chance.random() < 0.1:
+                    log.note(kind, key, value, node)
+    for log in logs:
+        log.save(folder)
+    return folder

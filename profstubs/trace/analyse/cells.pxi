@@ -62,7 +62,7 @@ cdef class Cells(Collector):
             return 0
         for i in range(-1, copy_count(visit)):
             appearance = appearance_at(visit, i)
-            if appearance.unmet or self.per_group and appearance.group_above == appearance.group:
+            if appearance.unmet or self.per_group and not is_outermost(appearance):
                 continue
             if self.groups.size and get(&self.groups, appearance.group) < 0:
                 continue

@@ -30,11 +30,11 @@ class Gap:
 class Groups:
     """Each with the figures of its outermost ranges. Group 0 has the ranges with no value."""
 
-    def __init__(self, walk: Walk, key: Key | None) -> None:
+    def __init__(self, walk: Walk, key: Key) -> None:
         self._walk, self._key = walk, key
-        self._cells = Cells(walk, "group", percentiles=key is not None)
+        self._cells = Cells(walk, "group")
         self._of_path = SelfTimes()
-        self.collectors = [self._cells, self._of_path] if key else [self._cells]
+        self.collectors = [self._cells, self._of_path]
         """To be run through the walk, before anything else is asked."""
 
     def __len__(self) -> int:
@@ -48,7 +48,7 @@ class Groups:
         return self._walk.tests[-1].values[group - 1] if group else "(none)"
 
     def _label(self, group: int) -> str:
-        return f"{self._key and self._key.name}={self._value(group)}"
+        return f"{self._key.name}={self._value(group)}"
 
     def gaps(self) -> list[tuple[int, Gap]]:
         """The largest, with their groups, whether or not a report has room for those."""

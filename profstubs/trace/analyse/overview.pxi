@@ -13,6 +13,7 @@ cdef struct Unfinished:
 cdef class Overview(Collector):
     cdef list names
     cdef readonly int64_t ranges, first_ns, last_ns
+    cdef readonly double outermost_ns
     cdef Vector threads_seen, devices_seen, open_ranges, mark_counts, samples
 
     def __cinit__(self, Walk walk not None):
@@ -28,6 +29,7 @@ cdef class Overview(Collector):
     cdef int collect(self, Walk walk, Visit* visit) except -1:
         cdef Node* node = &visit.node
         cdef Unfinished unfinished
+        cdef Py_ssize_t i
         if node.kind == MARK:
             (<int64_t*>item_at(&self.mark_counts, node.name, 8))[0] += 1
         elif node.kind == COUNTER:
@@ -36,6 +38,9 @@ cdef class Overview(Collector):
             self.ranges += 1
             self.first_ns = min(self.first_ns, node.start_ns)
             self.last_ns = max(self.last_ns, node.start_ns + max(node.duration_ns, 0))
+            for i in range(-1, copy_count(visit)):
+                if is_outermost(appearance_at(visit, i)):
+                    self.outermost_ns += max(node.duration_ns, 0)
             item_at(&self.threads_seen, node.thread, 1)[0] = True
             if node.device >= 0:
                 item_at(&self.devices_seen, node.device, 1)[0] = True

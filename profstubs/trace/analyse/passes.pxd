@@ -3,7 +3,7 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
-from profstubs.trace.read.containers cimport Map, Vector, scatter
+from profstubs.trace.read.containers cimport Map, Pair, Vector
 from profstubs.trace.read.reading cimport Index, Node, Note, Reader
 
 cdef enum Step:
@@ -31,14 +31,15 @@ cdef struct Visit:  # What the walk knows of a node.
     Node node
     Appearance original
     Vector copies
+    Py_ssize_t passed_on  # How many of them, from the first, its children get too.
     Vector served  # The positions of the ranges whose time it accounts for as a linked batch.
     int64_t end_ns  # INT64_MAX if it is unfinished.
     int64_t range_above, range_here  # The position of the nearest range; the second may be itself.
     Cover children, children_and_batches
     int64_t ordinal  # How many selected ranges arrived before it.
-    int32_t depth
     int32_t seat  # No two visits have the same at one time, and the numbers stay small.
-    uint8_t stage, is_selected, is_kept
+    uint8_t stage, is_selected
+    uint8_t is_kept, was_used  # When it is past: for good, and for one more turn.
     Visit* next_in_bucket
 
 cdef struct Value:
@@ -72,10 +73,11 @@ cdef class Test:
     cdef CachedValue* of_info
     cdef CachedValue* of_text
 
-    cdef Value judge(self, value, tuple aliases) except *
+    cdef int judge(self, value, tuple aliases, Value* result) except -1
     cdef int32_t group_of(self, int64_t code, value) except -1
     cdef int of_note(self, Note* note, Value* value) except -1
     cdef int of_debug_info(self, int64_t position, Value* value) except -1
+    cdef int of_built_in(self, Py_ssize_t source, CachedValue* known) except -1
     cdef int of_node(self, Node* node, Vector* fields, Value* own, Value* labelled) except -1
 
 
@@ -84,6 +86,7 @@ cdef class Paths:
     cdef list names
     cdef Vector paths
     cdef Map numbers
+    cdef Pair[256] recent
 
     cdef int32_t child(self, int32_t parent, int32_t name) except -1
 
@@ -101,7 +104,7 @@ cdef class Walk:
     cdef Visit* current
     cdef Visit nothing
     cdef Visit** buckets
-    cdef int bucket_bits
+    cdef Py_ssize_t bucket_count
     cdef Visit* spare
     cdef Vector runs, ends, seats, wanted, notes
     cdef Vector recent  # The visits that are past, from the oldest, of which some are forgotten.
@@ -121,9 +124,13 @@ cdef class Block:
     cdef Vector entries, links
 
 
+cdef inline Visit** bucket_of(Walk walk, int64_t position) noexcept:
+    return &walk.buckets[position & walk.bucket_count - 1]
+
+
 cdef inline Visit* find(Walk walk, int64_t position) noexcept:
     """The visit, if the walk has it. It has every range that is running."""
-    cdef Visit* visit = walk.buckets[scatter(position, walk.bucket_bits)]
+    cdef Visit* visit = bucket_of(walk, position)[0]
     while visit != NULL and visit.node.position != position:
         visit = visit.next_in_bucket
     return visit

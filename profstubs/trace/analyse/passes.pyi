@@ -12,6 +12,7 @@ RANGES: int
 MARKS: int
 COUNTERS: int
 BLOCK_ENTRIES: int
+FREE_COPIES: int
 DURATION_BYTES: int
 
 def whole_number(text: str) -> int | None: ...
@@ -64,6 +65,7 @@ class Overview(Collector):
     ranges: int
     first_ns: int
     last_ns: int
+    outermost_ns: float
     def __init__(self, walk: Walk) -> None: ...
     def threads(self) -> list[int]: ...
     def devices(self) -> list[str]: ...

@@ -2,7 +2,7 @@
 """One walk through a recording in order of time, and all that is gathered along it."""
 
 cimport cython
-from cpython.exc cimport PyErr_CheckSignals
+from cpython.object cimport PyObject
 from libc.math cimport NAN, isnan
 from libc.stdint cimport INT32_MAX, INT64_MAX, INT64_MIN
 from libc.stdlib cimport free

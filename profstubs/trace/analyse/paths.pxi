@@ -31,6 +31,14 @@ cdef class Paths:
         return self.names[name >> 1] + " (linked)" * (name & 1)
 
 
+cdef inline int32_t child_path(Paths paths, int32_t parent, int32_t name) except -1:
+    """`Paths.child`, through a cache."""
+    cdef Pair* recent = &paths.recent[<uint8_t>(37 * <uint32_t>parent + name)]
+    if recent.key != <uint64_t>parent << 32 | name or not recent.value_plus_one:
+        recent[0] = Pair(<uint64_t>parent << 32 | name, paths.child(parent, name) + 1)
+    return recent.value_plus_one - 1
+
+
 cdef inline Path* path_at(Paths paths, size_t number) noexcept:
     return <Path*>paths.paths.data + number
 

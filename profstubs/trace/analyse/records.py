@@ -91,7 +91,8 @@ class Records(Sequence[T]):
             return self._reader.scope(position, inf)
 
     def _range(self, *figures: Any) -> Range:
-        return Range(*figures[:-1], partial(self._scope, figures[-1]))  # type: ignore[call-arg, arg-type]
+        arguments = (*figures[:-1], partial(self._scope, figures[-1]))
+        return Range(*arguments)
 
     def _records(self, block: passes.Block, first: int, count: int) -> list[T]:
         make = {passes.MARKS: Mark, passes.COUNTERS: CounterSample}.get(self._kind, self._range)

@@ -4,6 +4,9 @@
 # by a value of its own, or else as its parent does. A batch serves many requests. So that each of
 # them shows it, a test makes copies of it and of what is inside it, under the ranges that it links.
 
+FREE_COPIES = 1_000_000
+
+
 class TooManyCopiesError(TraceError):
     pass
 
@@ -11,6 +14,11 @@ class TooManyCopiesError(TraceError):
 cdef inline bint passes(Appearance* appearance, int tests) noexcept:
     """Whether it passes the first so many tests."""
     return low_bits(appearance.unmet, tests) == 0
+
+
+cdef inline bint is_outermost(Appearance* appearance) noexcept:
+    """Whether it is selected, and not inside a finished range of its group."""
+    return not appearance.unmet and appearance.group_above != appearance.group
 
 
 cdef inline Appearance* copy_at(Visit* visit, Py_ssize_t i) noexcept:
@@ -46,7 +54,7 @@ cdef inline int descend(Walk walk, Node* node, Appearance* appearance, bint is_l
             # Other debug info takes a range out of its parent's selection. Another field does not.
             appearance.unmet |= <uint64_t>1 << test
     if walk.paths is not None:
-        appearance.path = walk.paths.child(appearance.path, 2 * node.name + is_linked)
+        appearance.path = child_path(walk.paths, appearance.path, 2 * node.name + is_linked)
     appearance.group_above = appearance.group_here
     if node.kind == RANGE:
         appearance.group_here = -1
@@ -55,11 +63,16 @@ cdef inline int descend(Walk walk, Node* node, Appearance* appearance, bint is_l
     return 0
 
 
-cdef int add_copy(Walk walk, Visit* visit, Appearance copy, bint is_left, bint is_root) except -1:
-    """`is_left` says whether the tests before the copy's own left the node in."""
-    walk.copies_left -= 1
+cdef int spend(Walk walk, Py_ssize_t copies) except -1:
+    """The copies of what is inside batches are limited, or they could take quadratic time."""
+    walk.copies_left -= copies
     if walk.copies_left < 0:
         raise TooManyCopiesError("too many linked batches lie inside each other to select from")
+    return 0
+
+
+cdef int add_copy(Walk walk, Visit* visit, Appearance copy, bint is_left, bint is_root) except -1:
+    """`is_left` says whether the tests before the copy's own left the node in."""
     copy.unmet = copy.unmet >> copy.test + 1 << copy.test + 1 | <uint64_t>(not is_left) << copy.test
     descend(walk, &visit.node, &copy, is_root)
     return append(&visit.copies, &copy, sizeof(copy))
@@ -68,9 +81,7 @@ cdef int add_copy(Walk walk, Visit* visit, Appearance copy, bint is_left, bint i
 cdef int inherit_copies(Walk walk, Visit* visit, Visit* parent, int test, bint is_left) except -1:
     cdef Value own = walk.own[test]
     cdef Py_ssize_t i
-    if is_key_of_by(walk, test) and not walk.copies_insides:
-        return 0
-    for i in range(copy_count(parent)):
+    for i in range(parent.passed_on):
         # What a batch does for one request alone belongs to that request, which has it already.
         if copy_at(parent, i).test == test:
             if not own.is_present or own.code == copy_at(parent, i).root_value:
@@ -144,6 +155,8 @@ cdef int make_copies(Walk walk, Visit* visit, Visit* parent) except -1:
             inherit_copies(walk, visit, parent, test, is_left)
             if visit.node.has_links:
                 copy_batch(walk, visit, &roots, test, is_left)
+            if walk.copies_insides or not is_key_of_by(walk, test):
+                visit.passed_on = copy_count(visit)
     finally:
         free(roots.data)
     return 0
@@ -152,10 +165,12 @@ cdef int make_copies(Walk walk, Visit* visit, Visit* parent) except -1:
 cdef inline int place(Walk walk, Visit* visit, Visit* parent) except -1:
     """Work out a node's appearances. The walk has its parent, and what it links to."""
     cdef int test
-    visit.original = parent.original
+    visit.original, visit.passed_on = parent.original, 0
+    if parent.passed_on:
+        spend(walk, parent.passed_on)
     if visit.node.kind == STAND_IN or not visit.node.kind:
-        walk.copies_left -= copy_count(parent)
-        return append(&visit.copies, parent.copies.data, parent.copies.size)
+        visit.passed_on = parent.passed_on
+        return append(&visit.copies, parent.copies.data, parent.passed_on * sizeof(Appearance))
     if walk.test_count:
         walk.notes.size = 0
         if visit.node.details:
@@ -166,7 +181,7 @@ cdef inline int place(Walk walk, Visit* visit, Visit* parent) except -1:
             )
     descend(walk, &visit.node, &visit.original, False)
     visit.is_selected = not visit.original.unmet
-    if parent.copies.size or visit.node.has_links and walk.test_count:
+    if parent.passed_on or visit.node.has_links and walk.test_count:
         make_copies(walk, visit, parent)
         visit.is_selected = appears(visit, walk.test_count)
     return 0

@@ -87,18 +87,17 @@ def summarize(
     key = None if by is None else keys.find(recording, by)
     walk = Walk(recording, conditions, key, with_paths=True)
     if key is None:
-        overview, groups, stats = Overview(walk), Groups(walk, None), Stats(walk, (), flat)
-        walk.run(overview, *groups.collectors, *stats.collectors)
-        shown, gaps = [0] * len(groups), []
+        overview, stats = Overview(walk), Stats(walk, (), flat)
+        walk.run(overview, *stats.collectors)
+        groups, gaps, totals = None, [], {0: overview.outermost_ns}
     else:
         overview, groups = _find_groups(walk, key)
         gaps = groups.gaps()
-        shown = groups.shown(sort, limit, [group for group, _ in gaps])
-        stats = Stats(walk, shown, flat)
+        totals = groups.totals(groups.shown(sort, limit, [group for group, _ in gaps]))
+        stats = Stats(walk, list(totals), flat)
         walk.run(*stats.collectors)
     stats.finish()
-    each = limit and max(limit // max(len(shown), 1), 1)
-    rows_of = stats.rows(groups.totals(shown), sort, depth, each)
+    rows_of = stats.rows(totals, sort, depth, limit and max(limit // max(len(totals), 1), 1))
 
     few = None if limit is None else max(limit // 6, 1)
     unfinished = overview.unfinished()
@@ -120,9 +119,9 @@ def summarize(
         problems=list(recording.problems),
         where=where,
         devices=overview.devices(),
-        rows=rows_of.get(0, []) if key is None else groups.under_headings(rows_of),
+        rows=rows_of[0] if groups is None else groups.under_headings(rows_of),
         rows_left_out=len(stats) - sum(row.calls > 0 for rows in rows_of.values() for row in rows),
-        groups_left_out=len(groups) - len(shown),
+        groups_left_out=0 if groups is None else len(groups) - len(totals),
         most_self_time=None if key else stats.most_self_time(),
         most_running=None if key else stats.most_self_time(running=True),
         gaps=[gap for _, gap in gaps],

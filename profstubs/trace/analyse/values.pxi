@@ -3,7 +3,7 @@
 cdef enum:
     CACHE_BITS = 12
 
-cdef Value NO_VALUE = Value(0, 0, False, False)
+cdef Value NO_VALUE  # All zeros.
 
 
 def whole_number(str text not None):
@@ -38,15 +38,16 @@ cdef class Test:
         free(self.of_info)
         free(self.of_text)
 
-    cdef Value judge(self, value, tuple aliases) except *:
+    cdef int judge(self, value, tuple aliases, Value* result) except -1:
         text = str(value)
         number = whole_number(text)
         cdef int64_t code = hash(text) if number is None else number
         if self.accepts is None:
-            return Value(code, self.group_of(code, value), True, True)
-        cdef bint matches = any([self.accepts(each) for each in (value, *aliases)])
-        self.has_matched |= matches
-        return Value(code, 0, True, matches)
+            result[0] = Value(code, self.group_of(code, value), True, True)
+        else:
+            result[0] = Value(code, 0, True, any(map(self.accepts, (value, *aliases))))
+            self.has_matched |= result.matches
+        return 0
 
     cdef int32_t group_of(self, int64_t code, value) except -1:
         cdef int64_t group = get(&self.groups, code)
@@ -64,10 +65,11 @@ cdef class Test:
             value[0] = Value(note.value, 0, True, get(&self.integers, note.value) >= 0)
             self.has_matched |= value.matches
         elif note.value_type != TEXT_VALUE or not note.value:
-            value[0] = self.judge(self.reader.value(note), ())
+            self.judge(self.reader.value(note), (), value)
         else:
             if cached.key != note.value:
-                cached[0] = CachedValue(note.value, self.judge(self.reader.value(note), ()))
+                self.judge(self.reader.value(note), (), &cached.value)
+                cached.key = note.value
             value[0] = cached.value
         return 0
 
@@ -98,6 +100,12 @@ cdef class Test:
         cached[0] = CachedValue(first, value[0])
         return 0
 
+    cdef int of_built_in(self, Py_ssize_t source, CachedValue* known) except -1:
+        """For a domain or a thread."""
+        spellings = (self.reader.names[source],) if self.is_domain else self.key.of(source)
+        known[0] = CachedValue(1, NO_VALUE)
+        return self.judge(spellings[0], spellings[1:], &known.value) if spellings else 0
+
     cdef int of_node(self, Node* node, Vector* fields, Value* own, Value* labelled) except -1:
         """`own` is from a field, or else debug info, or else the process. `labelled` is the second.
 
@@ -117,10 +125,7 @@ cdef class Test:
                 return 0
         known = <CachedValue*>item_at(&self.built_in, source, sizeof(CachedValue))
         if not known.key:
-            spellings = (self.reader.names[source],) if self.is_domain else self.key.of(source)
-            known[0] = CachedValue(1, NO_VALUE)
-            if spellings:
-                known.value = self.judge(spellings[0], spellings[1:])
+            self.of_built_in(source, known)
         own[0] = known.value
         if not self.is_own:
             labelled[0] = known.value

@@ -4,8 +4,10 @@
 # the ranges that are running and a few that are past. It reads any other again when it is needed.
 
 cdef enum:
-    RECENT_VISITS = 256
+    RECENT_VISITS = 32  # Few enough to stay in the processor's nearest cache.
+    MANY_DETAILS = 256  # A node with more is not read a third time.
     MOST_TESTS = 63
+    MOST_COLLECTORS = 16
     PROGRESS_NODES = 1 << 16
 
 
@@ -40,12 +42,16 @@ cdef class Walk:
         free(self.recent.data)
 
     def run(self, *collectors):
-        cdef int step
+        cdef PyObject* each[MOST_COLLECTORS]
+        cdef int i, count = len(collectors)
+        if count > MOST_COLLECTORS:
+            raise ValueError("too many collectors")
+        for i in range(count):
+            each[i] = <PyObject*><Collector?>collectors[i]
         self.restart()
-        while step := self.step():
-            if step == FINISHED or self.current.node.kind != RANGE:
-                for collector in collectors:
-                    (<Collector?>collector).collect(self, self.current)
+        while take_step(self, False):
+            for i in range(count):
+                (<Collector>each[i]).collect(self, self.current)
 
     def selects_any(self):
         self.restart()
@@ -76,12 +82,13 @@ cdef class Walk:
 
     cdef int restart(self) except -1:
         forget_all(self)
-        self.bucket_bits = 11
-        self.buckets = <Visit**>zeroed(1 << self.bucket_bits, sizeof(Visit*))
+        self.bucket_count = 512
+        self.buckets = <Visit**>zeroed(self.bucket_count, sizeof(Visit*))
         append(&self.runs, self.index.runs.data, self.index.runs.size)
         self.now_ns, self.position, self.arrived, self.selected = INT64_MIN, 0, 0, 0
-        # Enough for batches of 64 with everything inside them, but not for a quadratic blow-up.
-        self.copies_left = 1_000_000 + self.index.nodes * (4 if self.is_grouped else 64)
+        # `by` can do without the insides of batches. Nothing real needs more than the rest.
+        self.copies_left = self.index.nodes * (4 if self.is_grouped and self.copies_insides else 64)
+        self.copies_left += FREE_COPIES
         self.reader.begin_pass()
         return 0
 
@@ -90,58 +97,10 @@ cdef class Walk:
 
         Pointers to visits that are not running are stale after this.
         """
-        cdef Visit* visit
-        while self.runs.size or self.ends.size:
-            if self.ends.size and (
-                not self.runs.size or top(&self.ends).time_ns <= top(&self.runs).time_ns
-            ):
-                self.current = visit = <Visit*>top(&self.ends).item
-                pop(&self.ends)
-                retire(self, visit)
-                if visit.is_selected:
-                    return FINISHED
-                continue
-            if self.arrived % PROGRESS_NODES == 0:
-                self.progress(self.arrived, self.index.nodes)
-            self.arrived += 1
-            while length(&self.recent, 8) - self.forgotten > RECENT_VISITS:
-                forget_oldest(self)
-            self.now_ns, self.position = top(&self.runs).time_ns, top(&self.runs).order
-            self.current = visit = self.visit(self.position)
-            advance(self)
-            if visit.stage == EARLY:  # Else it lies before the horizon.
-                arrive(self, visit)
-                if visit.is_selected:
-                    return ARRIVED
-        return DONE
+        return take_step(self, True)
 
     cdef Visit* visit(self, int64_t position) except NULL:
-        """The visit of any node. All that it depends on is read first, without recursion."""
-        cdef Visit* first = find(self, position)
-        cdef Visit* visit
-        cdef Visit* parent
-        cdef size_t waiting
-        if first != NULL:
-            return first
-        first = open_visit(self, position)
-        parent = find(self, first.node.parent) if first.node.parent else &self.nothing
-        if parent != NULL and not first.node.has_links:
-            complete(self, first, usable(self, parent))
-            return first
-        self.wanted.size = 0
-        append_word(&self.wanted, -position)
-        want_what_it_needs(self, first)
-        # A negative position is of a visit that is complete once all above it on the stack is.
-        while self.wanted.size:
-            self.wanted.size -= 8
-            position = words(&self.wanted)[length(&self.wanted, 8)]
-            if position < 0:
-                visit = find(self, -position)
-                complete(self, visit, parent_at(self, visit.node.parent))
-            elif find(self, position) == NULL:
-                append_word(&self.wanted, -position)
-                want_what_it_needs(self, open_visit(self, position))
-        return first
+        return visit_at(self, position)
 
     cdef int linked_ranges(self, Visit* visit, Vector* positions) except -1:
         """Append the nearest range of each state that it links to."""
@@ -176,6 +135,33 @@ cdef inline int64_t self_time(Walk walk, Visit* visit, bint less_batches) noexce
 
 
 # Moving on.
+
+cdef inline int take_step(Walk walk, bint stops_at_starts) except -1:
+    cdef Visit* visit
+    while walk.runs.size or walk.ends.size:
+        if walk.ends.size and (
+            not walk.runs.size or top(&walk.ends).time_ns <= top(&walk.runs).time_ns
+        ):
+            walk.current = visit = <Visit*>top(&walk.ends).item
+            pop(&walk.ends)
+            retire(walk, visit)
+            if visit.is_selected:
+                return FINISHED
+            continue
+        if walk.arrived % PROGRESS_NODES == 0:
+            walk.progress(walk.arrived, walk.index.nodes)
+        walk.arrived += 1
+        while length(&walk.recent, 8) - walk.forgotten > RECENT_VISITS:
+            forget_oldest(walk)
+        walk.now_ns, walk.position = top(&walk.runs).time_ns, top(&walk.runs).order
+        walk.current = visit = visit_at(walk, walk.position)
+        advance(walk)
+        if visit.stage == EARLY:  # Else it lies before the horizon.
+            arrive(walk, visit)
+            if visit.is_selected and (stops_at_starts or visit.node.kind != RANGE):
+                return ARRIVED
+    return DONE
+
 
 cdef inline int advance(Walk walk) except -1:
     """Move the earliest run to its next node."""
@@ -225,8 +211,37 @@ cdef inline int arrive(Walk walk, Visit* visit) except -1:
 
 # Making visits, and forgetting them.
 
-cdef inline Visit** bucket_of(Walk walk, int64_t position) noexcept:
-    return &walk.buckets[scatter(position, walk.bucket_bits)]
+cdef inline Visit* visit_at(Walk walk, int64_t position) except NULL:
+    cdef Visit* visit = find(walk, position)
+    cdef Visit* parent
+    if visit == NULL:
+        visit = open_visit(walk, position)
+        parent = find(walk, visit.node.parent) if visit.node.parent else &walk.nothing
+        if parent != NULL and not visit.node.has_links:
+            complete(walk, visit, usable(walk, parent))
+        else:
+            complete_with_all_it_needs(walk, visit)
+    return visit
+
+
+cdef int complete_with_all_it_needs(Walk walk, Visit* visit) except -1:
+    """Without recursion. A negative position is completed once all above it on the stack are.
+
+    A fixed share of a long climb is kept for good, so all climbs together take linear time.
+    """
+    cdef int64_t position, completed = 0
+    walk.wanted.size = 0
+    want(walk, visit)
+    while walk.wanted.size:
+        walk.wanted.size -= 8
+        position = words(&walk.wanted)[length(&walk.wanted, 8)]
+        if position < 0:
+            visit, completed = find(walk, -position), completed + 1
+            visit.is_kept |= completed % LONG_CHAIN == 0
+            complete(walk, visit, parent_at(walk, visit.node.parent))
+        elif find(walk, position) == NULL:
+            want(walk, open_visit(walk, position))
+    return 0
 
 
 cdef inline void enter(Walk walk, Visit* visit) noexcept:
@@ -237,10 +252,10 @@ cdef inline void enter(Walk walk, Visit* visit) noexcept:
 cdef int add_seat(Walk walk) except -1:
     cdef Py_ssize_t i, seats = length(&walk.seats, 8)
     cdef Visit** larger
-    if seats >> walk.bucket_bits - 2:  # There is none to spare, so all the seats are in the table.
-        larger = <Visit**>zeroed(<size_t>2 << walk.bucket_bits, sizeof(Visit*))
+    if 4 * seats > walk.bucket_count:  # None is spare, so all the seats are in the table.
+        larger = <Visit**>zeroed(2 * walk.bucket_count, sizeof(Visit*))
         free(walk.buckets)
-        walk.buckets, walk.bucket_bits = larger, walk.bucket_bits + 1
+        walk.buckets, walk.bucket_count = larger, 2 * walk.bucket_count
         for i in range(seats):
             enter(walk, <Visit*>words(&walk.seats)[i])
     append_word(&walk.seats, 0)
@@ -255,14 +270,15 @@ cdef inline Visit* open_visit(Walk walk, int64_t position) except NULL:
     cdef Visit* visit = walk.spare
     walk.reader.read(position, &visit.node)
     walk.spare, visit.stage = visit.next_in_bucket, WANTED
-    visit.is_selected = visit.is_kept = False
+    visit.is_selected = visit.is_kept = visit.was_used = False
     enter(walk, visit)
     return visit
 
 
-cdef int want_what_it_needs(Walk walk, Visit* visit) except -1:
+cdef int want(Walk walk, Visit* visit) except -1:
     cdef Note* link
     cdef Py_ssize_t i
+    append_word(&walk.wanted, -visit.node.position)
     if visit.node.parent:
         append_word(&walk.wanted, visit.node.parent)
     if visit.node.has_links and walk.test_count:
@@ -291,7 +307,8 @@ cdef inline Visit* parent_at(Walk walk, int64_t position) noexcept:
 
 cdef inline int complete(Walk walk, Visit* visit, Visit* parent) except -1:
     cdef Node* node = &visit.node
-    visit.depth, visit.range_above = parent.depth + 1, parent.range_here
+    parent.was_used = parent.stage == PAST
+    visit.range_above = parent.range_here
     visit.range_here = node.position if node.kind == RANGE else parent.range_here
     visit.end_ns = node.start_ns + node.duration_ns if node.duration_ns >= 0 else INT64_MAX
     visit.children = visit.children_and_batches = Cover(0, node.start_ns)
@@ -301,11 +318,7 @@ cdef inline int complete(Walk walk, Visit* visit, Visit* parent) except -1:
     ):
         visit.stage = EARLY
         return 0
-    # It is being read again. What would be costly to read once more stays.
-    if visit.depth % LONG_CHAIN == 0 or node.details > LONG_CHAIN:
-        visit.is_kept = True
-    elif node.has_links and walk.test_count:
-        visit.is_kept = True
+    visit.is_kept |= node.details > MANY_DETAILS
     return retire(walk, visit)
 
 
@@ -314,19 +327,24 @@ cdef inline int retire(Walk walk, Visit* visit) except -1:
     return 0 if visit.is_kept else append_word(&walk.recent, <int64_t>visit)
 
 
-cdef inline void forget_oldest(Walk walk) noexcept:
+cdef inline int forget_oldest(Walk walk) except -1:
     cdef Visit* visit = <Visit*>words(&walk.recent)[walk.forgotten]
     cdef Visit** link = bucket_of(walk, visit.node.position)
-    while link[0] != visit:
-        link = &link[0].next_in_bucket
-    link[0] = visit.next_in_bucket
-    visit.next_in_bucket, walk.spare = walk.spare, visit
-    visit.copies.size = visit.served.size = 0
+    if visit.was_used:
+        visit.was_used = False
+        append_word(&walk.recent, <int64_t>visit)
+    else:
+        while link[0] != visit:
+            link = &link[0].next_in_bucket
+        link[0] = visit.next_in_bucket
+        visit.next_in_bucket, walk.spare = walk.spare, visit
+        visit.copies.size = visit.served.size = 0
     walk.forgotten += 1
     if 2 * walk.forgotten > length(&walk.recent, 8):
         walk.recent.size -= 8 * walk.forgotten
         memcpy(walk.recent.data, words(&walk.recent) + walk.forgotten, walk.recent.size)
         walk.forgotten = 0
+    return 0
 
 
 cdef void forget_all(Walk walk) noexcept:

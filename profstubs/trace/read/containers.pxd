@@ -81,9 +81,10 @@ cdef struct Map:  # From any word to a number that is not negative.
 
 
 cdef inline Pair* pair_for(Map* table, uint64_t key) noexcept:
-    # The table's address is the seed, so that a file cannot choose keys that collide.
-    cdef uint64_t mixed = scatter(key ^ <size_t>table.data, 64)
-    cdef size_t place = scatter(mixed ^ mixed >> 32, table.bits)
+    # The table's address is the seed, so that a file cannot choose keys that collide. Keys
+    # often count up, so each four of them stay together in memory.
+    cdef uint64_t mixed = scatter(key >> 2 ^ <size_t>table.data, 64)
+    cdef size_t place = scatter(mixed ^ mixed >> 32, table.bits) ^ key & 3
     while table.data[place].value_plus_one and table.data[place].key != key:
         place = place + 1 & (<size_t>1 << table.bits) - 1
     return &table.data[place]

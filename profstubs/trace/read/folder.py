@@ -19,7 +19,6 @@ _MOST_LOOKS = 20
 
 @dataclass
 class Contents:
-    store: Store = field(default_factory=Store)
     segments: list[Segment] = field(default_factory=list)
     controls: list[Control] = field(default_factory=list)
     running: set[int] = field(default_factory=set)
@@ -88,7 +87,7 @@ def _headers_now(folder: Path) -> list[Header]:
 
 
 def _open(folder: Path) -> Contents:
-    contents, any_deleted = Contents(), False
+    contents, store, any_deleted = Contents(), Store(), False
     paths, controls = _files(folder)
     for path in controls:
         _read_control(path, contents)
@@ -98,7 +97,7 @@ def _open(folder: Path) -> Contents:
     seen = set()
     for path in paths:
         try:
-            if segment := open_segment(path, contents.store, is_running):
+            if segment := open_segment(path, store, is_running):
                 header = segment.header
                 identity = header[:4] if segment.version == 1 else (header.token, header.serial)
                 if identity in seen:

@@ -195,7 +195,7 @@ cdef class Reader:
         """What ended before the horizon is left out, so such a range is only a scope."""
         self.outline(position, node)
         node.busy_ns = -1 if node.is_suspendable else INT64_MAX
-        if first_detail(self, position) != NULL:
+        if page_with_details(self, position).first_detail[position & PAGE_RECORDS - 1]:
             self.apply_details(node)
         node.busy_ns = min(node.busy_ns, node.duration_ns)
         if node.start_ns < self.index.horizon_ns and is_timed(node.kind):
@@ -206,8 +206,8 @@ cdef class Reader:
         return 0
 
     cdef int apply_details(self, Node* node) except -1:
-        cdef Note* note = first_detail(self, node.position)
-        cdef Note* notes = <Note*>page_at(self, node.position).details.data
+        cdef Page* page = page_with_details(self, node.position)
+        cdef Note* note = detail_at(page, page.first_detail[node.position & PAGE_RECORDS - 1])
         cdef int64_t device = -1
         cdef uint32_t seen = 0
         while note != NULL:
@@ -223,7 +223,7 @@ cdef class Reader:
                         memcpy(&node.value, &note.value, 8)
                     device = note.key if 0 <= node.value < 2.0**52 else -1
             seen |= 1 << note.kind
-            note = &notes[note.following - 1] if note.following else NULL
+            note = detail_at(page, note.following)
         node.has_error, node.has_links = seen >> ERROR & 1, seen >> LINK & 1
         if device >= 0:
             node.device = self.name(device)
@@ -251,12 +251,12 @@ cdef class Reader:
     # Notes.
 
     cdef int details(self, int64_t position, Vector* notes) except -1:
-        cdef Note* note = first_detail(self, position)
-        cdef Note* of_page = <Note*>page_at(self, position).details.data
+        cdef Page* page = page_with_details(self, position)
+        cdef Note* note = detail_at(page, page.first_detail[position & PAGE_RECORDS - 1])
         notes.size = 0
         while note != NULL:
             append(notes, note, sizeof(Note))
-            note = &of_page[note.following - 1] if note.following else NULL
+            note = detail_at(page, note.following)
         return 0
 
     cdef int keep_last(self, Vector* notes) except -1:
@@ -394,12 +394,13 @@ cdef inline Label* label_at(Reader reader, int64_t position) except NULL:
     return label if label.position == position else reader.load_label(position)
 
 
-cdef inline Note* first_detail(Reader reader, int64_t position) except? NULL:
-    cdef Page* page = page_at(reader, position)
-    if not page.has_details:
+cdef inline Page* page_with_details(Reader reader, int64_t position) except NULL:
+    if not page_at(reader, position).has_details:
         reader.gather_details(position >> PAGE_BITS)
-        page = page_at(reader, position)
-    cdef int32_t number = page.first_detail[position & PAGE_RECORDS - 1]
+    return page_at(reader, position)
+
+
+cdef inline Note* detail_at(Page* page, int32_t number) noexcept:
     return <Note*>page.details.data + number - 1 if number else NULL
 
 

@@ -17,7 +17,7 @@ cdef struct Slot1:  # docs/log-format-1.md. Its kinds and value types are those 
 
 cdef inline int64_t bounded(int64_t time_ns) noexcept:
     """Small enough that sums and differences of a forged file's times do not overflow."""
-    return min(max(time_ns, -(<int64_t>1 << 59)), <int64_t>5 << 59)
+    return min(max(time_ns, -(<int64_t>1 << 59)), <int64_t>7 << 59)
 
 
 cdef inline uint32_t distance(uint64_t place, uint64_t target) noexcept:

@@ -22,6 +22,8 @@ class Stored(NamedTuple):
     memory: bytes | None
     descriptor: int = -1
     offset: int = 0
+    store: Store | None = None
+    """It closes the descriptor when it is freed."""
 
 
 def _spare_descriptors() -> int:
@@ -44,8 +46,10 @@ class Store:
         """The file's first `size` bytes, or as many as it has."""
         fits = size <= self._memory_left
         is_small = fits and size <= SMALL_FILE_BYTES
-        if not may_change and not is_small and file.fileno() < self._spare:
-            return Stored(size, None, self._hold(file))
+        if not may_change and not is_small:
+            if (descriptor := os.dup(file.fileno())) < self._spare:
+                return Stored(size, None, self._hold(descriptor), 0, self)
+            os.close(descriptor)
         file.seek(0)
         if not fits:
             return self._spill(file, size)
@@ -53,8 +57,7 @@ class Store:
         data = file.read(size)
         return Stored(len(data), data)
 
-    def _hold(self, file: IO[bytes]) -> int:
-        descriptor = os.dup(file.fileno())
+    def _hold(self, descriptor: int) -> int:
         weakref.finalize(self, os.close, descriptor).atexit = False
         return descriptor
 
@@ -64,7 +67,7 @@ class Store:
         try:
             if self._spool is None:
                 with tempfile.TemporaryFile() as new:
-                    self._spool = self._hold(new)
+                    self._spool = self._hold(os.dup(new.fileno()))
             with open(self._spool, "ab", closefd=False) as spool:
                 offset, left = spool.tell(), size
                 while data := file.read(min(left, SMALL_FILE_BYTES)):
@@ -73,4 +76,4 @@ class Store:
             raise TraceError(
                 f"cannot copy {file.name} to a temporary file: {error.strerror}; see TMPDIR"
             ) from None
-        return Stored(size - left, None, self._spool, offset)
+        return Stored(size - left, None, self._spool, offset, self)

@@ -47,6 +47,14 @@ SCHEMA = pa.schema(
     }
 )
 
+# Trying a dictionary and keeping statistics for every column would double the time of an export.
+_REPEATING = ["name", "domain", "host", "process", "thread", "device", "error", "location"]
+_CLOSE_TOGETHER = [
+    *("id", "parent_id", "rank", "pid", "thread_id"),
+    *("start_ns", "duration_ns", "self_ns", "busy_ns"),
+]
+_OFTEN_FILTERED = ["name", "id", "rank", "pid", "start_ns", "duration_ns"]
+
 
 def _texts(values: Any) -> Any:
     return pa.array([None if value is None else utf8(str(value)) for value in values], _TEXT)
@@ -97,4 +105,11 @@ def table(recording: Recording, conditions: Sequence[Condition]) -> Any:
 
 
 def parquet_writer(file: IO[bytes], recording: Recording) -> Any:
-    return pq.ParquetWriter(file, _schema(recording), compression="zstd")
+    return pq.ParquetWriter(
+        file,
+        _schema(recording),
+        compression="zstd",
+        use_dictionary=_REPEATING,
+        column_encoding=dict.fromkeys(_CLOSE_TOGETHER, "DELTA_BINARY_PACKED"),
+        write_statistics=_OFTEN_FILTERED,
+    )

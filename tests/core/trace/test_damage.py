@@ -1,17 +1,24 @@
-"""Cut, altered and forged logs."""
+"""Cut, altered and forged logs. FUZZ_CASES and FUZZ_SEED make a longer or another run."""
 
+import json
+import os
 import random
 import shutil
 import struct
+from contextlib import suppress
+from functools import partial
+from inspect import signature
 from pathlib import Path
 
 import pytest
 
 import profstubs as ps
+from profstubs.trace.write import perfetto
 from support import ROOT, Recorded
-from support.logs import Log1, sealed
+from support.logs import Kind, Log1, Log2, control_file, random_recording, sealed
 
 FORMAT_1 = ROOT / "tests/data/format-1"
+CASES, SEED = int(os.environ.get("FUZZ_CASES", 100)), int(os.environ.get("FUZZ_SEED", 7))
 
 
 def test_a_format_1_recording_opens_whole():
@@ -44,17 +51,33 @@ def test_a_format_1_recording_opens_whole():
 def read_everything(folder):
     trace = ps.load(folder)
     trace.summary(), trace.summary(flat=True), trace.to_dict(by="process")
-    trace.export("out.json")
+    for key in ("request", "size"):
+        with suppress(ps.TraceError):
+            trace.summary(by=key), trace.by(key)
+            trace.where(**{key: 1}).summary(by="tenant", flat=True, sort="p99")
+    json.loads(b"".join(perfetto.chunks(trace._recording, [])), parse_constant=pytest.fail)
+    trace.to_arrow().validate(full=True)
     list(trace.marks()), list(trace.counters())
-    return trace, {r.id: (r.start_ns, r.duration_ns, r.scope) for r in trace.ranges()}
+    found = {r.id: (r.start_ns, r.duration_ns, r.scope) for r in trace.ranges()}
+    assert len(found) == len(trace.ranges())
+    return trace, found
 
 
-def test_cut_and_altered_logs_give_what_is_whole_and_name_the_damage():
-    shutil.copytree(FORMAT_1, "run")
-    victim = max(Path("run").glob("*.pslog"), key=lambda path: path.stat().st_size)
-    original, chance = victim.read_bytes(), random.Random(7)
+def _sample(folder):
+    return shutil.copytree(FORMAT_1, folder)
+
+
+def _segments(folder):
+    return random_recording(3, partial(Log2, every=9), folder, 30)
+
+
+@pytest.mark.parametrize("make", [_sample, _segments])
+def test_cut_and_altered_logs_give_what_is_whole_and_name_the_damage(make):
+    files, chance = sorted(Path(make("run")).glob("*.pslog")), random.Random(SEED)
     _, whole = read_everything("run")
-    for _ in range(400):
+    for _ in range(CASES):
+        victim = chance.choice(files)
+        original = victim.read_bytes()
         data, at = bytearray(original), chance.randrange(len(original))
         if chance.random() < 0.3:
             del data[at:]
@@ -63,39 +86,58 @@ def test_cut_and_altered_logs_give_what_is_whole_and_name_the_damage():
         victim.write_bytes(data)
         trace, found = read_everything("run")
         assert any(victim.name in problem for problem in trace.problems) or found == whole
-        assert found, "the other process's log is still read"
+        assert found, "the other files are still read"
         for key, (start_ns, duration_ns, _) in found.items():
-            assert duration_ns == whole[key][1] and abs(start_ns - whole[key][0]) < 10**6
+            assert abs(start_ns - whole[key][0]) < 10**6
+            assert duration_ns == whole[key][1]
+        victim.write_bytes(original)
+
+
+def _forging(base, chance):
+    """A kind of log that now and then writes other words than it is given, with the right check."""
+    rate = chance.choice([0.01, 0.05, 0.3])
+
+    def word(usual):
+        small = chance.randrange(60)
+        near = [usual + chance.randint(-3, 3), usual ^ 1 << chance.randrange(64)]
+        packed = [small | chance.randrange(60) << shift for shift in (20, 32, 44)]
+        far = [2**32 - 1, 2**63 - 1, 2**63, chance.getrandbits(64), sealed(chance.getrandbits(32))]
+        return chance.choice([0, small, *near, *packed, *far, far[-1] << 24]) % 2**64
+
+    class Forging(base):
+        def put(self, kind, *values, **named):
+            names = list(signature(super().put).parameters)[1:]
+            given = dict.fromkeys(names, 0) | dict(zip(names, values, strict=False)) | named
+            while chance.random() < rate:
+                name = chance.choice(names)
+                bits = {"flags": 8, "ref": 32, "x": 20, "y": 20}.get(name, 64)
+                given[name] = word(given[name]) % 2**bits
+                kind = chance.choice([kind, kind, chance.randrange(22)])
+            return super().put(kind, **given)
+
+        def save(self, folder):
+            segments = getattr(self, "segments", [])
+            for segment in segments:
+                if chance.random() < rate:
+                    segment.serial = chance.choice([word(segment.serial), segments[0].serial])
+                    segment.state, segment.dropped = chance.randrange(5), {7: word(0) >> 8}
+                if chance.random() < rate:
+                    segment.horizon_ns = segment.opened_ns + chance.randint(-99, 99)
+                if chance.random() < rate / 4:
+                    segment.opened_ns = segment.until_ns = word(0) - 2**63
+                    segment.horizon_ns, self.offset_ns = None, word(0) - 2**63
+            lost = {i for i in range(1, len(segments)) if chance.random() < rate}
+            return super().save(folder, lost) if segments else super().save(folder)
+
+    return Forging if base is Log1 else partial(Forging, every=chance.choice([3, 20]))
 
 
 @pytest.mark.filterwarnings("error")
-def test_forged_slots_with_right_checksums_never_crash_the_reader():
-    chance = random.Random(11)
-
-    def word():
-        small = chance.randrange(50)
-        return chance.choice(
-            [small, small | chance.randrange(50) << 32, 2**32 - 1, 2**63, chance.getrandbits(64)]
-        )
-
-    for _ in range(300):
-        log = Log1()
-        for _ in range(25):
-            kind = chance.randrange(1, 19)
-            if chance.random() < 0.3:
-                log.range(
-                    chance.choice("ab"),
-                    chance.randrange(99),
-                    chance.randrange(99),
-                    chance.randrange(40),
-                )
-            elif kind == 7:
-                log.foreign(log, chance.randrange(40))
-            else:
-                end = sealed(word() >> 8) if kind == 3 else word()
-                log.put(kind, chance.randrange(7), word() & 0xFFFFFFFF, word(), end, word(), word())
-        trace, found = read_everything(log.save("run"))
-        assert len(found) == len(trace.ranges())
+@pytest.mark.parametrize("base", [Log1, Log2])
+def test_forged_slots_with_right_checksums_never_crash_the_reader(base):
+    for seed in range(SEED, SEED + CASES):
+        read_everything(random_recording(seed, _forging(base, random.Random(seed)), "run", 30))
+        shutil.rmtree("run")
 
 
 def test_parents_in_a_circle_are_cut():
@@ -106,8 +148,43 @@ def test_parents_in_a_circle_are_cut():
     assert [r.parent_id for r in ps.load(log.save("run")).ranges()] == [None, None]
 
 
-def test_a_newer_format_is_refused():
-    Log1(version=3).save("run")
+def test_a_circle_through_two_processes_is_cut_in_one_place():
+    one, other = Log1(token=1 << 40), Log1(token=2 << 40)
+    one.range("a", 0, 9, one.foreign(other, len(other.slots) + 6))
+    assert other.range("b", 1, 5, other.foreign(one, len(one.slots) + 1)) == len(one.slots) + 1
+    one.save("run")
+    a, b = read_everything(other.save("run"))[0].ranges()
+    assert (a.parent_id, b.parent_id) == (b.id, None)
+
+
+def test_long_chains_are_not_followed_again_and_again():
+    """Each of these would take minutes if it were."""
+    log, count = Log1(), 60_000
+    label, key = log.note(Kind.LABEL, "a", "default"), log.text("level")
+    links = [(0, log.chain({"request": 1}))]
+    for i in range(count):
+        scope, info = links[-1]
+        links.append(
+            (log.put(Kind.SCOPE, ref=label, c=scope), log.put(Kind.INFO, 2, key, i, c=info))
+        )
+    for time, (scope, info) in enumerate(reversed(links)):
+        log.put(Kind.RANGE, 0, label, time, sealed(1), scope | info << 32)
+    trace = ps.load(log.save("run")).where(request=1)
+    assert trace.summarize(limit=1, depth=1).ranges == count + 1
+    assert sum(len(r.info) for r in trace.ranges()) == 2 * count + 1
+
+
+def test_batches_without_end_inside_each_other_are_refused():
+    log, node = Log2(), 0
+    for i in range(3000):
+        log.link(node := log.range("batch", i, 1, node), 0, request=1)
+    with pytest.raises(ps.TraceError, match="too many linked batches"):
+        ps.load(log.save("run")).where(request=1).summary()
+
+
+@pytest.mark.parametrize("make_log", [Log1, Log2])
+def test_a_newer_format_is_refused(make_log):
+    make_log(version=3).save("run")
     with pytest.raises(ps.TraceError, match=r"format version 3.*upgrade profstubs"):
         ps.load("run")
     shutil.copytree(FORMAT_1, "other")
@@ -116,3 +193,6 @@ def test_a_newer_format_is_refused():
         file.write(struct.pack("<Q", 9))
     with pytest.raises(ps.TraceError, match="format version 9"):
         ps.load("other")
+    control_file(make_log().save("third"), 1, version=4)
+    with pytest.raises(ps.TraceError, match="format version 4"):
+        ps.load("third")

@@ -93,3 +93,11 @@ def test_a_step_that_only_one_rank_takes_is_a_gap(make_log):
         log.save("run")
     [gap] = ps.load("run").summarize(by="rank").gaps
     assert tuple(vars(gap).values()) == ("checkpoint", "rank=2", 900, 0)
+
+
+def test_equal_values_of_different_types_share_a_trace():
+    with recording() as run:
+        for value in (0, 0.0, 0.5, "0"):
+            with ps.annotate("a", dropout=value):
+                pass
+    assert {k: len(t.ranges()) for k, t in run.trace.by("dropout").items()} == {0: 3, 0.5: 1}
