@@ -3,7 +3,7 @@
 cdef struct Place:  # Where and when a block was entered. The addresses are only compared.
     PyObject* context
     Runner* runner
-    uint64_t pushes
+    int64_t pushes
 
 
 cdef inline Place here(PyThreadState* ts) noexcept:
@@ -93,26 +93,29 @@ cdef class Block:
         if self.newest is None and error is None:
             count(&self.idle, -(self.idle > 0))
             return 0
-        with cython.critical_section(lock):
+        with cython.critical_section(own_lock(), self):
             return self.close(error)
 
     cdef bint open(self) except -1:
+        with cython.critical_section(own_lock(), self):
+            return self.open_locked()
+
+    cdef inline bint open_locked(self) except -1:
         """Make an entry, unless it can do without one."""
         cdef PyThreadState* ts = PyThreadState_Get()
         cdef Entry entry
-        with cython.critical_section(lock):
-            if self.change != ENTER_SCOPE:
-                entry = add(self.change, self.value, BLOCK, ts)
-            elif self.domain is None:
-                entry = add(ENTER_SCOPE, new_scope(self, ts), BLOCK, ts)
-            elif not listening or (entry := begin(self, BETWEEN_STATEMENTS, ts)) is None:
-                if self.newest is None and not self.idle:
-                    return False
-                entry = add(NOTHING, None, BLOCK, ts)  # Its exit has to tell it from the others.
-            entry.maker = self
-            if self.newest is not None:
-                entry.older, self.newest.newer = self.newest, entry
-            self.newest = entry
+        if self.change != ENTER_SCOPE:
+            entry = add(self.change, self.value, BLOCK, ts)
+        elif self.domain is None:
+            entry = add(ENTER_SCOPE, new_scope(self, ts), BLOCK, ts)
+        elif not listening or (entry := begin(self, BETWEEN_STATEMENTS, ts)) is None:
+            if self.newest is None and not self.idle:
+                return False
+            entry = add(NOTHING, None, BLOCK, ts)  # Its exit has to tell it from the others.
+        entry.maker = self
+        if self.newest is not None:
+            entry.older, self.newest.newer = self.newest, entry
+        self.newest = entry
         return True
 
     cdef inline int close(self, error) except -1:
@@ -167,11 +170,19 @@ cdef class Block:
 
 cdef inline int leave(Entry entry, error, PyThreadState* ts) except -1:
     """End an entry, with its range if it has one."""
+    cdef Visit visit
+    cdef Span span
+    cdef Stack owner
     try:
-        if error is not None and entry.pushes_before != pushes and entry.owner is not None:
-            end_pushes(entry.owner, entry.pushes_before, error, ts)
-        if entry.change <= ENTER_SCOPE and entry.value is not None:
-            end(<Span>entry.value, error, ts)
+        begin_visit(&visit, &entry.guard)
+        span = <Span>entry.value if entry.change <= ENTER_SCOPE else None
+        owner = entry.owner if error is not None and entry.pushes_before != pushes else None
+        end_visit(&visit)
+        if owner is not None:
+            end_pushes(owner, entry.pushes_before, error, ts)
+        if span is not None:
+            end(span, error, ts)
+            span = None  # Its entry is to have the last reference.
     finally:  # A signal handler may raise wherever Python runs.
         remove(entry, ts)
     retire(entry)

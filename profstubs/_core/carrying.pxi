@@ -6,7 +6,7 @@ def capture():
 
 
 cdef inline State snapshot():
-    with cython.critical_section(lock):
+    with cython.critical_section(own_lock()):
         return copy_of(in_force(PyThreadState_Get()))
 
 
@@ -56,7 +56,7 @@ cdef class Carried:
     def __call__(self, /, *args, **kwargs):
         cdef PyThreadState* ts = PyThreadState_Get()
         cdef Entry entry
-        with cython.critical_section(lock):
+        with cython.critical_section(own_lock()):
             entry = add(OVERLAY, self.state, BLOCK, ts)
         return call_inside(entry, self.__wrapped__, args, kwargs)
 
@@ -80,9 +80,9 @@ cdef inline object call_inside(Entry entry, function, tuple args, dict kwargs):
     try:
         result = function(*args, **kwargs) if kwargs else function(*args)
     except BaseException as error:
-        with cython.critical_section(lock):
+        with cython.critical_section(own_lock()):
             leave(entry, error, PyThreadState_Get())
         raise
-    with cython.critical_section(lock):
+    with cython.critical_section(own_lock()):
         leave(entry, None, PyThreadState_Get())
     return result

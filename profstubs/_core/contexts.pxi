@@ -9,6 +9,7 @@ cdef class Published(State):
 
 cdef Published nothing_published = Published(None, None, no_keys)
 cdef object variable = PyContextVar_New("profstubs", <PyObject*>nothing_published)
+share(nothing_published, variable)
 
 
 cdef inline PyObject* borrow_published() except NULL:
@@ -22,11 +23,11 @@ cdef inline bint is_current(Stack stack, PyThreadState* ts) noexcept:
     return stack.context is not None and weak_target(stack.context) == current_context(ts)
 
 
-cdef Stack recent = Stack.__new__(Stack)  # The stack of the context that was last used.
+cdef Stack recent = Stack.__new__(Stack)  # The stack of the context last used, if there is a GIL.
 
 
 cdef inline Stack context_stack(PyThreadState* ts):
-    return recent if is_current(recent, ts) else switch_context(ts)
+    return recent if HAS_GIL and is_current(recent, ts) else switch_context(ts)
 
 
 cdef Stack switch_context(PyThreadState* ts):
@@ -34,7 +35,9 @@ cdef Stack switch_context(PyThreadState* ts):
     cdef Stack stack = (<Published>borrow_published()).stack
     if stack is None or not is_current(stack, ts):
         stack = first_use(ts)
-    previous, recent = recent, stack
+    take_over(stack)
+    if HAS_GIL:
+        previous, recent = recent, stack
     return stack
 
 
@@ -67,6 +70,7 @@ cdef Stack first_use(PyThreadState* ts):
             stack = Stack.__new__(Stack)
             assign(stack, empty if fixtures else found)
             stack.context = PyWeakref_NewRef(context, stack)
+        take_over(stack)
         publish_anew(stack, stack)
         for fixture in fixtures:
             move_loan(fixture, stack, ts)
@@ -79,6 +83,7 @@ cdef inline int announce(Stack stack, PyThreadState* ts) except -1:
     """Let the next copy of a context see a change to its stack."""
     if not is_current(stack, ts):
         return 0  # publish_for_copy() will see to it.
+    take_over(stack)
     if is_unshared(<PyObject*>stack.published, ts):
         assign(stack.published, stack)
     elif not is_same(<State>borrow_published(), stack):
@@ -122,7 +127,8 @@ cdef int publish_anew(State state, Stack stack) except -1:
         if collecting:
             displaced.append(PyContext_CopyCurrent())
         PyContextVar_Set(variable, published)
-        set_while_collecting = published if collecting else None
+        if HAS_GIL:
+            set_while_collecting = published if collecting else None
     finally:
         resume_collector(paused)
     return 0
@@ -144,7 +150,7 @@ cdef int publish_for_copy() except -1:
     cdef bint for_thread = threads_inherit and is_starting_thread()
     if is_published(ts) and no_generator_runs(ts) and not for_thread:
         return 0
-    with cython.critical_section(lock):
+    with cython.critical_section(own_lock()):
         state, own = empty if for_thread else in_force(ts), context_stack(ts)
         if not is_same(<State>borrow_published(), state):
             publish_anew(state, own)
@@ -161,7 +167,7 @@ cdef inline bint is_published(PyThreadState* ts) except -1:
 
 cdef void publish_after_copy() noexcept:
     cdef PyThreadState* ts = PyThreadState_Get()
-    with cython.critical_section(lock):
+    with cython.critical_section(own_lock()):
         announce(context_stack(ts), ts)
 
 
@@ -180,8 +186,10 @@ cdef inline int watch_tasks() except -1:
     if running_loop is None and "_asyncio" in modules:
         asyncio = modules["_asyncio"]
         if hasattr(asyncio, "Task"):  # Not so while it is being imported.
-            running_loop = asyncio._get_running_loop
-            hook_tasks(asyncio.Task, asyncio.Task.__init__)
+            get_loop, task, init = asyncio._get_running_loop, asyncio.Task, asyncio.Task.__init__
+            with cython.critical_section(shared_lock):
+                hook_tasks(task, init)
+                running_loop = get_loop
     return 0
 
 

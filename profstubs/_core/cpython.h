@@ -17,9 +17,13 @@ static void unlock_after_fork(PyObject *object) {
     PyThreadState *ts = PyThreadState_GetUnchecked();
     if (!ts || !ts->critical_section) object->ob_mutex = (PyMutex){0};
 }
+/* Threads that count references to one object slow each other down. This ends the counting. */
+PyAPI_FUNC(void) _Py_SetImmortal(PyObject *object);
+#define make_immortal(object) _Py_SetImmortal(object)
 #else
 #define HAS_GIL 1
-#define unlock_after_fork(object) ((void)0)
+#define make_immortal(object) ((void)0)
+#define unlock_after_fork(object) ((void)(object))
 #endif
 
 /* Python 3.11 collects garbage inside any allocation. Later ones wait for the next bytecode. */

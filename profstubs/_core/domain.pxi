@@ -9,13 +9,16 @@ cdef class Domain:
 
     cdef readonly str name
     cdef readonly bint default
-    cdef Route route
-    cdef tuple route_keys
-    cdef int64_t route_version
+    cdef Route route  # The last one that was used. Without a GIL, there is one for each guard.
+    cdef list routes
 
     def __cinit__(self, name, *, default=True):
         self.name = checked_name(name)
         self.default = default
+        self.route = no_route
+        if not HAS_GIL:
+            self.routes = [no_route] * GUARDS
+            share(self)
 
     def __getnewargs_ex__(self):
         return (self.name,), {"default": self.default}
@@ -24,16 +27,19 @@ cdef class Domain:
         return f"profstubs.Domain({self.name!r}, default={self.default})"
 
     cdef inline Route route_for(self, tuple keys):
-        if keys is self.route_keys and self.route_version == routes_version:
-            return self.route
+        cdef Route route = self.route if HAS_GIL else <Route>PyList_GET_ITEM(self.routes, own_guard())
+        if keys is route.keys and route.version == routes_version:
+            return route
         return self.find_route(keys)
 
     cdef Route find_route(self, tuple keys):
         answer_doorbell()
         cdef int64_t version = routes_version
-        cdef Route route = _hooks.route(self.name, self.default, keys)
-        previous = self.route, self.route_keys
-        self.route, self.route_keys, self.route_version = route, keys, version
+        cdef Route route = (<Route?>_hooks.route(self.name, self.default, keys)).copy_for(keys, version)
+        if HAS_GIL:
+            previous, self.route = self.route, route
+        else:
+            self.routes[own_guard()] = route
         return route
 
     cdef inline Block annotation(self, name, tuple keywords):
@@ -59,7 +65,7 @@ cdef class Domain:
         cdef Route route
         if not listening:
             return False
-        with cython.critical_section(lock):
+        with cython.critical_section(own_lock()):
             state = in_force(PyThreadState_Get())
             route = self.route_for(state.keys)
             return not is_muted(state) and (len(route.backends) > 0 or is_recorded(route, state))
@@ -68,7 +74,7 @@ cdef class Domain:
         """Mark an instant."""
         cdef Block block = self.annotation_with(name, fields)
         if listening:
-            with cython.critical_section(lock):
+            with cython.critical_section(own_lock()):
                 emit(block, MARK, None)
 
     def counter(self, name, value):
@@ -77,7 +83,7 @@ cdef class Domain:
         if class_attribute(Py_TYPE(value), "__float__") == NULL:
             raise TypeError(f"a counter's value must be a number, not {type(value).__name__}")
         if listening:
-            with cython.critical_section(lock):
+            with cython.critical_section(own_lock()):
                 emit(block, COUNTER, value)
 
     def set_fields(self, /, **fields):
@@ -87,12 +93,12 @@ cdef class Domain:
     def range_push(self, name, /, **fields):
         """Open a range that the next `range_pop()` of this thread or task closes."""
         cdef Block block = self.annotation_with(name, fields)
-        with cython.critical_section(lock):
+        with cython.critical_section(own_lock()):
             push_range(block)
 
     def range_pop(self):
         """Close the range of this domain's last `range_push()`."""
-        with cython.critical_section(lock):
+        with cython.critical_section(own_lock()):
             pop_range(self)
 
     def range_start(self, name, /, **fields):
@@ -100,14 +106,14 @@ cdef class Domain:
         cdef Block block = self.annotation_with(name, fields)
         cdef Entry entry = None
         if listening:
-            with cython.critical_section(lock):
+            with cython.critical_section(own_lock()):
                 entry = begin(block, BY_HANDLE, PyThreadState_Get())
         return None if entry is None else entry.value
 
     def range_end(self, handle, /):
         """End the range that `range_start()` opened. Ending it again does nothing."""
         if type(handle) is Span:
-            with cython.critical_section(lock):
+            with cython.critical_section(own_lock()):
                 end(handle, None, PyThreadState_Get())
         elif handle is not None:
             raise TypeError(f"range_end() takes a handle, not {type(handle).__name__}")
@@ -123,7 +129,7 @@ cdef inline int set_fields_in(Domain domain, dict fields) except -1:
         if is_reserved(checked_name(key)):
             raise TypeError(f"{key} is no field, and can only be given when a range begins")
     if listening:
-        with cython.critical_section(lock):
+        with cython.critical_section(own_lock()):
             add_fields(domain, fields)
     return 0
 

@@ -46,7 +46,7 @@ cdef inline int answer_doorbell() except -1:
 
 cdef int answer() except -1:
     cdef bytes message
-    with cython.critical_section(lock):
+    with cython.critical_section(shared_lock):
         if not doorbell.rung:
             return 0
         full_fence()

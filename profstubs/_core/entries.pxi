@@ -40,9 +40,10 @@ cdef class Entry:
     # wipe() needs the numbers to follow the references.
     cdef Change change
     cdef Form form
+    cdef uint32_t guard  # Its owner's.
     cdef Runner* runner  # These two addresses are compared, and never followed.
     cdef void* frame
-    cdef uint64_t pushes_before
+    cdef int64_t pushes_before
 
 
 @cython.final
@@ -50,6 +51,7 @@ cdef class Stack(State):
     """The entries of one owner. Its state is always up to date with them."""
 
     cdef Entry top
+    cdef uint32_t guard  # Whose lock is needed in order to touch it.
     cdef Py_ssize_t loose, loose_limit  # How many of its entries are not blocks.
 
     # Of a context.
@@ -62,8 +64,25 @@ cdef class Stack(State):
     cdef State base  # The state of `outer` when the entries were laid over it.
 
     def __call__(self, _reference):
-        with cython.critical_section(lock):
+        with cython.critical_section(own_lock()):
+            take_over(self)
             on_context_freed(self)
+
+
+cdef inline void take_over(Stack stack) noexcept:
+    """This thread is about to run a stack, which no other is running."""
+    if not HAS_GIL and stack.guard != own_guard():
+        change_guard(stack)
+
+
+cdef void change_guard(Stack stack) noexcept:
+    cdef Visit visit
+    begin_visit(&visit, &stack.guard)
+    entries = entries_of(stack)
+    for entry in entries:
+        (<Entry>entry).guard = own_guard()
+    stack.guard = own_guard()
+    end_visit(&visit)
 
 
 cdef inline int apply(Entry entry, State state) except -1:
@@ -131,7 +150,7 @@ cdef inline int undo(Entry entry, State state) except -1:
 
 cdef inline int lay(Stack stack, Entry entry) except -1:
     apply(entry, stack)
-    entry.owner = stack
+    entry.owner, entry.guard = stack, stack.guard
     if stack.top is not None:
         entry.below = stack.top
     stack.top = entry
@@ -164,15 +183,20 @@ cdef inline Entry add(Change change, value, Form form, PyThreadState* ts):
 
 cdef inline int remove(Entry entry, PyThreadState* ts) except -1:
     """Take an entry from its owner, wherever that is."""
-    cdef Stack stack = entry.owner
-    if stack is None:
-        return 0
-    if stack.top is entry:
-        lift(stack, entry)
-    else:
-        previous = rebuild(stack, entry, leftovers(entry), None)
-    if stack.top is None and stack.outer is not None:
-        rebase(stack, None)  # So that it does not keep its consumer's values alive.
+    cdef Visit visit
+    cdef Stack stack
+    begin_visit(&visit, &entry.guard)
+    try:
+        if (stack := entry.owner) is None:
+            return 0
+        if stack.top is entry:
+            lift(stack, entry)
+        else:
+            previous = rebuild(stack, entry, leftovers(entry), None)
+        if stack.top is None and stack.outer is not None:
+            rebase(stack, None)  # So that it does not keep its consumer's values alive.
+    finally:
+        end_visit(&visit)
     return announce(stack, ts)
 
 

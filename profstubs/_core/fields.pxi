@@ -124,19 +124,19 @@ cdef ArrayType last_array_type = ArrayType.__new__(ArrayType)
 cdef inline ArrayType array_type_of(value):
     """None unless it is an array or tensor."""
     global last_array_type
-    with cython.critical_section(lock):
-        if type(value) is last_array_type.kind:
-            return last_array_type
-        if class_attribute(Py_TYPE(value), "__dlpack__") == NULL:
-            return None
-        found = array_types.get(type(value))
-        if found is None:
-            if isinstance(value, getattr(modules.get("numpy"), "generic", ())):
-                return None  # NumPy's scalars have that method too.
-            found = ArrayType(type(value))
-            remember(array_types, type(value), found)
+    if type(value) is last_array_type.kind:
+        return last_array_type
+    if class_attribute(Py_TYPE(value), "__dlpack__") == NULL:
+        return None
+    found = array_types.get(type(value))
+    if found is None:
+        if isinstance(value, getattr(modules.get("numpy"), "generic", ())):
+            return None  # NumPy's scalars have that method too.
+        found = ArrayType(type(value))
+        remember(array_types, type(value), found)
+    if HAS_GIL:
         previous, last_array_type = last_array_type, found
-        return found
+    return found
 
 
 cdef inline object read(descriptor, array):

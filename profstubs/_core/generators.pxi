@@ -37,7 +37,7 @@ cdef class Tag(str):
     def __del__(self):
         # No event ends a generator that never starts, or that is closed inside a debugger.
         if self.runs and not self.closed_by_loop:
-            with cython.critical_section(lock):
+            with cython.critical_section(own_lock()):
                 finish_runs(self, None, PyThreadState_Get())
 
 
@@ -68,14 +68,15 @@ cdef Tag known(Walk walk):
         if tag.role == HOLDS and tag.stack is None:
             tag.stack = new_generator_stack()
         tag.has_role, tag.closed_by_loop = True, kind_of(walk.at) == ASYNC_GENERATOR
-        any_async_owner |= tag.closed_by_loop
+        if tag.closed_by_loop and not any_async_owner:
+            any_async_owner = True
         watch_tasks()
     return tag
 
 
 cdef Stack new_generator_stack():
     cdef Stack stack = Stack.__new__(Stack)
-    stack.base = copy_of(empty)
+    stack.base, stack.guard = copy_of(empty), own_guard()
     assign(stack, empty)
     return stack
 

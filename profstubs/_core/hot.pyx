@@ -3,9 +3,9 @@
 # cython: freethreading_compatible=True
 """The path that every range takes: one extension, so that its parts inline into each other.
 
-Each call from Python that has work to do takes `lock`. That is free where there is a GIL, and
-behaves like one elsewhere. Any call into Python may switch threads, run a signal handler or run a
-finalizer, and each of those may open ranges, so nothing is left half done across such a call.
+Each call from Python that has work to do takes `own_lock()`, which locks.h explains. It is free where
+there is a GIL. Any call into Python may switch threads, run a signal handler or run a finalizer,
+and each of those may open ranges, so nothing is left half done across such a call.
 Cython frees a field's old value before it stores the new one, so where that could run a finalizer,
 a local variable called `previous` keeps the old value until the function returns.
 """
@@ -57,6 +57,7 @@ cdef extern from "Python.h":
     object PyUnicode_FromObject(object text)
     long long PyLong_AsLongLongAndOverflow(object number, int* overflow) except? -1
     void Py_DECREF(PyObject*)
+    PyObject** PySequence_Fast_ITEMS(object sequence)
     Py_ssize_t Py_REFCNT(PyObject*)
     object PyDescr_NewMethod(PyTypeObject* owner, PyMethodDef* method)
     object PyCFunction_NewEx(PyMethodDef* method, object module, object module_name)
@@ -83,6 +84,7 @@ cdef extern from "cpython.h":
         HAS_GIL
         OTHER_RUNNER, GENERATOR, ASYNC_GENERATOR, COROUTINE
     void unlock_after_fork(PyObject* lock) nogil
+    void make_immortal(PyObject* shared)
     bint pause_collector()
     void resume_collector(bint paused)
     void* frame_address(PyThreadState* ts)
@@ -120,7 +122,8 @@ cdef extern from "cpython.h":
 
 cdef extern from "platform.h":
     ctypedef struct NativeThread:
-        uint64_t serial, roots_epoch
+        uint64_t serial, state_id, roots_epoch
+        PyObject* thread
         uint32_t roots
     NativeThread native_thread
     int64_t now_ns()
@@ -130,6 +133,19 @@ cdef extern from "platform.h":
     int64_t load_word(int64_t* word)
     void full_fence()
     void on_fork_in_child(void (*handler)() noexcept nogil)
+
+cdef extern from "locks.h":
+    ctypedef struct Visit:
+        pass
+    enum:
+        GUARDS
+    void prepare_guards()
+    uint32_t own_guard()
+    void begin_visit(Visit* visit, uint32_t* guard)
+    void end_visit(Visit* visit)
+    uint32_t count_up(uint32_t* word)
+    PyObject* guard_lock(int guard) nogil
+    int64_t* open_calls_of(int guard)
 
 cdef extern from "mapping.h":
     void* map_file(int descriptor, size_t size) except NULL

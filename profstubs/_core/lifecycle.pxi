@@ -37,21 +37,20 @@ cdef Entry begin(Block block, How how, PyThreadState* ts):
     """Open a range, or return None if it would go nowhere. The entry of a handle has no owner."""
     cdef State state = in_force(ts)
     cdef Route route = block.domain.route_for(state.keys)
-    cdef Log log = route.log
-    if (log is None and not route.backends) or is_muted(state):
+    if is_muted(state):
         return None
-    cdef bint is_trigger = log is not None and log.trigger is not None and log.trigger == block.name
-    if not (log.on_trigger() and log.admits() if is_trigger else is_recorded(route, state)):
-        # An occurrence outside the window still needs a span, which keeps its children out too.
-        if not (route.backends or is_trigger):
-            return None
-        log = None
+    cdef bint is_trigger = route.log is not None and route.log.is_triggered_by(block)
+    cdef bint recorded = route.log.counts_in() if is_trigger else is_recorded(route, state)
+    cdef bint goes_anywhere = recorded or len(route.backends) > 0
+    # An occurrence outside the window still needs a span, which keeps its children out too.
+    if not (goes_anywhere or is_trigger):
+        return None
 
     cdef Span span = prepare(block, route, state)
     cdef Thread thread = this_thread(ts)
     if is_trigger:
-        span.holds_window = log is not None
-        span.outside_window_of = 0 if span.holds_window else route.log.recording
+        span.holds_window = recorded
+        span.outside_window_of = 0 if recorded else route.log.recording
     span.switches = context_switches(ts)
     number(span)
     if how >= AROUND_RUN:
@@ -63,7 +62,7 @@ cdef Entry begin(Block block, How how, PyThreadState* ts):
             span.timekeeper = thread.resumed
     else:
         span.suspendable = in_greenlet(thread, ts)
-    if state.modes and state.disabled != ALL_DISABLED and (log is not None or route.backends):
+    if state.modes and state.disabled != ALL_DISABLED and goes_anywhere:
         span.muted = not start_modes(span, state.modes, ts)
         if span.own_fields is not None:
             describe_own_fields(span)
@@ -80,10 +79,10 @@ cdef Entry begin(Block block, How how, PyThreadState* ts):
     try:
         if route.backends:
             open_on_backends(span, thread)
-        if log is not None:
-            if route.timer is not None and log.lane_for(thread).cause < 0:
+        if recorded:
+            if route.timer is not None and route.log.lane_for(thread).cause < 0:
                 start_timing(span, thread)
-            write_node(log, RANGE, span, thread, 0, block.extras)
+            write_node(RANGE, span, thread, 0, block.extras)
             if span.timekeeper is not None:
                 span.busy_before_ns = span.timekeeper.busy_at(span.start_ns)
         interrupted = False
@@ -94,16 +93,16 @@ cdef Entry begin(Block block, How how, PyThreadState* ts):
 
 
 cdef int describe_own_fields(Span span) except -1:
-    fields = span.own_fields
-    span.own_fields = {str(key): described(value, span.disabled) for key, value in fields.items()}
+    given = list(span.own_fields.items())
+    span.own_fields.clear()
+    span.own_fields.update([(str(key), described(value, span.disabled)) for key, value in given])
     return 0
 
 
 cdef int end(Span span, error, PyThreadState* ts) except -1:
-    if span.ended:
+    if span.ended or count_up(&span.ended) > 1:
         return 0
     try:
-        span.ended = True
         if error is not None and span.route is not None and is_failure(error):
             span.error = describe_error(error)
         if span.modes is not None:
@@ -111,7 +110,7 @@ cdef int end(Span span, error, PyThreadState* ts) except -1:
     finally:  # A signal handler may raise wherever Python runs.
         try:
             if span.recorded:
-                record_end(span, span.route.log, ts)
+                record_end(span, ts)
             if span.events is not None:
                 stop_timing(span, this_thread(ts))
         finally:
@@ -127,8 +126,9 @@ cdef inline int release(Span span, PyThreadState* ts) except -1:
         span.route.log.on_trigger_end()
     if span.timekeeper is not None:
         span.timekeeper = None
-    if span.depth % LONGEST_FINISHED_CHAIN == LONGEST_FINISHED_CHAIN - 1:
-        previous, span.parent = span.parent, forgotten
+    if may_forget_parent(span):
+        with cython.critical_section(span):
+            previous, span.outer = span.outer, forgotten
     return 0
 
 
@@ -139,14 +139,14 @@ cdef bint is_failure(error) except -1:
     return not isinstance(error, (GeneratorExit, StopIteration, StopAsyncIteration))
 
 
-cdef inline int record_end(Span span, Log log, PyThreadState* ts) except -1:
+cdef inline int record_end(Span span, PyThreadState* ts) except -1:
     cdef int64_t now = now_ns(), busy_ns = AS_USUAL
     if span.timekeeper is not None:
         if span.timekeeper.knows_busy_time(ts):
             busy_ns = max(span.timekeeper.busy_at(now) - span.busy_before_ns, 0)
     elif not span.suspendable and greenlet_may_have_run(span.switches, ts):
         busy_ns = UNKNOWN
-    return write_end(log, span, now, busy_ns)
+    return write_end(span, now, busy_ns)
 
 
 cdef int emit(Block block, Kind kind, number) except -1:
@@ -160,7 +160,7 @@ cdef int emit(Block block, Kind kind, number) except -1:
     cdef Span span = prepare(block, route, state)
     cdef double value = to_float(number) if kind == COUNTER else 0
     if recorded:
-        write_node(route.log, kind, span, this_thread(ts), float_bits(value), block.extras)
+        write_node(kind, span, this_thread(ts), float_bits(value), block.extras)
     if route.backends:
         tell_backends(span, this_thread(ts), kind, value)
     return 0
@@ -183,12 +183,12 @@ cdef int add_fields(Domain domain, dict fields) except -1:
         span.route is None or span.ended
         or (domain is not None and span.block.domain.name != domain.name)
     ):
-        span = span.parent
+        span = parent_of(span)
     if span is None or span.muted:
         return 0
     cdef tuple pairs = described_pairs(as_pairs(fields), state.disabled)
     if span.closers is not None or span.modes is not None or span.place_among_open:
         span.fields.update(as_dict(pairs))
     if span.recorded and span.route.log.admits():
-        write_late_fields(span.route.log, span, pairs)
+        write_late_fields(span, pairs)
     return 0

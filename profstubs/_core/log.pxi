@@ -87,6 +87,7 @@ cdef class Log:
     cdef readonly bint closed
     cdef public str trigger  # The name of the range whose occurrences open and close the window.
     cdef public int own_window  # 1 or 0 once this process counts occurrences itself, else -1.
+    cdef PyObject** lane_table  # Through it, threads share no reference count.
     cdef uint64_t forks
     cdef int64_t poll_after_ns
     cdef Control shared
@@ -96,6 +97,7 @@ cdef class Log:
         self.forks = forks
         self.own_window = -1
         self.lanes = tuple([Lane(self, number) for number in range(lane_count)])
+        self.lane_table = PySequence_Fast_ITEMS(self.lanes)
 
     def refuse_writes(self):
         self.closed = True
@@ -107,10 +109,10 @@ cdef class Log:
             write_detail(lane, DEVICE, device, device_us, address)
 
     cdef inline Lane lane_for(self, Thread thread):
-        return <Lane>PyTuple_GET_ITEM(self.lanes, 0 if HAS_GIL else lane_number(thread))
+        return <Lane>self.lane_table[0 if HAS_GIL else lane_number(thread)]
 
     cdef inline Lane lane_of(self, uint64_t address):
-        return <Lane>PyTuple_GET_ITEM(self.lanes, 0 if HAS_GIL else lane_in(address))
+        return <Lane>self.lane_table[0 if HAS_GIL else lane_in(address)]
 
     cdef inline bint writable(self) noexcept:
         return not self.closed and self.forks == forks
@@ -141,6 +143,13 @@ cdef class Log:
         if self.shared.has_stopped():
             self.on_stopped()
         return 0
+
+    cdef inline bint is_triggered_by(self, Block block) except -1:
+        return self.trigger is not None and self.trigger == block.name
+
+    cdef bint counts_in(self) except -1:
+        """Count an occurrence of the trigger, and say whether to record it."""
+        return self.on_trigger() and self.admits()
 
     cdef inline bint leaves_out(self, Span scope) noexcept:
         """Whether that scope lies in an occurrence of the trigger that is outside the window."""

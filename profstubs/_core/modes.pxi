@@ -9,19 +9,24 @@ cdef dict mode_blocks = {}
 
 def enter_mode(mode, /):
     cdef Block block
-    with cython.critical_section(lock):
-        block = mode_blocks.get(<size_t><PyObject*>mode) or new_block(ADD_MODE, mode)
-        block.open()
-        mode_blocks[<size_t><PyObject*>mode] = block
+    key = <size_t><PyObject*>mode
+    while True:
+        block = mode_blocks.get(key) or mode_blocks.setdefault(key, new_block(ADD_MODE, mode))
+        with cython.critical_section(own_lock(), block):
+            if mode_blocks.get(key) is block:  # Else another thread has just left the mode.
+                block.open_locked()
+                mode_blocks[key] = block
+                return
 
 
 def exit_mode(mode, error, /):
     cdef Block block
-    with cython.critical_section(lock):
-        if (block := mode_blocks.get(<size_t><PyObject*>mode)) is not None:
+    key = <size_t><PyObject*>mode
+    if (block := mode_blocks.get(key)) is not None:
+        with cython.critical_section(own_lock(), block):
             block.close(error)
-            if block.newest is None:
-                mode_blocks.pop(<size_t><PyObject*>mode, None)
+            if block.newest is None and mode_blocks.get(key) is block:
+                del mode_blocks[key]
 
 
 cdef inline bint has_mode(tuple modes, Py_ssize_t first, mode) noexcept:
@@ -80,27 +85,31 @@ cdef class Countdown:
 
 
 cdef bint is_sampled(sample, Span span) except -1:
-    cdef Span outer = span.parent
+    cdef Span outer = parent_of(span)
     while outer is not None:
         if outer.modes is not None and has_mode(outer.modes, outer.first_mode, sample):
             return True
-        outer = outer.parent
+        outer = parent_of(outer)
     cdef dict countdowns = sample._countdowns
     cdef Countdown countdown = countdowns.get(span.block.name)
     if countdown is None:
         if len(countdowns) >= MOST_SAMPLED_NAMES:
             countdowns.clear()
-        countdown = countdowns[span.block.name] = Countdown()
-    if countdown.left:
-        countdown.left -= 1
-        return False
-    countdown.left = min(sample.every - 1, sys.maxsize)
+        countdown = countdowns.setdefault(span.block.name, Countdown())
+    with cython.critical_section(countdown):
+        if countdown.left:
+            countdown.left -= 1
+            return False
+        countdown.left = dropped_between(sample)
     return True
 
 
+cdef Py_ssize_t dropped_between(sample) except -1:
+    return min(sample.every - 1, sys.maxsize)
+
+
 def _sample(sample, Span span not None, /):
-    with cython.critical_section(lock):
-        return is_sampled(sample, span)
+    return is_sampled(sample, span)
 
 
 cdef object sample_hook = PyInstanceMethod_New(_sample)

@@ -1,7 +1,6 @@
 # The callbacks of sys.monitoring. annotating/monitoring.py turns their events on and off.
 
 cdef Py_ssize_t watch_index = -1  # Where a code object keeps its Watch.
-cdef Py_ssize_t open_calls = 0  # The events stay on until each range that they began has ended.
 
 
 @cython.final
@@ -15,7 +14,7 @@ cdef class Watch:
 
 cdef void drop_watch(void* watch) noexcept:
     if watch != NULL:
-        with cython.critical_section(lock):
+        with cython.critical_section(shared_lock):
             lift_tripwire(&(<Watch>watch).tripwire)
         Py_DECREF(<PyObject*>watch)
 
@@ -25,7 +24,9 @@ def watch_code(code, tuple blocks not None, bint hides, int tool, /):
     global watch_index
     cdef Watch watch = Watch.__new__(Watch)
     watch.blocks, watch.hides = blocks, hides
-    with cython.critical_section(lock):
+    if not any([(<Block>block).needs_describing for block in blocks]):
+        share(watch, blocks, *blocks)
+    with cython.critical_section(shared_lock):
         if watch_index < 0:
             watch_index = PyUnstable_Eval_RequestCodeExtraIndex(drop_watch)
         PyUnstable_Code_SetExtra(code, watch_index, <void*>watch)
@@ -51,14 +52,34 @@ cdef inline Watch watch_on(code):
     return None if watch == NULL else <Watch>watch
 
 
+cdef inline void count_calls(int64_t amount) noexcept:
+    count(open_calls_of(own_guard()), amount)
+
+
+cdef inline bint wants_events() noexcept:
+    """The events stay on until each range that they began has ended."""
+    cdef int64_t open_calls = 0
+    cdef int guard
+    if listening:
+        return True
+    for guard in range(<int>GUARDS):
+        open_calls += load_word(open_calls_of(guard))
+    return open_calls > 0
+
+
 cdef inline int update_monitoring() except -1:
+    return switch_events() if watch_index >= 0 and monitoring != wants_events() else 0
+
+
+cdef int switch_events() except -1:
     global monitoring, armed
-    cdef bint wanted = listening or open_calls > 0
-    if watch_index >= 0 and monitoring != wanted:
-        monitoring, armed = wanted, False
-        _hooks.monitor()
-        if wanted:
-            armed = monitoring
+    cdef bint wanted
+    with cython.critical_section(shared_lock):
+        if monitoring != (wanted := wants_events()):
+            monitoring, armed = wanted, False
+            _hooks.monitor()
+            if wanted:
+                armed = monitoring
     return 0
 
 
@@ -95,17 +116,16 @@ def on_unwind(code, _offset, error, /):
 
 
 cdef inline int handle(Event event, code, value) except -1:
-    global open_calls
     cdef Watch watch = watch_on(code)
     cdef bint resumable = (<PyCodeObject*>code).co_flags & RESUMABLE_CODE
-    if watch is None and not (resumable and open_calls):
+    if watch is None and not resumable:
         return 0
     cdef PyThreadState* ts = PyThreadState_Get()
     begin_callback(ts)
     try:
         answer_doorbell()
-        with cython.critical_section(lock):
-            open_calls += 1  # Another thread may stop listening while this one begins a range.
+        with cython.critical_section(own_lock()):
+            count_calls(1)  # Another thread may stop listening while this one begins a range.
             try:
                 if resumable:
                     handle_generator(event, watch, value, ts)
@@ -114,7 +134,7 @@ cdef inline int handle(Event event, code, value) except -1:
                 else:
                     end_calls(watch, event, value, ts)
             finally:
-                open_calls -= 1
+                count_calls(-1)
                 update_monitoring()
     finally:
         end_callback(ts)
@@ -122,7 +142,6 @@ cdef inline int handle(Event event, code, value) except -1:
 
 
 cdef inline int begin_calls(Watch watch, PyThreadState* ts) except -1:
-    global open_calls
     cdef Entry entry
     cdef Run run
     for block in watch.blocks if listening and armed else ():
@@ -134,20 +153,19 @@ cdef inline int begin_calls(Watch watch, PyThreadState* ts) except -1:
             entry = None
         if entry is not None:
             entry.maker = watch
-            open_calls += 1
+            count_calls(1)
     return 0
 
 
 cdef inline int end_calls(Watch watch, Event event, value, PyThreadState* ts) except -1:
     """End this call's ranges. It has none if it began while the events were off."""
-    global open_calls
     cdef Entry entry
     cdef Run run
     error = value if event == UNWINDS else None
-    for _ in range(len(watch.blocks) if open_calls > 1 else 0):
+    for _ in range(len(watch.blocks)):
         if (entry := entry_of_call(watch, ts)) is None:
             break
-        open_calls -= 1
+        count_calls(-1)
         if not watch.hides:
             leave(entry, error, ts)
             continue
@@ -163,15 +181,13 @@ cdef inline int end_calls(Watch watch, Event event, value, PyThreadState* ts) ex
 
 cdef int attach(Run run, generator) except -1:
     """Have the run end with that generator, or at the latest when that is freed."""
-    global open_calls
     cdef Tag tag = tagged(generator)
     tag.runs = [run, *(tag.runs or ())]
-    open_calls += 1
+    count_calls(1)
     return 0
 
 
 cdef int handle_generator(Event event, Watch watch, value, PyThreadState* ts) except -1:
-    global open_calls
     cdef Runner* runner = innermost_runner(ts)
     cdef Tag tag = tag_on(runner)
     cdef Run run
@@ -190,7 +206,7 @@ cdef int handle_generator(Event event, Watch watch, value, PyThreadState* ts) ex
                 if (run := new_run(<Block>block, ts)) is not None:
                     run.settle(ts)
                     tag.runs = [run] if tag.runs is None else [*tag.runs, run]
-                    open_calls += 1
+                    count_calls(1)
     elif event == YIELDS:
         if tag is not None and tag.runs is not None:
             for run in reversed(tag.runs):
@@ -219,10 +235,9 @@ cdef bint resume_delegators(Runner* delegator, Runner* thrown_into, PyThreadStat
 
 
 cdef int finish_runs(Tag tag, error, PyThreadState* ts) except -1:
-    global open_calls
     cdef Run run
     runs, tag.runs = tag.runs, None
-    open_calls -= len(runs)
+    count_calls(-len(runs))
     for run in reversed(runs):
         run.finish(error, ts)
     return update_monitoring()

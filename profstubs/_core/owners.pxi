@@ -78,6 +78,7 @@ cdef Stack stack_from(Walk walk, Entry new, bint in_coroutine, PyThreadState* ts
                 move_loan(tag, outer, ts)
             return outer
         if new is not None or tag.stack.top is not None:
+            take_over(tag.stack)
             rebase(tag.stack, stack_from(walk, None, in_coroutine, ts))
             return tag.stack
     return context_stack(ts) if in_coroutine else outermost_stack(ts)
@@ -105,6 +106,7 @@ cdef Stack stack_of_parent_greenlet(PyThreadState* ts):
         frame = frame.f_back
     for held in reversed(stacks):
         if held.top is not None and held is not stack:
+            take_over(held)
             rebase(held, stack)
             stack = held
     return stack
@@ -128,23 +130,36 @@ cdef int move_loan(Tag lender, Stack stack, PyThreadState* ts) except -1:
     """A context manager is resumed elsewhere, as FastAPI does it. Its entries come with it."""
     cdef Stack before = lender.stack
     cdef Entry entry
+    cdef Visit visit
     lender.stack = stack
-    lent = [] if before is None else [e for e in entries_of(before) if (<Entry>e).lender is lender]
-    if lent:
+    if before is None:
+        return 0
+    begin_visit(&visit, &before.guard)
+    try:
+        lent = [entry for entry in entries_of(before) if entry.lender is lender]
         previous = take_out(before, lent, REMOVED, ts)
-        for entry in reversed(lent):
-            lay(stack, entry)
-        announce(stack, ts)
-    return 0
+        for entry in lent:
+            entry.guard = stack.guard
+    finally:
+        end_visit(&visit)
+    for entry in reversed(lent):
+        lay(stack, entry)
+    return announce(stack, ts) if lent else 0
 
 
 cdef list fixtures_lending_to(Stack stack):
     cdef Entry entry
-    cdef list lenders = []
-    for entry in reversed(entries_of(stack)) if stack is not None else ():
-        if entry.lender is not None and entry.lender.is_async_fixture:
-            lenders.append(entry.lender)
-    return lenders
+    cdef Visit visit
+    if stack is None:
+        return []
+    begin_visit(&visit, &stack.guard)
+    try:
+        return [
+            entry.lender for entry in reversed(entries_of(stack))
+            if entry.lender is not None and entry.lender.is_async_fixture
+        ]
+    finally:
+        end_visit(&visit)
 
 
 cdef list entries_of(Stack stack):

@@ -41,6 +41,8 @@ static int64_t wall_ns(void) {
    thread state for each call that it makes. */
 typedef struct {
     uint64_t serial; /* No other thread of the process has had it. */
+    uint64_t state_id; /* Without a GIL, its Python thread state and that one's Thread. */
+    PyObject *thread;
     uint64_t roots_epoch;
     uint32_t roots; /* How many scopes without a parent it has numbered. */
 } NativeThread;

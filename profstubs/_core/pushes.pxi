@@ -1,16 +1,15 @@
 # Entries that no block encloses: range_push(), and the plain setters.
 
-cdef uint64_t pushes = 0  # How many ranges have ever been pushed.
+cdef int64_t pushes = 0  # How many ranges have ever been pushed.
 
 
 cdef int push_range(Block block) except -1:
-    global pushes
     cdef PyThreadState* ts = PyThreadState_Get()
     cdef Entry entry = begin(block, PUSHED, ts) if listening else None
     if entry is None:
         entry = add(NOTHING, None, PUSH, ts)  # Its pop may come when something listens.
     entry.maker = block.domain
-    pushes += 1
+    count(&pushes, 1)
     if entry.owner is not None and entry.owner.context is None:
         context_stack(ts).last_pusher = entry.owner
     return 0
@@ -24,7 +23,7 @@ cdef int pop_range(Domain domain) except -1:
     if push is None:
         warn_once("range_pop() found no range_push() in this thread or task, and did nothing")
         return 0
-    if push.form == ENDED_PUSH:
+    if push.form == ENDED_PUSH and push.guard == own_guard():
         push = past_skipped_pops(push, domain, ts)
     return leave(push, None, ts)
 
@@ -49,6 +48,7 @@ cdef Entry past_skipped_pops(Entry ended, Domain domain, PyThreadState* ts):
 cdef inline Entry last_push(Domain domain, PyThreadState* ts):
     cdef Stack stack = in_force(ts)
     cdef Entry found = next_push(stack.top, domain), left
+    cdef Visit visit
     while found is None and stack.outer is not None:
         stack = stack.outer
         found = next_push(stack.top, domain)
@@ -56,7 +56,11 @@ cdef inline Entry last_push(Domain domain, PyThreadState* ts):
         return found
     # A generator may have left the pop to its consumer.
     stack = context_stack(ts).last_pusher
-    left = None if stack is None else next_push(stack.top, domain)
+    if stack is None:
+        return None
+    begin_visit(&visit, &stack.guard)
+    left = next_push(stack.top, domain)
+    end_visit(&visit)
     if left is None or left.form < PUSH:
         return None
     return left if found is None or left.pushes_before >= found.pushes_before else None
@@ -71,18 +75,26 @@ cdef inline Entry next_push(Entry entry, Domain domain):
     return entry
 
 
-cdef int end_pushes(Stack stack, uint64_t pushes_before, error, PyThreadState* ts) except -1:
+cdef int end_pushes(Stack stack, int64_t pushes_before, error, PyThreadState* ts) except -1:
     """End the ranges that were pushed inside a block which an exception is leaving."""
-    cdef Entry entry = stack.top
-    cdef list inside = []
-    while entry is not None and entry.pushes_before >= pushes_before:
-        if entry.form == PUSH:
-            entry.form = ENDED_PUSH
-            inside.append(entry)
-        entry = entry.below
-    previous = take_out(stack, inside, SILENCED, ts)
-    for entry in inside:
-        span, entry.value, entry.saved = entry.value, None, None
+    cdef Entry entry
+    cdef Visit visit
+    cdef list inside = [], spans = []
+    begin_visit(&visit, &stack.guard)
+    try:
+        entry = stack.top
+        while entry is not None and entry.pushes_before >= pushes_before:
+            if entry.form == PUSH:
+                entry.form = ENDED_PUSH
+                inside.append(entry)
+            entry = entry.below
+        previous = take_out(stack, inside, SILENCED, ts)
+        for entry in inside:
+            spans.append(entry.value)
+            entry.value = entry.saved = None
+    finally:
+        end_visit(&visit)
+    for span in spans:
         if span is not None:
             end(<Span>span, error, ts)
     return 0
@@ -144,7 +156,7 @@ cdef int forget(Stack stack, list entries) except -1:
 cdef int set_part(Change change, value) except -1:
     cdef PyThreadState* ts = PyThreadState_Get()
     cdef Entry entry
-    with cython.critical_section(lock):
+    with cython.critical_section(own_lock()):
         if change in (ADD_INFO, ADD_MODE):
             add(change, value, SETTER, ts)
         elif not abandoned_coroutine(ts):
@@ -165,7 +177,7 @@ cdef int pop_part(Change pushed, Change replaced, rest) except -1:
     """Take back the last push of debug info or of a mode. If another made it, set the rest."""
     cdef PyThreadState* ts = PyThreadState_Get()
     cdef Entry entry
-    with cython.critical_section(lock):
+    with cython.critical_section(own_lock()):
         entry = present_owner(ts).top
         while entry is not None and not affects(entry, pushed):
             entry = entry.below

@@ -201,7 +201,7 @@ cdef int write_fields(Lane lane, tuple pairs, uint64_t owner) except -1:
 
 cdef inline int write_own_details(Lane lane, Span span, uint64_t owner) except -1:
     if span.own_fields is not None:
-        write_fields(lane, as_pairs(span.own_fields), owner)
+        write_fields(lane, as_pairs(span.own_fields.copy()), owner)
     elif span.block.value is not None:
         write_fields(lane, span.block.value, owner)
     if span.location is not None:
@@ -276,7 +276,7 @@ cdef int64_t write_ancestors(Lane lane, Span scope) except -1:
     cdef uint64_t parent = FAILED
     while scope is not None and (parent := found_in(lane, scope.address)) == FAILED:
         missing.append(scope if len(missing) < MOST_ANCESTORS else forgotten)
-        scope = scope.parent if len(missing) <= MOST_ANCESTORS else None
+        scope = parent_of(scope) if len(missing) <= MOST_ANCESTORS else None
     parent = 0 if scope is None else parent
     for scope in reversed(missing):
         if (parent := write_ancestor(lane, scope, parent)) == FAILED:
@@ -321,12 +321,10 @@ cdef int repeat_open_ranges(Lane lane, uint64_t most_slots) except -1:
 
 # Ranges, marks and counter samples.
 
-cdef inline int write_node(
-    Log log, Kind kind, Span span, Thread by, uint64_t value, Extras extras
-) except -1:
+cdef inline int write_node(Kind kind, Span span, Thread by, uint64_t value, Extras extras) except -1:
     """Append it with its details, or count it as dropped."""
-    cdef Identity thread = identity_in(log, by)
-    cdef Lane lane = log.lane_for(by)
+    cdef Lane lane = span.route.log.lane_for(by)
+    cdef Identity thread = identity_in(lane, by)
     cdef State link
     with cython.critical_section(lane):
         if not put_node(lane, kind, span, thread, value):
@@ -354,7 +352,7 @@ cdef inline bint put_node(
         first = lane.first
         if lane.cause < 0 and (lane.count < lane.roll_at or has_waited):
             label = label_in(lane, span.block.domain.name, span.block.name, thread, traits)
-            parent, info = scope_in(lane, span.parent), chain_in(lane, span.chain, span.disabled)
+            parent, info = scope_in(lane, span.outer), chain_in(lane, span.chain, span.disabled)
             if (
                 lane.room(RESERVE + lane.spare()) and lane.cause < 0
                 and lane.has(label) and lane.holds(parent) and lane.holds(info)
@@ -382,20 +380,20 @@ cdef inline bint put_node(
     return True
 
 
-cdef inline int write_end(Log log, Span span, int64_t now, int64_t busy_ns) except -1:
-    cdef Lane lane = log.lane_of(span.address)
+cdef inline int write_end(Span span, int64_t now, int64_t busy_ns) except -1:
+    cdef Lane lane = span.route.log.lane_of(span.address)
     cdef int64_t duration_ns = now - span.start_ns
     with cython.critical_section(lane):
-        if log.is_open():
+        if lane.log.is_open():
             lane.attend(now)
-        if log.is_open():
+        if lane.log.is_open():
             # The duration goes last, so that a crash cannot leave a finished range with no error.
             if span.error is not None:
                 write_detail(lane, ERROR, None, span.error, span.address)
             if busy_ns != AS_USUAL:
                 write_detail(lane, BUSY, None, None if busy_ns == UNKNOWN else busy_ns, span.address)
             span.awaits_end = False
-            if lane.has(span.address) and fits_in_range(duration_ns) and log.writable():
+            if lane.has(span.address) and fits_in_range(duration_ns) and lane.log.writable():
                 store_release(
                     &lane.slots[span.address - lane.first].b,
                     number_and_duration(span.number, duration_ns),
@@ -403,13 +401,13 @@ cdef inline int write_end(Log log, Span span, int64_t now, int64_t busy_ns) exce
             else:
                 write_detail(lane, END, None, duration_ns, span.address)
         lane.open_count -= 1
-        if log.writable():
+        if lane.log.writable():
             lane.open.discard(span)
     return 0
 
 
-cdef int write_late_fields(Log log, Span span, tuple pairs) except -1:
-    cdef Lane lane = log.lane_of(span.address)
+cdef int write_late_fields(Span span, tuple pairs) except -1:
+    cdef Lane lane = span.route.log.lane_of(span.address)
     with cython.critical_section(lane):
         lane.attend(now_ns())
         write_fields(lane, pairs, span.address)

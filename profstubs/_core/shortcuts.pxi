@@ -50,14 +50,16 @@ cdef Span spare_span = None
 cdef inline Entry new_entry():
     global spare_entry
     cdef Entry entry = spare_entry
-    spare_entry = None
+    if HAS_GIL:
+        spare_entry = None
     return entry if entry is not None and Py_REFCNT(<PyObject*>entry) == 1 else Entry.__new__(Entry)
 
 
 cdef inline Span blank_span():
     global spare_span
     cdef Span span = spare_span
-    spare_span = None
+    if HAS_GIL:
+        spare_span = None
     return Span.__new__(Span) if span is None else span
 
 
@@ -132,6 +134,7 @@ cdef PyMethodDef debug_info_function = PyMethodDef(
 
 
 cdef set_method(owner, str name, method):
+    share(method)
     (<dict>(<PyTypeObject*>owner).tp_dict)[name] = method
     PyType_Modified(<PyTypeObject*>owner)
 
@@ -147,3 +150,4 @@ cdef install_methods():
 
 install_methods()
 debug_info = PyCFunction_NewEx(&debug_info_function, modules[__name__], __name__)
+share(debug_info)

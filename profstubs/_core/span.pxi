@@ -17,7 +17,7 @@ cdef class Span:
     """A live range, mark or scope, as backends and modes see it."""
 
     cdef Block block  # Its name, domain and colour, and its fields as they are recorded.
-    cdef readonly Span parent
+    cdef Span outer
     cdef readonly Route route
     cdef readonly str location
     cdef readonly object error
@@ -33,7 +33,8 @@ cdef class Span:
     # wipe() needs the numbers to follow the references.
     cdef readonly uint32_t number
     cdef readonly bint suspendable, muted
-    cdef bint ended, holds_window
+    cdef bint holds_window
+    cdef uint32_t ended  # How often it has been told to end.
     cdef int disabled
     cdef uint32_t children, depth
     cdef Py_ssize_t first_mode  # The modes from this one on have let it start.
@@ -45,6 +46,10 @@ cdef class Span:
     cdef uint64_t address  # Where this process first wrote it.
     cdef Origin origin  # If it came from another process.
     cdef uint64_t outside_window_of  # The id of a recording whose window it has missed.
+
+    @property
+    def parent(self):
+        return parent_of(self)
 
     @property
     def name(self):
@@ -61,9 +66,10 @@ cdef class Span:
     @property
     def fields(self):
         """The fields as they are recorded. A mode may add to them."""
-        if self.own_fields is None:
-            self.own_fields = as_dict(self.block.value)
-        return self.own_fields
+        with cython.critical_section(self):
+            if self.own_fields is None:
+                self.own_fields = as_dict(self.block.value)
+            return self.own_fields
 
     @property
     def info(self):
@@ -79,12 +85,22 @@ cdef class Span:
         return f"<profstubs.Span {self.name!r}>"
 
 
+cdef inline bint may_forget_parent(Span span) noexcept:
+    return span.depth % LONGEST_FINISHED_CHAIN == LONGEST_FINISHED_CHAIN - 1
+
+
+cdef inline Span parent_of(Span span):
+    if HAS_GIL or not may_forget_parent(span):
+        return span.outer
+    with cython.critical_section(span):
+        return span.outer
+
+
 cdef str path_of(Span span):
     cdef list parts = []
-    with cython.critical_section(lock):
-        while span is not None:
-            parts.append(f"{span.block.name}.{span.number}" if span.number else span.block.name)
-            span = span.parent
+    while span is not None:
+        parts.append(f"{span.block.name}.{span.number}" if span.number else span.block.name)
+        span = parent_of(span)
     parts.reverse()
     return "/".join(parts)
 
@@ -98,13 +114,12 @@ def pack_scope(Span span, Py_ssize_t longest_path, /):
     cdef list parts = []
     cdef Span innermost = span
     cdef Origin origin
-    with cython.critical_section(lock):
-        while span is not None:
-            span = span if longest_path > 0 else forgotten
-            origin = origin_of(span)
-            parts.append((clip(span.block.name), span.number, origin.token, origin.address))
-            longest_path -= len(span.block.name) + 16
-            span = span.parent
+    while span is not None:
+        span = span if longest_path > 0 else forgotten
+        origin = origin_of(span)
+        parts.append((clip(span.block.name), span.number, origin.token, origin.address))
+        longest_path -= len(span.block.name) + 16
+        span = parent_of(span)
     return innermost and (parts[::-1], innermost.muted, innermost.outside_window_of)
 
 
@@ -125,18 +140,14 @@ cdef inline Span new_span(Block block, Span parent):
     cdef Span span = blank_span()
     span.block = block
     if parent is not None:
-        span.parent = parent
+        span.outer = parent
         span.depth = parent.depth + 1
         span.muted, span.outside_window_of = parent.muted, parent.outside_window_of
     return span
 
 
 cdef inline void number(Span span) noexcept:
-    if span.parent is None:
-        span.number = next_root()
-    else:
-        span.parent.children += 1
-        span.number = span.parent.children
+    span.number = next_root() if span.outer is None else count_up(&span.outer.children)
 
 
 cdef Span new_scope(Block block, PyThreadState* ts):

@@ -29,6 +29,7 @@ cdef class State:
 cdef tuple no_keys = (frozenset(), frozenset())
 cdef State empty = State(None, None, no_keys)
 EMPTY = empty
+share(no_keys, empty)
 
 
 cdef inline void assign(State target, State source) noexcept:
@@ -129,11 +130,12 @@ cdef DebugInfo shortened(DebugInfo chain):
     A callback that schedules itself under a label inherits a longer chain each time.
     """
     cdef DebugInfo link, result = None
-    if chain.shortened is None:
-        for link in reversed(links_of(chain, DEPTH_LIMIT)):
-            result = DebugInfo(link.kind, link.value, result)
-        chain.shortened = result
-    return chain.shortened
+    with cython.critical_section(chain):
+        if chain.shortened is None:
+            for link in reversed(links_of(chain, DEPTH_LIMIT)):
+                result = DebugInfo(link.kind, link.value, result)
+            chain.shortened = result
+        return chain.shortened
 
 
 @cython.final
@@ -152,9 +154,10 @@ cdef class KeyChange:
         return KeyChange, (self.side, self.keys, self.wanted)
 
     cdef inline tuple applied_to(self, tuple keys):
-        if keys is not self.before:
-            sides = list(keys)
-            own = sides[self.side]
-            sides[self.side] = own | self.keys if self.wanted else own - self.keys
-            self.before, self.after = keys, tuple(sides) if any(sides) else no_keys
-        return self.after
+        with cython.critical_section(self):
+            if keys is not self.before:
+                sides = list(keys)
+                own = sides[self.side]
+                sides[self.side] = own | self.keys if self.wanted else own - self.keys
+                self.before, self.after = keys, tuple(sides) if any(sides) else no_keys
+            return self.after

@@ -1,6 +1,8 @@
 # Process-wide switches, and the plain Python that the layers above plug in.
 
-cdef object lock = object()
+prepare_guards()
+
+cdef object shared_lock = object()  # For what belongs to the whole process, and seldom changes.
 cdef bint monitoring = False  # The events of sys.monitoring are wanted.
 cdef bint armed = False  # They are all on, so a range that begins is sure to end.
 cdef bint frames = False
@@ -11,11 +13,29 @@ cdef enum:
     MOST_REMEMBERED = 4096
 
 
+cdef inline object own_lock():
+    return shared_lock if HAS_GIL else <object>guard_lock(own_guard())
+
+
 cdef int remember(dict cache, key, value) except -1:
     if len(cache) >= MOST_REMEMBERED:
         cache.clear()
     cache[key] = value
     return 0
+
+
+cdef Py_ssize_t immortals = 0
+
+
+def share(*objects):
+    """Without a GIL, keep them for ever, so that all threads can use them at full speed.
+
+    No other thread may have seen them yet. A program that makes them without end gets no more.
+    """
+    global immortals
+    for shared in () if HAS_GIL or immortals > MOST_REMEMBERED else objects:
+        immortals += 1
+        make_immortal(<PyObject*>shared)
 
 
 @cython.final
@@ -39,6 +59,8 @@ cdef class Route:
     cdef tuple begins
     cdef dict prepared
     cdef object timer
+    cdef tuple keys  # What a domain's own copy was found for.
+    cdef int64_t version
 
     def __init__(self, Log log, tuple backends, timer):
         self.log = log
@@ -47,12 +69,22 @@ cdef class Route:
         self.prepared = {} if len(backends) == 1 else None
         self.timer = timer
 
+    cdef Route copy_for(self, tuple keys, int64_t version):
+        cdef Route copy = Route.__new__(Route)
+        copy.log, copy.backends, copy.begins = self.log, self.backends, self.begins
+        copy.prepared, copy.timer, copy.keys, copy.version = self.prepared, self.timer, keys, version
+        return copy
+
+
+cdef Route no_route = Route(None, (), None)
+
 
 def reroute(bint anything_listens):
     global listening, routes_version
-    with cython.critical_section(lock):
+    with cython.critical_section(shared_lock):
         listening = anything_listens or doorbell.rung
         routes_version += 1
+        full_fence()
         for known in key_changes:
             (<dict>known).clear()
         update_monitoring()
@@ -79,7 +111,9 @@ cdef void after_fork() noexcept nogil:
     global forks, monitoring
     forks += 1
     doorbell.visited = 0
-    unlock_after_fork(<PyObject*>lock)
+    unlock_after_fork(<PyObject*>shared_lock)
+    for guard in range(<int>GUARDS):
+        unlock_after_fork(guard_lock(guard))
     monitoring &= armed  # Another thread may have been half-way through turning the events on.
 
 

@@ -31,6 +31,8 @@ cdef class Thread:
     cdef uint64_t switches
 
     def __dealloc__(self):
+        if native_thread.thread == <PyObject*>self:
+            native_thread.state_id = 0
         if self.lane:
             shared_add(&lane_users[self.lane - 1], -1)
 
@@ -41,7 +43,11 @@ cdef uint64_t roots_epoch = 0
 
 
 cdef inline Thread this_thread(PyThreadState* ts):
-    return last_thread if thread_state_id(ts) == last_thread_id else switch_thread(ts)
+    if HAS_GIL and thread_state_id(ts) == last_thread_id:
+        return last_thread
+    if not HAS_GIL and thread_state_id(ts) == native_thread.state_id:
+        return <Thread>native_thread.thread
+    return switch_thread(ts)
 
 
 cdef Thread switch_thread(PyThreadState* ts):
@@ -50,15 +56,17 @@ cdef Thread switch_thread(PyThreadState* ts):
     cdef Thread thread = storage.get(variable)
     if thread is None:
         thread = storage.setdefault(variable, Thread.__new__(Thread))
-    previous = last_thread
-    last_thread = thread
-    last_thread_id = thread_state_id(ts)
+    if HAS_GIL:
+        previous = last_thread
+        last_thread, last_thread_id = thread, thread_state_id(ts)
+    else:
+        native_thread.thread, native_thread.state_id = <PyObject*>thread, thread_state_id(ts)
     return thread
 
 
-cdef inline Identity identity_in(Log log, Thread thread):
-    if thread.identity is None or thread.identity.log_token != log.token:
-        identify(thread, log)
+cdef inline Identity identity_in(Lane lane, Thread thread):
+    if thread.identity is None or thread.identity.log_token != lane.log.token:
+        identify(thread, lane.log)
     return thread.identity
 
 

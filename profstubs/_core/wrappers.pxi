@@ -7,14 +7,14 @@ cdef enum:
 def begin_call(Block block not None, /):
     cdef Entry entry = None
     if listening:
-        with cython.critical_section(lock):
+        with cython.critical_section(own_lock()):
             if (entry := begin(block, AROUND_CALL, PyThreadState_Get())) is not None:
                 entry.maker = block
     return entry
 
 
 def end_call(entry, /):
-    with cython.critical_section(lock):
+    with cython.critical_section(own_lock()):
         leave(<Entry?>entry, None, PyThreadState_Get())
 
 
@@ -22,7 +22,7 @@ def fail_call(block, /):
     """A signal handler may raise before the wrapper has stored its entry, so it is looked up."""
     cdef PyThreadState* ts = PyThreadState_Get()
     error = sys.exception()
-    with cython.critical_section(lock):
+    with cython.critical_section(own_lock()):
         if (entry := entry_of_call(block, ts)) is not None:
             leave(<Entry>entry, error, ts)
 
@@ -37,17 +37,17 @@ cdef inline Entry entry_of_call(maker, PyThreadState* ts):
 
 def begin_hidden(Block block not None, /):
     """Begin at a call that may return a generator."""
-    with cython.critical_section(lock):
+    with cython.critical_section(own_lock()):
         return new_run(block, PyThreadState_Get())
 
 
 def end_hidden(Run run not None, error, /):
-    with cython.critical_section(lock):
+    with cython.critical_section(own_lock()):
         run.finish(error, PyThreadState_Get())
 
 
 def detach_hidden(Run run not None, /):
-    with cython.critical_section(lock):
+    with cython.critical_section(own_lock()):
         run.detach(PyThreadState_Get())
 
 
@@ -62,7 +62,7 @@ def drive(start, inner, /):
     cdef Walk wrapper = walk_from(innermost_runner(ts))
     cdef Driver driver
     cdef Run run
-    with cython.critical_section(lock):
+    with cython.critical_section(own_lock()):
         if kind_of(wrapper.at) != COROUTINE or is_driven_by_hand(wrapper.at, ts):
             # The two are one owner, as throw() and close() run the inner one alone.
             tag = known(wrapper)
@@ -97,7 +97,7 @@ cdef class Driver:
     def __del__(self):
         # A signal handler may raise in the wrapper, which then never comes back here.
         if self.run is not None and self.run.running:
-            with cython.critical_section(lock):
+            with cython.critical_section(own_lock()):
                 self.run.finish(None, PyThreadState_Get())
 
     def over(self, step):
@@ -143,13 +143,13 @@ cdef class Driver:
 
     cdef inline int resume(self) except -1:
         cdef PyThreadState* ts = PyThreadState_Get()
-        with cython.critical_section(lock):
+        with cython.critical_section(own_lock()):
             return self.run.resume(innermost_runner(ts), ts)
 
     cdef int pause(self, error, bint iterator_ended) except -1:
         cdef PyThreadState* ts = PyThreadState_Get()
         cdef bint returned = error is None or isinstance(error, StopIteration)
-        with cython.critical_section(lock):
+        with cython.critical_section(own_lock()):
             if not iterator_ended:
                 return self.run.suspend(ts)
             previous, self.iterator = self.iterator, None

@@ -13,3 +13,4 @@ range_push = _default.range_push
 range_pop = _default.range_pop
 range_start = _default.range_start
 range_end = _default.range_end
+hot.share(annotate, enabled, mark, counter, range_push, range_pop, range_start, range_end)
