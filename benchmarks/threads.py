@@ -1,4 +1,4 @@
-"""How many ranges two threads record in a second, against one. It says something only with no GIL."""
+"""How many ranges two threads record in a second, against one. It matters only with no GIL."""
 
 import threading
 import time

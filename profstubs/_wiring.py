@@ -55,3 +55,8 @@ def connect() -> None:
 
         join(recording)
     hot.hang_doorbell()
+    if os.path.islink(f"{hot.NOTE_PREFIX}{os.getpid()}"):
+        from profstubs.recorder import ringing, session
+
+        if invitation := ringing.read_note():
+            session.join(*invitation)

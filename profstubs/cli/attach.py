@@ -47,6 +47,8 @@ def main(options: argparse.Namespace) -> int:
         shared.stop()
         _remove_if_empty(shared)
         raise
+    finally:
+        attachment.close()
     shared.stop()
     recording.report_on(shared, options.output)
     return 0

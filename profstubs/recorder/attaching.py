@@ -5,14 +5,16 @@ from __future__ import annotations
 import os
 import re
 import sys
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 
+from profstubs._core import logformat as fmt
 from profstubs.errors import RecordingError
-from profstubs.recorder import procfs
+from profstubs.recorder import files, procfs
 from profstubs.recorder.control import Recording
 from profstubs.recorder.procfs import Process
-from profstubs.recorder.ringing import Doorbell
+from profstubs.recorder.ringing import Doorbell, Notes
 
 _SUMMONS = os.path.join(os.path.dirname(os.path.abspath(__file__)), "summons.py")
 _YAMA = "/proc/sys/kernel/yama/ptrace_scope"
@@ -20,33 +22,37 @@ _YAMA = "/proc/sys/kernel/yama/ptrace_scope"
 
 class Attachment:
     def __init__(self, pid: int, say: Callable[[str], None]) -> None:
-        """Raises unless some process there can be recorded. It changes nothing in them yet."""
+        """Raises unless some process there can be recorded."""
         if not procfs.IS_PRESENT:
             raise RecordingError("attach needs Linux; start a recording with ps.profile instead")
         if not (root := procfs.process(pid)):
             raise RecordingError(f"there is no process {pid}")
         self._root, self._say = root, say
         self._bells: dict[Process, Doorbell] = {}
+        self._visits: Counter[Process] = Counter()
         self._refused: dict[Process, str] = {}
-        self._family = self._list_family()
-        obstacles = {process: self._obstacle(process) for process in self._family}
-        unaware = [p for p in self._family if p not in self._bells and not obstacles[p]]
-        self._summoned = [p for p in unaware if _summon(p)]
+        self._notes: Notes | None = None
+        obstacles = {process: self._find_bell(process) for process in self._family()}
+        unaware = [p for p, obstacle in obstacles.items() if p not in self._bells and not obstacle]
+        self._summoned = [process for process in unaware if _summon(process)]
         if not (self._bells or self._summoned):
             raise RecordingError(next(filter(None, obstacles.values()), None) or _not_imported(pid))
         for obstacle in filter(None, obstacles.values()):
             say(f"Left out: {obstacle}")
-        self._rung: set[Process] = set()
 
-    def _list_family(self) -> list[Process]:
-        """A process may change its name and its parent, so those are left out."""
-        root = procfs.process(self._root.pid)
-        is_alive = root and root.started_ticks == self._root.started_ticks
-        family = [self._root, *procfs.descendants(self._root.pid)] if is_alive else []
-        return [p._replace(name="", parent=0) for p in family if p.pid != os.getpid()]
+    @property
+    def pids(self) -> list[int]:
+        return sorted({process.pid for process in (*self._bells, *self._summoned)})
 
-    def _obstacle(self, process: Process) -> str | None:
-        """Find its doorbell, or say what prevents that."""
+    def _family(self) -> list[Process]:
+        if procfs.process(self._root.pid) != self._root:
+            return []
+        return [
+            p for p in (self._root, *procfs.descendants(self._root.pid)) if p.pid != os.getpid()
+        ]
+
+    def _find_bell(self, process: Process) -> str | None:
+        """Returns what prevents it."""
         try:
             if bell := Doorbell.of(process.pid):
                 self._bells[process] = bell
@@ -58,34 +64,41 @@ class Attachment:
             return f"the memory of process {process.pid} cannot be read: {error.strerror}"
         return None
 
-    @property
-    def pids(self) -> list[int]:
-        return sorted({process.pid for process in (*self._bells, *self._summoned)})
-
     def visit(self, recording: Recording) -> bool:
-        """Ring each process that is new. False once there is none left to record."""
-        self._family = self._list_family()
-        for process in self._family:
+        """Invite each process that is new. False once there is none left to record."""
+        path = re.sub(r"^/proc/\d+/root(?=/)", "", recording.path)  # As a container sees it.
+        self._notes = self._notes or Notes(path)
+        family = self._family()
+        for process in family:
             if process not in self._bells:
-                self._obstacle(process)
+                self._find_bell(process)
+            # A note is left only where the system would have allowed ringing.
+            if process not in self._bells and procfs.may_debug(process.pid):
+                self._notes.leave(process)
         for process, bell in list(self._bells.items()):
             try:
-                if process not in self._rung:
+                self._visits[process] += 1
+                if self._visits[process] == 1:
                     _hand_over(recording, process)
-                    bell.ring(re.sub(r"^/proc/\d+/root(?=/)", "", recording.path))
-                    self._rung.add(process)
+                    bell.ring(path)
                 elif bell.is_ringing:
-                    bell.remind()
+                    if self._visits[process] == 2:
+                        bell.remind()
                 elif process not in self._refused and (refusal := bell.refusal):
                     self._refused[process] = _explained(process.pid, refusal)
-                    if len(self._refused) < len(self._bells):
+                    if self._bells.keys() - self._refused.keys():
                         self._say(f"Left out: {self._refused[process]}")
             except OSError:  # It has ended, or runs another program.
                 self._bells.pop(process).close()
-                self._rung.discard(process)
-        if self._bells and all(process in self._refused for process in self._bells):
+                del self._visits[process]
+        all_refuse = self._bells and self._bells.keys() <= self._refused.keys()
+        if all_refuse and not files.names_in(recording.folder, fmt.SEGMENT_SUFFIX):
             raise RecordingError(self._refused[next(reversed(self._refused))])
-        return bool(self._family or self._bells)
+        return bool(family or self._bells)
+
+    def close(self) -> None:
+        if self._notes:
+            self._notes.take_back()
 
 
 def _summon(process: Process) -> bool:
@@ -99,10 +112,10 @@ def _summon(process: Process) -> bool:
 
 def _hand_over(recording: Recording, process: Process) -> None:
     """The process writes its own segments, so root gives the recording to its user."""
-    owner = os.stat(f"/proc/{process.pid}")
-    if os.geteuid() == 0 and owner.st_uid != 0 and os.stat(recording.folder).st_uid == 0:
+    user = procfs.user_of(process.pid) if os.geteuid() == 0 else None
+    if user and os.stat(recording.folder).st_uid == 0:
         for path in (recording.path, recording.folder):
-            os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
+            os.chown(path, user, -1, follow_symlinks=False)
 
 
 def _explained(pid: int, refusal: str) -> str:
@@ -124,7 +137,7 @@ def _not_imported(pid: int) -> str:
 def _not_allowed(pid: int) -> str:
     remedy = "run this as root, for example with sudo, or as the user that it belongs to"
     with suppress(OSError), open(_YAMA) as file:
-        if (scope := file.read().strip()) != "0" and os.stat(f"/proc/{pid}").st_uid == os.geteuid():
+        if (scope := file.read().strip()) != "0" and procfs.user_of(pid) == os.geteuid():
             remedy = f"kernel.yama.ptrace_scope is {scope}, so run this with sudo, or set that to 0"
     return (
         f"the system does not let you debug process {pid}: {remedy}. "

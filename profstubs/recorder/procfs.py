@@ -7,15 +7,16 @@ import sys
 import time
 from collections import defaultdict
 from contextlib import suppress
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 IS_PRESENT = sys.platform == "linux"
 
 
-class Process(NamedTuple):
+@dataclass(frozen=True)
+class Process:
     pid: int
-    name: str
-    parent: int
+    name: str = field(compare=False)
+    parent: int = field(compare=False)
     started_ticks: int
     """Since the machine started. With the id, it tells a process from all others."""
 
@@ -43,6 +44,19 @@ def descendants(pid: int) -> list[Process]:
     for other in found:
         found += children.pop(other.pid, [])
     return found
+
+
+def user_of(pid: int) -> int | None:
+    """The one that it makes files as. /proc/PID itself is root's once a process changes user."""
+    with suppress(OSError), open(f"/proc/{pid}/status", "rb") as file:
+        return next(int(line.split()[4]) for line in file if line.startswith(b"Uid:"))
+    return None
+
+
+def may_debug(pid: int) -> bool:
+    with suppress(OSError), open(f"/proc/{pid}/mem", "r+b", buffering=0):
+        return True
+    return False
 
 
 def has_children() -> bool:

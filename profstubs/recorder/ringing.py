@@ -113,20 +113,63 @@ class Doorbell:
         return self._read(self._address, "refusal").partition(b"\0")[0].decode(errors="replace")
 
 
-def invite_descendants(path: str, inside: tuple[str, ...]) -> None:
+class Notes:
+    """A process that has yet to import profstubs has no doorbell, so it is left a note.
+
+    That is a symbolic link, whose text is the message. The import looks for it without opening it.
+    """
+
+    def __init__(self, path: str, inside: tuple[str, ...] = ()) -> None:
+        self._message = path, inside
+        self._left: set[procfs.Process] = set()
+
+    def leave(self, process: procfs.Process) -> None:
+        if process not in self._left:
+            self._left.add(process)
+            _remove_note(process.pid)
+            with suppress(OSError):
+                text = json.dumps([process.started_ticks, self._message])
+                os.symlink(text, f"{hot.NOTE_PREFIX}{process.pid}")
+
+    def take_back(self) -> None:
+        while self._left:
+            _remove_note(self._left.pop().pid)
+
+
+def _remove_note(pid: int) -> None:
+    with suppress(OSError):
+        os.remove(f"{hot.NOTE_PREFIX}{pid}")
+
+
+def read_note() -> tuple[str, tuple[str, ...]] | None:
+    """One that another user has left, or that was for an earlier process, counts for nothing."""
+    note, own = f"{hot.NOTE_PREFIX}{os.getpid()}", procfs.process("self")
+    with suppress(OSError, ValueError, TypeError):
+        if os.lstat(note).st_uid in (0, os.geteuid()):
+            started_ticks, (path, inside) = json.loads(os.readlink(note))
+            if own and own.started_ticks == started_ticks:
+                _remove_note(os.getpid())
+                return path, tuple(inside)
+    return None
+
+
+def invite_descendants(path: str, inside: tuple[str, ...]) -> Notes:
     """Reach the workers that are older than a recording, whatever kind of pool they belong to."""
-    if not (procfs.IS_PRESENT and procfs.has_children()):
-        return
-    for process in procfs.descendants(os.getpid()):
+    notes = Notes(path, inside)
+    has_children = procfs.IS_PRESENT and procfs.has_children()
+    for process in procfs.descendants(os.getpid()) if has_children else ():
+        notes.leave(process)  # First, as the import hangs the doorbell and then looks for this.
         try:
             if bell := Doorbell.of(process.pid):
                 with closing(bell):
                     bell.ring(path, inside)
+                _remove_note(process.pid)
         except (ProcessLookupError, OtherVersionError):
-            pass  # One that is still importing has yet to get its first work.
+            pass
         except (OSError, RecordingError) as error:
             if process.name.startswith(("python", "pt_")):
                 warn_once(
                     "a worker that is older than the recording joins it only through work that "
                     f"carries a context, as its memory cannot be written: {type(error).__name__}"
                 )
+    return notes

@@ -8,17 +8,20 @@ import multiprocessing.process
 import multiprocessing.util
 import os
 import threading
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from profstubs._core import hot
 from profstubs._core import logformat as fmt
 from profstubs.backend import registry, routing
 from profstubs.errors import RecordingError, warn_once
-from profstubs.recorder import files, folder, identity, ringing, workitems
+from profstubs.recorder import files, identity, workitems
 from profstubs.recorder.control import VARIABLE, Recording
 from profstubs.recorder.devices import Device, Timer
 from profstubs.recorder.options import Options
 from profstubs.recorder.segments import Segments
+
+if TYPE_CHECKING:
+    from profstubs.recorder.ringing import Notes
 
 
 class Session(hot.Log):
@@ -27,6 +30,7 @@ class Session(hot.Log):
         self.control = shared
         self.backends = frozenset(shared.options.backends)
         self.segments = [Segments(self, lane, shared, self._flush_at_exit) for lane in self.lanes]
+        self.notes: Notes | None = None
         self._lock = threading.RLock()
         self._devices: dict[registry.Backend, Device] = {}
         self._exit_hook: multiprocessing.util.Finalize[None] | None = None
@@ -82,6 +86,8 @@ class Session(hot.Log):
             device.drain()
         for segments in self.segments:
             segments.flush()
+        if self.notes:
+            self.notes.take_back()
         self._explain_waiting_backends()
 
     def close(self) -> None:
@@ -98,6 +104,8 @@ class Session(hot.Log):
                 segments.close()
             if self._exit_hook is not None:
                 self._exit_hook.cancel()
+            if self.notes:
+                self.notes.take_back()
         self._explain_waiting_backends()
 
     def _explain_waiting_backends(self) -> None:
@@ -120,6 +128,8 @@ def active() -> Session | None:
 
 
 def start(path: str | os.PathLike[str] | None, options: Options, overwrite: bool) -> Recording:
+    from profstubs.recorder import folder, ringing  # A process that only joins needs neither.
+
     global _started
     with _lock:
         if _started is not None and (_started.closed or _started.control.stopped):
@@ -131,9 +141,8 @@ def start(path: str | os.PathLike[str] | None, options: Options, overwrite: bool
         _started = session
         hot.restart_numbering(True)
         _add(session)
-        invitation = invitation_to(session)
+        session.notes = ringing.invite_descendants(*invitation_to(session).arguments)
         session.control.keep_time(session.stop)
-    ringing.invite_descendants(*invitation.arguments)
     routing.route("", True, hot.EMPTY.keys)  # Starts sampling the devices before the first range.
     return session.control
 

@@ -45,6 +45,25 @@ def cli(*arguments, **options):
     return run(sys.executable, "-m", "profstubs", *arguments, **options)
 
 
+@contextlib.contextmanager
+def started(*command, **options):
+    """A process that is killed at the end of the block, if it still runs."""
+    options = {"stdin": -1, "stdout": -1, "stderr": -1, "text": True, **options}
+    with subprocess.Popen([str(word) for word in command], **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def folder_bytes(folder):
+    total = 0
+    for file in Path(folder).iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            total += file.stat().st_size
+    return total
+
+
 def refused(*arguments):
     """The one line with which the command refuses its arguments."""
     done = cli(*arguments, status=None)

@@ -50,10 +50,25 @@ for i in range(30_000):
     assert "1 unfinished range" in run.trace.summary()
 
 
+def test_by_default_a_recording_takes_a_quarter_of_the_free_space():
+    with small_disk("4m") as disk:
+        done = python("""
+            with ps.profile("disk/run"):
+                for i in range(200_000):
+                    with ps.annotate("step"):
+                        pass
+        """)
+        trace = ps.load(disk / "run")
+        assert 0.99 * 2**20 < sum(f.stat().st_size for f in (disk / "run").iterdir()) <= 2**20
+        assert len(trace.ranges()) + trace.dropped == 200_000
+        for text in (done.stderr, trace.summary(width=300)):
+            assert "a quarter of the free space" in text
+
+
 def test_a_disk_that_runs_short_leaves_room_and_an_exact_count():
     with small_disk("2m") as disk:
         python("""
-            with ps.profile("disk/run"):
+            with ps.profile("disk/run", max_bytes=10**9):
                 for i in range(200_000):
                     with ps.annotate("step"):
                         pass
@@ -61,6 +76,7 @@ def test_a_disk_that_runs_short_leaves_room_and_an_exact_count():
         """)
         trace = ps.load(disk / "run")
         assert trace.dropped > 0 and len(trace.ranges()) + trace.dropped == 200_000
+        assert "the disk was full" in trace.summary(width=300)
 
 
 def test_a_disk_that_the_program_fills_still_gives_an_exact_count():
@@ -92,6 +108,94 @@ def test_a_disk_that_the_program_fills_still_gives_an_exact_count():
         with pytest.raises(ps.RecordingError, match="No space left"):
             ps.profile(disk / "another").start()
         assert not (disk / "another").exists()
+
+
+def test_a_moment_without_descriptors_is_counted_and_passes():
+    python("""
+        import contextlib, os, resource, time
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+
+        def work(name):
+            for _ in range(100_000):
+                with ps.annotate(name):
+                    pass
+
+        with ps.profile("run"):
+            with ps.annotate("ends meanwhile"):
+                for _ in range(3):
+                    work("before")
+                taken = []
+                with contextlib.suppress(OSError):
+                    while True:
+                        taken.append(os.open(os.devnull, os.O_RDONLY))
+                work("during")
+            os.closerange(taken[0], 64)
+            time.sleep(0.1)
+            work("after")
+    """)
+    trace = ps.load("run")
+    rows = {row.name: row for row in trace.rows(flat=True)}
+    assert rows["after"].calls == 100_000 and rows["ends meanwhile"].unfinished == 0
+    assert trace.dropped > 0 and len(trace.ranges()) + trace.dropped == 500_001
+    assert "no file descriptor" in trace.summary(width=300)
+
+
+TRUNCATING = """
+import faulthandler, glob, os, sys, time
+
+def work(count):
+    for _ in range(count):
+        with ps.annotate("work"):
+            pass
+
+with ps.profile("run"), ps.annotate("outer"):
+    work(1000)
+    if "faulthandler" in sys.argv:
+        faulthandler.enable()
+        time.sleep(0.3), work(1)
+    for path in glob.glob("run/" + sys.argv[1]):
+        os.truncate(path, int(sys.argv[2]))
+    work(5000)
+print("went on")
+"""
+
+
+@pytest.mark.parametrize("handler", ["none", "faulthandler"])
+@pytest.mark.parametrize(("files", "size"), [("*.pslog", 0), ("*.pslog", 8192), ("*", 0)])
+def test_a_log_that_is_truncated_stops_the_recording_and_not_the_program(files, size, handler):
+    done = python(TRUNCATING, files, size, handler)
+    assert done.stdout == "went on\n" and "stopped" in done.stderr and "Fatal" not in done.stderr
+    if size:
+        trace = ps.load("run")
+        assert trace.dropped == 5000 and len(trace.ranges()) > 300
+        assert "truncated" in trace.summary(width=300) and trace.problems
+
+
+@pytest.mark.parametrize("handler", ["none", "before", "after", "disabled"])
+@pytest.mark.parametrize("fault", ["memory[0] = 1", "os.kill(os.getpid(), signal.SIGBUS)"])
+def test_the_programs_own_bus_error_still_ends_it(fault, handler):
+    done = python(
+        f"""
+        import faulthandler, mmap, os, resource, signal, sys, time
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        with open("own", "w+b") as file:
+            file.truncate(4096)
+            memory = mmap.mmap(file.fileno(), 0)
+            file.truncate(0)
+        if sys.argv[1] == "before":
+            faulthandler.enable()
+        ps.profile("run").start()
+        if sys.argv[1] in ("after", "disabled"):
+            faulthandler.enable()
+            time.sleep(0.3), ps.mark("ours goes first again")
+        if sys.argv[1] == "disabled":
+            faulthandler.disable()
+        {fault}
+        """,
+        handler,
+        status=-signal.SIGBUS,
+    )
+    assert done.stderr.count("Fatal Python error") == (handler in ("before", "after"))
 
 
 THREADS = """
@@ -159,6 +263,51 @@ print(sum(counts))
     assert_consistent(run)
     assert len(run.all("outer")) == int(done.stdout)
     assert len({r.pid for r in run.all("child")}) == 20
+
+
+def test_threads_that_share_and_end_each_others_entries():
+    """Without a GIL each thread has its own lock, and these are the ways in which they meet."""
+    python("""
+        import contextlib, os, queue, sys, threading
+        sys.setswitchinterval(1e-5)
+        shared, mode, handed = ps.annotate("shared"), ps.Sample(every=1), queue.SimpleQueue()
+        label = ps.debug_info(label=[1])
+
+        def rows():
+            with ps.debug_info(inside=1), ps.annotate("rows"):
+                yield
+                yield
+
+        @contextlib.contextmanager
+        def lent():
+            with ps.annotate("lent"):
+                yield
+
+        def work(state):
+            with ps.restore(state):
+                for i in range(3000):
+                    with shared, mode, label, ps.include("domain:x"):
+                        ps.set_fields(i=i)
+                    generator, manager, block = rows(), lent(), ps.annotate("block")
+                    next(generator), manager.__enter__(), block.__enter__()
+                    handed.put((generator, manager, block, ps.range_start("handle")))
+                    generator, manager, block, handle = handed.get()
+                    list(generator), ps.range_end(handle), block.__exit__(None, None, None)
+                    manager.__exit__(None, None, None)
+                finished.wait()
+                assert ps.current_scope() == "main.1", ps.current_scope()
+
+        finished = threading.Barrier(4)
+        threading.excepthook = lambda failure: print(failure, flush=True) or os._exit(1)
+        with ps.profile("run"), ps.annotate("main"):
+            threads = [threading.Thread(target=work, args=[ps.capture()]) for _ in range(4)]
+            [thread.start() for thread in threads], [thread.join() for thread in threads]
+    """)
+    run = Recorded("run")
+    assert [len(run.all(n)) for n in ("shared", "rows", "lent", "block", "handle")] == [12_000] * 5
+    assert None not in [r.duration_ns for r in run.ranges]
+    children = [r.scope for r in run.ranges if r.parent_id == run["main"].id]
+    assert len(set(children)) == len(children) >= 4
 
 
 def test_ranges_inside_signal_handlers():

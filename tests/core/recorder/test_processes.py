@@ -1,7 +1,10 @@
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+import profstubs as ps
 from support import Recorded, cli, python, script
 
 METHODS = ["fork", "spawn", "forkserver"]
@@ -169,7 +172,7 @@ def test_a_duration_holds_in_a_daemon_whose_parent_has_gone():
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_an_older_worker_joins_each_recording_through_its_queue(method):
+def test_an_older_worker_joins_each_recording(method):
     python(
         WORK
         + """
@@ -179,15 +182,61 @@ def serve(inbox, outbox):
 
 if __name__ == "__main__":
     inbox, outbox = context.Queue(), context.Queue()
-    put = type(inbox).put
     (worker := context.Process(target=serve, args=(inbox, outbox))).start()
     for name in ("first", "second"):
         with ps.profile(name):
             inbox.put(obj=name)
             assert outbox.get() == (name, worker.pid)
     inbox.put(None), worker.join()
-    assert type(inbox).put is put
 """,
         method,
     )
     assert Recorded("first").names == Recorded("second").names == ["job"]
+
+
+SERVING = """
+import sys
+print(flush=True)
+for line in sys.stdin:
+    if "ps" not in globals():
+        import profstubs as ps
+        job = ps.annotate("job")(lambda: None)
+    job()
+    print(flush=True)
+"""
+
+
+@pytest.mark.parametrize("has_imported", [True, False])
+def test_an_older_worker_of_no_known_pool_joins_from_its_first_range(has_imported):
+    Path("worker.py").write_text(SERVING)
+    command = ["sh", "-c", f"{sys.executable} worker.py; true"]  # So it is a grandchild.
+    with subprocess.Popen(command, stdin=-1, stdout=-1, text=True) as worker:
+
+        def ask():
+            print(file=worker.stdin, flush=True)
+            worker.stdout.readline()
+
+        worker.stdout.readline()
+        if has_imported:
+            ask()
+        for name in ("first", "second"):
+            with ps.profile(name):
+                ask(), ask()
+            ask()
+            assert not list(Path("/dev/shm").glob(f"profstubs-{worker.pid}"))
+    assert Recorded("first").names == Recorded("second").names == ["job"] * 2
+
+
+def test_a_worker_leaves_out_the_children_of_a_step_outside_the_window():
+    python(
+        WORK
+        + """
+with ProcessPoolExecutor(1, mp_context=context) as pool, ps.profile("run", window=("step", 2, 2)):
+    with ps.annotate("step"):
+        first = ps.wrap(job)
+    with ps.annotate("step"):
+        pool.submit(first).result(), pool.submit(job).result()
+""",
+        "fork",
+    )
+    assert [r.scope for r in Recorded("run").ranges] == ["step.2", "step.2/job.1"]

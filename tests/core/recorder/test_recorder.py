@@ -1,4 +1,7 @@
+import asyncio
+import copy
 import os
+import pickle
 import stat
 import threading
 import time
@@ -7,16 +10,12 @@ from pathlib import Path
 import pytest
 
 import profstubs as ps
-from support import Recorded, python, recording, wait_until
+from support import Recorded, folder_bytes, python, recording, wait_until
 
 
 def block(name="block", **fields):
     with ps.annotate(name, **fields):
         pass
-
-
-def size(folder):
-    return sum(file.stat().st_size for file in Path(folder).iterdir())
 
 
 def test_a_recording_overwrites_nothing_and_one_runs_at_a_time():
@@ -46,6 +45,8 @@ def test_default_folders_differ_and_are_their_owners_alone():
     "options",
     [
         {"max_bytes": 10},
+        {"keep_last": 5000},
+        {"keep_last": 10**6, "max_bytes": 10**6},
         {"delay": -1},
         {"duration": float("nan")},
         {"window": ("step", 5, 2)},
@@ -63,11 +64,11 @@ def test_a_backend_that_cannot_work_is_refused_before_anything_is_made():
     assert os.listdir() == []
 
 
-def test_a_plain_range_takes_forty_bytes_and_an_old_one_can_still_end():
+def test_a_plain_range_takes_24_bytes_and_an_old_one_can_still_end():
     with recording() as run, ps.annotate("long"):
-        for _ in range(100_000):
+        for _ in range(600_000):
             block()
-    assert size("run") < 100_000 * 40 + 1000
+    assert folder_bytes("run") < 600_000 * 24 + 4000
     assert run["long"].duration_ns == run["long"].self_ns + sum(
         r.duration_ns for r in run.all("block")
     )
@@ -101,11 +102,12 @@ def test_max_bytes_counts_exactly_what_is_dropped():
             for i in range(5000):
                 block(f"name {i}", i=i)
             raise KeyError
-    assert size("run") <= 50_000
+    assert folder_bytes("run") <= 50_000
     assert len(run.ranges) + run.trace.dropped == 5001
     assert all(r.name == f"name {r.fields['i']}" and r.duration_ns for r in run.ranges[1:])
     assert run["outer"].error == "KeyError"
-    assert f"{run.trace.dropped} dropped" in run.trace.summary()
+    assert f"{run.trace.dropped:,} dropped" in run.trace.summary()
+    assert "reached max_bytes" in run.trace.summary(width=200)
 
 
 def test_the_program_may_change_folder_or_delete_the_recording():
@@ -130,6 +132,56 @@ def test_a_window_counts_occurrences():
     for name in ("step", "child"):
         assert [r.fields["i"] for r in run.all(name)] == list(range(10, 21))
     assert None not in [r.duration_ns for r in run.ranges]
+
+
+def test_a_window_holds_no_child_of_a_step_outside_it():
+    async def child(i):
+        await asyncio.sleep(0)
+        ps.mark("mark", i=i)
+        block("child", i=i)
+        assert ps.enabled() == (i in (3, 4))
+
+    async def step(i):
+        with ps.annotate("step", i=i), ps.scope("phase"):
+            await asyncio.create_task(child(i))
+
+    async def main():
+        await asyncio.gather(*map(step, range(1, 7)))
+
+    with recording(window=("step", 3, 4)) as run:
+        asyncio.run(main())
+    assert [(r.name, r.fields["i"]) for r in run.ranges] == [
+        (name, i) for name in ("step", "child") for i in (3, 4)
+    ]
+    assert [mark.fields["i"] for mark in run.trace.marks()] == [3, 4]
+
+
+def test_what_missed_one_window_is_in_the_next_recording():
+    with ps.profile("first", window=("step", 2, 2)), ps.annotate("step"):
+        state = ps.capture()
+    with recording() as run, ps.restore(state):
+        block()
+    assert run.names == ["block"]
+
+
+def test_a_finished_window_frees_the_process():
+    for path in ("first", "second"):
+        profile = ps.profile(path, window=("step", 2, 4)).start()
+        for _ in range(10):
+            block("step")
+        assert not ps.enabled() and "still recording" not in ps.load(path).summary()
+    profile.stop()
+    assert Recorded("first").names == Recorded("second").names == ["step"] * 3
+
+
+def test_a_profile_can_be_copied_and_pickled():
+    profile = ps.profile("run").start()
+    block("before")
+    twin = pickle.loads(pickle.dumps(copy.deepcopy(profile)))
+    assert twin.path == profile.path
+    twin.stop()
+    block("after")
+    assert Recorded("run").names == ["before"]
 
 
 def test_delay_and_duration_open_and_stop_by_themselves():
@@ -161,7 +213,10 @@ def test_a_duration_counts_from_the_opening_of_the_window():
 
 def test_the_recorder_keeps_no_descriptor_that_a_daemon_could_close():
     python("""
-        import os
+        import asyncio
+import copy
+import os
+import pickle
         before = os.listdir("/proc/self/fd")
         with ps.profile("run"):
             ps.mark("configured")

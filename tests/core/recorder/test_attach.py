@@ -1,0 +1,177 @@
+"""`profstubs attach`, always to a process that the test has started."""
+
+import contextlib
+import os
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+import profstubs as ps
+from support import Recorded, cli, python, refused, script, started, wait_until
+
+# Only a decorator, on a thread that is not the main one: the hardest process to reach.
+SERVER = """
+import sys, threading
+
+@ps.annotate
+def job():
+    pass
+
+def serve():
+    print(flush=True)
+    for line in sys.stdin:
+        job()
+        print(eval(line), flush=True)
+
+(thread := threading.Thread(target=serve)).start()
+thread.join()
+"""
+
+
+@contextlib.contextmanager
+def server(source=SERVER, launcher=()):
+    with started(*launcher, sys.executable, script(source)) as process:
+        process.stdout.readline()
+        yield process
+        process.stdin.close()
+        assert process.wait() == 0 and not process.stderr.read()
+
+
+def ask(process, expression="ps.enabled()"):
+    print(expression, file=process.stdin, flush=True)
+    return process.stdout.readline().strip()
+
+
+@contextlib.contextmanager
+def attached(process, *options):
+    with started(sys.executable, "-m", "profstubs", "attach", process.pid, *options) as command:
+        assert (line := command.stderr.readline()).startswith("Recording"), line
+        yield command
+
+
+def test_it_records_until_ctrl_c_and_can_be_done_again():
+    with server() as process:
+        for name in ("first", "second"):
+            assert ask(process) == "False"
+            with attached(process, "-o", name) as command:
+                assert [ask(process, "0") for _ in range(3)] == ["0"] * 3
+                command.send_signal(signal.SIGINT)
+                assert "3 ranges" in command.stderr.read() and command.wait() == 0
+    assert Recorded("first").names == Recorded("second").names == ["job"] * 3
+
+
+def test_it_ends_at_its_duration_or_with_the_process():
+    with server() as process:
+        assert "No ranges" in cli("attach", process.pid, "--duration", "200ms").stderr
+        assert ask(process) == "False"
+        with attached(process, "-o", "run") as command:
+            ask(process)
+            process.stdin.close()
+            assert "1 range" in command.stderr.read()
+
+
+def test_the_processes_below_join_one_recording_also_when_they_are_new():
+    launcher = ["sh", "-c", '"$0" "$1"; "$0" "$1"']
+    with server(SERVER.replace("sys.stdin", "iter(input, 'stop')"), launcher) as shell:
+        with attached(shell, "-o", "run") as command:
+            ask(shell), ask(shell, "stop")
+            wait_until(lambda: ask(shell) == "True")
+            print("stop", file=shell.stdin, flush=True)
+            assert "2 processes" in command.stderr.read()
+
+
+def test_the_recording_ends_if_the_command_is_killed():
+    with server() as process, attached(process, "-o", "run") as command:
+        assert ask(process) == "True"
+        command.kill(), command.wait()
+        wait_until(lambda: ask(process) == "False")
+        assert "still recording" not in ps.load("run").summary()
+
+
+def test_functions_that_come_and_go_do_no_harm():
+    churning = """
+import itertools, threading
+def churn():
+    for i in itertools.count():
+        ps.annotate("churn")(lambda: None)
+threading.Thread(target=churn, daemon=True).start()
+"""
+    with server(churning + SERVER) as process:
+        for attempt in range(5):
+            with attached(process, "-o", attempt) as command:
+                ask(process)
+                command.terminate(), command.wait()
+            assert Recorded(str(attempt)).names == ["job"]
+
+
+def test_a_process_that_is_recording_is_left_as_it_is():
+    with server("ps.profile('own').start()\n" + SERVER) as process:
+        with attached(process, "-o", "run") as command:
+            ask(process)
+            assert "is already recording to" in command.stderr.read() and command.wait() == 1
+    assert Recorded("own").names == ["job"] and not os.path.exists("run")
+
+
+def test_what_cannot_be_attached_to_is_refused():
+    with started("sleep", 60) as process:
+        assert "has imported profstubs" in refused("attach", process.pid)
+        process.kill(), process.wait()
+        assert f"there is no process {process.pid}" in refused("attach", process.pid)
+    assert os.listdir() == []
+
+
+def test_another_build_is_not_written_to():
+    disguise = """
+import ctypes, re
+from profstubs._core import hot
+for line in open("/proc/self/maps"):
+    if hot.__file__ in line and " rw" in line:
+        start, end = (int(word, 16) for word in line.split()[0].split("-"))
+        if (at := ctypes.string_at(start, end - start).find(hot.DOORBELL_MAGIC)) >= 0:
+            ctypes.memmove(start + at, b"profstubs doorbell 9", 20)
+"""
+    with server(disguise + SERVER) as process:
+        assert "another release of profstubs" in refused("attach", process.pid)
+        assert ask(process) == "False"
+
+
+# The tests may run from a folder that only root can read, so all is imported first.
+AS_NOBODY = "import os, profstubs.cli, profstubs.recorder.session; os.setuid(65534)\n"
+
+
+def test_another_user_is_refused_with_the_remedy():
+    with server() as process:
+        call = f"raise SystemExit(profstubs.cli.main(['attach', '{process.pid}']))"
+        done = python(AS_NOBODY + call, status=1)
+        assert "does not let you debug" in done.stderr and "sudo" in done.stderr
+        assert ask(process) == "False"
+
+
+def test_root_attaches_to_another_users_process():
+    with server(AS_NOBODY + SERVER) as process, tempfile.TemporaryDirectory() as outer:
+        with attached(process, "-o", Path(outer, "out of reach")) as command:
+            ask(process)
+            assert "give -o a folder that it can reach" in command.stderr.read()
+        os.chmod(outer, 0o755)
+        with attached(process, "-o", f"/proc/{process.pid}/root{outer}/run") as command:
+            assert ask(process) == "True"
+            command.terminate()
+            assert "1 range" in command.stderr.read()
+
+
+if sys.version_info >= (3, 14):
+
+    def test_it_reaches_a_process_that_has_not_imported_profstubs():
+        Path("plain.py").write_text(
+            "import sys, time\n"
+            "print(flush=True)\n"
+            "while not hasattr(sys.modules.get('profstubs'), 'load'):\n"
+            "    time.sleep(0.01)\n"
+            "while not sys.modules['profstubs'].enabled():\n"
+            "    time.sleep(0.01)\n"
+            "sys.modules['profstubs'].mark('reached')\n"
+        )
+        with started(sys.executable, "plain.py") as process:
+            process.stdout.readline()
+            assert "Marks: reached" in cli("attach", process.pid, "--duration", 60).stderr
