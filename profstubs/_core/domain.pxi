@@ -27,7 +27,16 @@ cdef class Domain:
         return f"profstubs.Domain({self.name!r}, default={self.default})"
 
     cdef inline Route route_for(self, tuple keys):
-        cdef Route route = self.route if HAS_GIL else <Route>PyList_GET_ITEM(self.routes, own_guard())
+        cdef Route route = self.known_route(keys)
+        if route.log is None or route.log.is_open():
+            return route
+        route.log.keep_up()  # If it has stopped, another recording may take its place.
+        return self.known_route(keys)
+
+    cdef inline Route known_route(self, tuple keys):
+        cdef Route route = self.route
+        if not HAS_GIL:
+            route = <Route>PyList_GET_ITEM(self.routes, own_guard())
         if keys is route.keys and route.version == routes_version:
             return route
         return self.find_route(keys)
@@ -35,7 +44,8 @@ cdef class Domain:
     cdef Route find_route(self, tuple keys):
         answer_doorbell()
         cdef int64_t version = routes_version
-        cdef Route route = (<Route?>_hooks.route(self.name, self.default, keys)).copy_for(keys, version)
+        cdef Route route = _hooks.route(self.name, self.default, keys)
+        route = route.copy_for(keys, version)
         if HAS_GIL:
             previous, self.route = self.route, route
         else:

@@ -29,8 +29,8 @@ cdef inline bint is_muted(State state) noexcept:
     return state.scope is not None and state.scope.muted
 
 
-cdef inline bint is_recorded(Route route, State state) except -1:
-    return route.log is not None and route.log.admits() and not route.log.leaves_out(state.scope)
+cdef inline bint is_recorded(Route route, State state) noexcept:
+    return route.log is not None and route.log.is_open() and not route.log.leaves_out(state.scope)
 
 
 cdef Entry begin(Block block, How how, PyThreadState* ts):
@@ -189,6 +189,6 @@ cdef int add_fields(Domain domain, dict fields) except -1:
     cdef tuple pairs = described_pairs(as_pairs(fields), state.disabled)
     if span.closers is not None or span.modes is not None or span.place_among_open:
         span.fields.update(as_dict(pairs))
-    if span.recorded and span.route.log.admits():
+    if span.recorded and span.route.log.is_open():
         write_late_fields(span, pairs)
     return 0

@@ -124,12 +124,6 @@ cdef class Log:
             return load_word(&self.shared.words.windows_open) > 0 or self.shared.is_open_elsewhere
         return self.own_window
 
-    cdef inline bint admits(self) except -1:
-        if self.is_open():
-            return True
-        self.keep_up()
-        return self.is_open()
-
     cdef int keep_up(self) except -1:
         """Learn of a stop, a deadline, or a window that another host has opened."""
         cdef int64_t deadline_ns = self.shared.words.deadline_ns
@@ -149,7 +143,7 @@ cdef class Log:
 
     cdef bint counts_in(self) except -1:
         """Count an occurrence of the trigger, and say whether to record it."""
-        return self.on_trigger() and self.admits()
+        return self.on_trigger() and self.is_open()
 
     cdef inline bint leaves_out(self, Span scope) noexcept:
         """Whether that scope lies in an occurrence of the trigger that is outside the window."""

@@ -21,57 +21,57 @@ static void *map_file(int descriptor, size_t size) {
 
 /* Touching a page that its file no longer has, or that the disk cannot store, raises SIGBUS. Our
    handler then puts zeros in place of the whole mapping, which is how the writer finds out. */
-enum { MOST_MAPPINGS = 1024, MOST_HANDLERS = 8 };
+enum { MOST_MAPPINGS = 1024, LAYERS = 6 };
 static struct { char *address; size_t size; } mappings[MOST_MAPPINGS];
-static struct sigaction older_handlers[MOST_HANDLERS]; /* Those that ours went in front of. */
-static int older_count;
 
-/* The fault is the program's. Python's faulthandler hands it back to us, as does any handler that
-   returns without mending it, so each time that it comes again it goes to an older handler. */
-static void pass_on(int number, siginfo_t *info, void *context) {
-    static int depth, calling;
-    static void *last_address;
-    int is_fault = info->si_code > 0;
-    depth = calling || (is_fault && info->si_addr == last_address) ? depth + 1 : 0;
-    if (is_fault) last_address = info->si_addr;
-    struct sigaction next = {.sa_handler = SIG_DFL};
-    if (depth < older_count) next = older_handlers[older_count - 1 - depth];
-    if (next.sa_handler == SIG_IGN && !is_fault) return;
-    if (next.sa_handler == SIG_DFL || next.sa_handler == SIG_IGN) {
+static int mend(char *fault) {
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+    for (int i = 0; i < MOST_MAPPINGS; i++) {
+        char *address = __atomic_load_n(&mappings[i].address, __ATOMIC_ACQUIRE);
+        if (address && (size_t)(fault - address) < mappings[i].size)
+            return mmap(address, mappings[i].size, PROT_READ | PROT_WRITE, flags, -1, 0) == address;
+    }
+    return 0;
+}
+
+/* Any other SIGBUS is the program's, and goes to the handler that ours went in front of. */
+static void on_bus_error(struct sigaction *older, int number, siginfo_t *info, void *context) {
+    int errno_before = errno, is_fault = info->si_code > 0;
+    if (is_fault && mend(info->si_addr)) {
+        errno = errno_before;
+    } else if (older->sa_handler == SIG_DFL || (older->sa_handler == SIG_IGN && is_fault)) {
         signal(number, SIG_DFL);
         if (!is_fault) raise(number); /* A fault happens again by itself. */
-        return;
+    } else if (older->sa_flags & SA_SIGINFO) {
+        older->sa_sigaction(number, info, context);
+    } else if (older->sa_handler != SIG_IGN) {
+        older->sa_handler(number);
     }
-    calling++;
-    if (next.sa_flags & SA_SIGINFO) next.sa_sigaction(number, info, context);
-    else next.sa_handler(number);
-    calling--;
 }
 
-static void on_bus_error(int number, siginfo_t *info, void *context) {
-    int errno_before = errno, flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, mended = 0;
-    for (int i = 0; i < MOST_MAPPINGS && info->si_code > 0 && !mended; i++) {
-        char *address = __atomic_load_n(&mappings[i].address, __ATOMIC_ACQUIRE);
-        if (address && (size_t)((char *)info->si_addr - address) < mappings[i].size)
-            mended = mmap(address, mappings[i].size, PROT_READ | PROT_WRITE, flags, -1, 0) == address;
-    }
-    if (!mended) pass_on(number, info, context);
-    errno = errno_before;
-}
+/* A program may set its own handler over ours, and later hand back to ours, as faulthandler does.
+   So each time that we go in front again it is with another function, and no chain is a circle. */
+static struct sigaction older_handlers[LAYERS];
+#define LAYER(n) static void layer_##n(int number, siginfo_t *info, void *context) { \
+    on_bus_error(&older_handlers[n], number, info, context); }
+LAYER(0) LAYER(1) LAYER(2) LAYER(3) LAYER(4) LAYER(5)
 
-/* Put our handler first, also if the program has set its own since the last call. */
 static void guard_mappings(void) {
-    static int busy;
+    static void (*const layers[LAYERS])(int, siginfo_t *, void *) = {
+        layer_0, layer_1, layer_2, layer_3, layer_4, layer_5};
+    static int used, busy;
+    if (__atomic_exchange_n(&busy, 1, __ATOMIC_ACQUIRE)) return;
     struct sigaction found, ours = {.sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK};
-    ours.sa_sigaction = on_bus_error;
     sigaction(SIGBUS, NULL, &found);
-    if (found.sa_sigaction == on_bus_error || __atomic_exchange_n(&busy, 1, __ATOMIC_ACQUIRE)) return;
-    int kept = 0;
-    for (int i = older_count == MOST_HANDLERS; i < older_count; i++)
-        if (older_handlers[i].sa_handler != found.sa_handler) older_handlers[kept++] = older_handlers[i];
-    older_handlers[kept++] = found;
-    older_count = kept;
-    sigaction(SIGBUS, &ours, NULL);
+    int layer = 0;
+    while (layer < used && found.sa_sigaction != layers[layer]) layer++;
+    if (layer == used && used < LAYERS) {
+        older_handlers[used] = found;
+        ours.sa_sigaction = layers[used++];
+        sigaction(SIGBUS, &ours, NULL);
+    } else if (layer < used) {
+        used = layer + 1;
+    }
     __atomic_store_n(&busy, 0, __ATOMIC_RELEASE);
 }
 

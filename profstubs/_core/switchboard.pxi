@@ -72,11 +72,13 @@ cdef class Route:
     cdef Route copy_for(self, tuple keys, int64_t version):
         cdef Route copy = Route.__new__(Route)
         copy.log, copy.backends, copy.begins = self.log, self.backends, self.begins
-        copy.prepared, copy.timer, copy.keys, copy.version = self.prepared, self.timer, keys, version
+        copy.prepared, copy.timer = self.prepared, self.timer
+        copy.keys, copy.version = keys, version
         return copy
 
 
 cdef Route no_route = Route(None, (), None)
+share(no_route)
 
 
 def reroute(bint anything_listens):

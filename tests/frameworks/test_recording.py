@@ -7,13 +7,15 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import pytest
 
 import profstubs as ps
 from support import Recorded, free_port, python, script, started, wait_until
 
 
-def test_joblibs_workers_carry_the_context_in_each_recording():
-    python("""
+@pytest.mark.parametrize("backend", ["loky", "threading", "multiprocessing"])
+def test_joblibs_workers_carry_the_context_in_each_recording(backend):
+    python(f"""
         def work():
             with ps.annotate("work"):
                 pass
@@ -21,7 +23,7 @@ def test_joblibs_workers_carry_the_context_in_each_recording():
         for path in ("first", "second"):
             with ps.profile(path), ps.debug_info(fold=path), ps.annotate("map"):
                 from joblib import Parallel, delayed  # At first, while the recording runs.
-                Parallel(2)(delayed(work)() for _ in range(8))
+                Parallel(2, {backend!r})(delayed(work)() for _ in range(8))
     """)
     for path in ("first", "second"):
         run = Recorded(path)

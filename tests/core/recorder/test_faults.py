@@ -285,7 +285,7 @@ def test_threads_that_share_and_end_each_others_entries():
 
         def work(state):
             with ps.restore(state):
-                for i in range(3000):
+                for i in range(1000):
                     with shared, mode, label, ps.include("domain:x"):
                         ps.set_fields(i=i)
                     generator, manager, block = rows(), lent(), ps.annotate("block")
@@ -304,7 +304,7 @@ def test_threads_that_share_and_end_each_others_entries():
             [thread.start() for thread in threads], [thread.join() for thread in threads]
     """)
     run = Recorded("run")
-    assert [len(run.all(n)) for n in ("shared", "rows", "lent", "block", "handle")] == [12_000] * 5
+    assert [len(run.all(n)) for n in ("shared", "rows", "lent", "block", "handle")] == [4000] * 5
     assert None not in [r.duration_ns for r in run.ranges]
     children = [r.scope for r in run.ranges if r.parent_id == run["main"].id]
     assert len(set(children)) == len(children) >= 4

@@ -106,7 +106,7 @@ def test_max_bytes_counts_exactly_what_is_dropped():
     assert len(run.ranges) + run.trace.dropped == 5001
     assert all(r.name == f"name {r.fields['i']}" and r.duration_ns for r in run.ranges[1:])
     assert run["outer"].error == "KeyError"
-    assert f"{run.trace.dropped:,} dropped" in run.trace.summary()
+    assert f"{run.trace.dropped} dropped" in run.trace.summary()
     assert "reached max_bytes" in run.trace.summary(width=200)
 
 
@@ -213,10 +213,7 @@ def test_a_duration_counts_from_the_opening_of_the_window():
 
 def test_the_recorder_keeps_no_descriptor_that_a_daemon_could_close():
     python("""
-        import asyncio
-import copy
-import os
-import pickle
+        import os
         before = os.listdir("/proc/self/fd")
         with ps.profile("run"):
             ps.mark("configured")
