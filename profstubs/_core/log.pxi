@@ -102,6 +102,13 @@ cdef class Log:
     def refuse_writes(self):
         self.closed = True
 
+    def leave_to_parent(self):
+        """In a forked child, let go of the parent's segments and change nothing in them."""
+        self.closed = True
+        for lane in self.lanes:
+            unlock_after_fork(<PyObject*>lane)
+            lane.close()
+
     def write_device_time(self, str device, double device_us, uint64_t address):
         cdef Lane lane = self.lane_of(address)
         with cython.critical_section(lane):

@@ -123,7 +123,8 @@ cdef inline int handle(Event event, code, value) except -1:
     cdef PyThreadState* ts = PyThreadState_Get()
     begin_callback(ts)
     try:
-        answer_doorbell()
+        if event == STARTS and watch is not None:
+            answer_doorbell()
         with cython.critical_section(own_lock()):
             count_calls(1)  # Another thread may stop listening while this one begins a range.
             try:

@@ -383,6 +383,8 @@ cdef inline bint put_node(
 cdef inline int write_end(Span span, int64_t now, int64_t busy_ns) except -1:
     cdef Lane lane = span.route.log.lane_of(span.address)
     cdef int64_t duration_ns = now - span.start_ns
+    if not lane.log.writable():
+        return 0
     with cython.critical_section(lane):
         if lane.log.is_open():
             lane.attend(now)

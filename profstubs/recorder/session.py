@@ -201,8 +201,10 @@ def _join(path: str, inside: tuple[str, ...]) -> str | None:
         if os.path.isdir(path):
             names = files.names_in(path, fmt.CONTROL_SUFFIX) or [fmt.CONTROL_SUFFIX]
             path = os.path.abspath(os.path.join(path, min(names, key=len)))
-        if not (shared := Recording(path)).stopped:
-            _add(Session(shared))
+        session = Session(Recording(path))
+        # A finalizer's range may have answered the doorbell meanwhile.
+        if not session.control.stopped and all(s.recording != session.recording for s in _sessions):
+            _add(session)
     return None
 
 
@@ -262,9 +264,7 @@ def _after_fork() -> None:
     _lock, _started = threading.RLock(), None
     if inherited := _sessions[:]:
         for session in inherited:
-            session.refuse_writes()
-            for lane in session.lanes:
-                lane.close()
+            session.leave_to_parent()
         _sessions[:] = [Session(session.control) for session in inherited]
         _announce()
 

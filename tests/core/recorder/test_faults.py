@@ -210,6 +210,8 @@ def annotate_until_done():
         with ps.debug_info(n=count), ps.annotate("outer", n=count):
             with ps.annotate(f"inner {count % 50}"):
                 pass
+        if count % 20 == 0:
+            time.sleep(0.002)  # Or with no GIL they would write far more than a test can read.
     counts.append(count)
 
 threads = [threading.Thread(target=annotate_until_done) for _ in range(8)]
