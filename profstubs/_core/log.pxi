@@ -59,11 +59,11 @@ cdef class Control:
 
     @property
     def stopped(self):
-        return self.has_stopped()
+        return self.words.stopped != 0
 
     @property
-    def has_faulted(self):
-        return not self.words.version
+    def dropped(self):
+        return tuple(self.words.dropped)
 
     @property
     def windows_open(self):
@@ -76,9 +76,6 @@ cdef class Control:
     @property
     def measure_after_ns(self):
         return self.words.measure_after_ns
-
-    cdef inline bint has_stopped(self) noexcept:
-        return load_word(&self.words.stopped) or not load_word(&self.words.version)
 
 
 cdef class Log:
@@ -136,12 +133,16 @@ cdef class Log:
         cdef int64_t deadline_ns = self.shared.words.deadline_ns
         if not self.writable():
             return 0
+        if not load_word(&self.shared.words.version):  # It has faulted, and is now our own zeros.
+            self.shared.words.version = FORMAT_VERSION
+            self.poll_after_ns = 0
+            self.on_control_fault()
         if deadline_ns and now_ns() >= deadline_ns:
             shared_add(&self.shared.words.stopped, 1)
         elif self.shared.is_polled and now_ns() >= self.poll_after_ns:
             self.poll_after_ns = now_ns() + RETRY_NS
             self.shared.poll()
-        if self.shared.has_stopped():
+        if load_word(&self.shared.words.stopped):
             self.on_stopped()
         return 0
 

@@ -48,6 +48,7 @@ class Recording(hot.Control):
         self._is_leashed = bool(facts["leashed"])
         self._is_elsewhere = words.clock != identity.clock_id()
         self.is_polled = self._is_leashed or self._is_elsewhere
+        self.is_alone = False
         self._stopping = threading.Event()
         self.map(memory or self._map_for_this_host())
         if memory is None:
@@ -103,6 +104,18 @@ class Recording(hot.Control):
             self.is_open_elsewhere = self._is_elsewhere and words.windows_open > 0
             if words.stopped or (self._is_leashed and not is_held):
                 super().stop()
+
+    def go_on_alone(self) -> None:
+        """The mapping has faulted. From now on it is only this process's, to count drops in."""
+        self.is_polled = self._is_elsewhere = self.is_alone = True
+
+    def save_own_counts(self) -> None:
+        """A full copy-on-write disk often still takes a new file that is this small."""
+        if self.is_alone:
+            name = f"{self.id:016x}-{identity.clock_id():016x}-{os.getpid()}{fmt.CONTROL_SUFFIX}"
+            words = fmt.Control(self.id, identity.clock_id(), dropped=self.dropped)
+            with suppress(OSError):
+                files.write(os.path.join(self.folder, name), fmt.pack_control(words))
 
     def stop(self) -> None:
         super().stop()

@@ -35,6 +35,11 @@ def hold(file: IO[bytes], size: int) -> hot.Mapping:
     return hot.Mapping(file, size)
 
 
+def write(path: str, data: bytes) -> None:
+    with open(path, "wb", opener=owner_only) as file:
+        file.write(data)
+
+
 def names_in(folder: str, suffix: str) -> list[str]:
     return [name for name in os.listdir(folder) if name.endswith(suffix)]
 

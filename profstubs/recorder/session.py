@@ -72,9 +72,12 @@ class Session(hot.Log):
         stop(self.control.id)
 
     def on_stopped(self) -> None:
-        if self.control.has_faulted:
-            warn_once(f"recording to {self.control.folder} stopped, as its control file was lost")
         leave(self)
+
+    def on_control_fault(self) -> None:
+        self.control.go_on_alone()
+        for segments in self.segments:
+            segments.give_up(fmt.Cause.FAULTED)
 
     def _flush_at_exit(self) -> None:
         # Unlike atexit, this also runs in forked workers. They clear such hooks as they start.
@@ -86,6 +89,7 @@ class Session(hot.Log):
             device.drain()
         for segments in self.segments:
             segments.flush()
+        self.control.save_own_counts()
         if self.notes:
             self.notes.take_back()
         self._explain_waiting_backends()
@@ -102,6 +106,7 @@ class Session(hot.Log):
             self.refuse_writes()
             for segments in self.segments:
                 segments.close()
+            self.control.save_own_counts()
             if self._exit_hook is not None:
                 self._exit_hook.cancel()
             if self.notes:
@@ -265,7 +270,7 @@ def _after_fork() -> None:
     if inherited := _sessions[:]:
         for session in inherited:
             session.leave_to_parent()
-        _sessions[:] = [Session(session.control) for session in inherited]
+        _sessions[:] = [Session(s.control) for s in inherited if not s.control.is_alone]
         _announce()
 
 

@@ -55,7 +55,7 @@ def _copy_all(folder: str, target: str) -> None:
     for name in files.names_in(folder, fmt.CONTROL_SUFFIX):
         with suppress(FileNotFoundError), open(os.path.join(folder, name), "rb") as file:
             if words := fmt.unpack_control(file.read(fmt.CONTROL_BYTES)):
-                _write(os.path.join(target, name), fmt.pack_control(words._replace(stopped=1)))
+                files.write(os.path.join(target, name), fmt.pack_control(words._replace(stopped=1)))
 
 
 def _link(source: str, target: str) -> bool:
@@ -75,7 +75,7 @@ def _copy_segment(source: str, target: str) -> bool:
             now_ns, data = hot.monotonic_ns(), file.read(fmt.HEADER_BYTES)
             if not (header := fmt.unpack_header(data)):
                 if data:  # Of another format, or damaged. An empty one is only being made.
-                    _write(target, data + file.read())
+                    files.write(target, data + file.read())
                 return True
             slots = file.read(max(header.count * fmt.SLOT_BYTES - fmt.HEADER_BYTES, 0))
             if header.state == fmt.State.OPEN and header.is_intact and fmt.is_held(file):
@@ -85,7 +85,7 @@ def _copy_segment(source: str, target: str) -> bool:
                 data = fmt.pack_header(header._replace(state=fmt.State.COPIED, until_ns=until_ns))
     except FileNotFoundError:
         return False
-    _write(target, data + slots)
+    files.write(target, data + slots)
     return True
 
 
@@ -94,8 +94,3 @@ def _lacks_a_successor(folder: str) -> bool:
     headers = [h for name in names if (h := files.read_header(os.path.join(folder, name))[0])]
     last = {(h.token, h.lane): h.state for h in sorted(headers, key=lambda h: h.sequence)}
     return fmt.State.CONTINUED in last.values()
-
-
-def _write(path: str, data: bytes) -> None:
-    with open(path, "xb", opener=files.owner_only) as file:
-        file.write(data)
