@@ -8,6 +8,7 @@ cdef enum:
     LONGEST_VISIT_NS = 1_000_000_000
 
 DOORBELL_MAGIC = b"profstubs doorbell 1, format %d" % FORMAT_VERSION
+NOTE_PREFIX = "/dev/shm/profstubs-"  # With its id, where a process that had no doorbell gets a note.
 
 
 def doorbell_layout():
@@ -46,7 +47,7 @@ cdef inline int answer_doorbell() except -1:
 
 cdef int answer() except -1:
     cdef bytes message
-    with cython.critical_section(lock):
+    with cython.critical_section(shared_lock):
         if not doorbell.rung:
             return 0
         full_fence()

@@ -59,11 +59,11 @@ cdef class Control:
 
     @property
     def stopped(self):
-        return self.has_stopped()
+        return self.words.stopped != 0
 
     @property
-    def has_faulted(self):
-        return not self.words.version
+    def dropped(self):
+        return tuple(self.words.dropped)
 
     @property
     def windows_open(self):
@@ -77,9 +77,6 @@ cdef class Control:
     def measure_after_ns(self):
         return self.words.measure_after_ns
 
-    cdef inline bint has_stopped(self) noexcept:
-        return load_word(&self.words.stopped) or not load_word(&self.words.version)
-
 
 cdef class Log:
     cdef readonly uint64_t token, recording
@@ -87,6 +84,7 @@ cdef class Log:
     cdef readonly bint closed
     cdef public str trigger  # The name of the range whose occurrences open and close the window.
     cdef public int own_window  # 1 or 0 once this process counts occurrences itself, else -1.
+    cdef PyObject** lane_table  # Through it, threads share no reference count.
     cdef uint64_t forks
     cdef int64_t poll_after_ns
     cdef Control shared
@@ -96,9 +94,17 @@ cdef class Log:
         self.forks = forks
         self.own_window = -1
         self.lanes = tuple([Lane(self, number) for number in range(lane_count)])
+        self.lane_table = PySequence_Fast_ITEMS(self.lanes)
 
     def refuse_writes(self):
         self.closed = True
+
+    def leave_to_parent(self):
+        """In a forked child, let go of the parent's segments and change nothing in them."""
+        self.closed = True
+        for lane in self.lanes:
+            unlock_after_fork(<PyObject*>lane)
+            lane.close()
 
     def write_device_time(self, str device, double device_us, uint64_t address):
         cdef Lane lane = self.lane_of(address)
@@ -107,10 +113,10 @@ cdef class Log:
             write_detail(lane, DEVICE, device, device_us, address)
 
     cdef inline Lane lane_for(self, Thread thread):
-        return <Lane>PyTuple_GET_ITEM(self.lanes, 0 if HAS_GIL else lane_number(thread))
+        return <Lane>self.lane_table[0 if HAS_GIL else lane_number(thread)]
 
     cdef inline Lane lane_of(self, uint64_t address):
-        return <Lane>PyTuple_GET_ITEM(self.lanes, 0 if HAS_GIL else lane_in(address))
+        return <Lane>self.lane_table[0 if HAS_GIL else lane_in(address)]
 
     cdef inline bint writable(self) noexcept:
         return not self.closed and self.forks == forks
@@ -122,25 +128,30 @@ cdef class Log:
             return load_word(&self.shared.words.windows_open) > 0 or self.shared.is_open_elsewhere
         return self.own_window
 
-    cdef inline bint admits(self) except -1:
-        if self.is_open():
-            return True
-        self.keep_up()
-        return self.is_open()
-
     cdef int keep_up(self) except -1:
         """Learn of a stop, a deadline, or a window that another host has opened."""
         cdef int64_t deadline_ns = self.shared.words.deadline_ns
         if not self.writable():
             return 0
+        if not load_word(&self.shared.words.version):  # It has faulted, and is now our own zeros.
+            self.shared.words.version = FORMAT_VERSION
+            self.poll_after_ns = 0
+            self.on_control_fault()
         if deadline_ns and now_ns() >= deadline_ns:
             shared_add(&self.shared.words.stopped, 1)
         elif self.shared.is_polled and now_ns() >= self.poll_after_ns:
             self.poll_after_ns = now_ns() + RETRY_NS
             self.shared.poll()
-        if self.shared.has_stopped():
+        if load_word(&self.shared.words.stopped):
             self.on_stopped()
         return 0
+
+    cdef inline bint is_triggered_by(self, Block block) except -1:
+        return self.trigger is not None and self.trigger == block.name
+
+    cdef bint counts_in(self) except -1:
+        """Count an occurrence of the trigger, and say whether to record it."""
+        return self.on_trigger() and self.is_open()
 
     cdef inline bint leaves_out(self, Span scope) noexcept:
         """Whether that scope lies in an occurrence of the trigger that is outside the window."""

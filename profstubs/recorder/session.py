@@ -8,17 +8,20 @@ import multiprocessing.process
 import multiprocessing.util
 import os
 import threading
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from profstubs._core import hot
 from profstubs._core import logformat as fmt
 from profstubs.backend import registry, routing
 from profstubs.errors import RecordingError, warn_once
-from profstubs.recorder import files, folder, identity, ringing, workitems
+from profstubs.recorder import files, identity, workitems
 from profstubs.recorder.control import VARIABLE, Recording
 from profstubs.recorder.devices import Device, Timer
 from profstubs.recorder.options import Options
 from profstubs.recorder.segments import Segments
+
+if TYPE_CHECKING:
+    from profstubs.recorder.ringing import Notes
 
 
 class Session(hot.Log):
@@ -27,6 +30,7 @@ class Session(hot.Log):
         self.control = shared
         self.backends = frozenset(shared.options.backends)
         self.segments = [Segments(self, lane, shared, self._flush_at_exit) for lane in self.lanes]
+        self.notes: Notes | None = None
         self._lock = threading.RLock()
         self._devices: dict[registry.Backend, Device] = {}
         self._exit_hook: multiprocessing.util.Finalize[None] | None = None
@@ -68,9 +72,12 @@ class Session(hot.Log):
         stop(self.control.id)
 
     def on_stopped(self) -> None:
-        if self.control.has_faulted:
-            warn_once(f"recording to {self.control.folder} stopped, as its control file was lost")
         leave(self)
+
+    def on_control_fault(self) -> None:
+        self.control.go_on_alone()
+        for segments in self.segments:
+            segments.give_up(fmt.Cause.FAULTED)
 
     def _flush_at_exit(self) -> None:
         # Unlike atexit, this also runs in forked workers. They clear such hooks as they start.
@@ -82,6 +89,9 @@ class Session(hot.Log):
             device.drain()
         for segments in self.segments:
             segments.flush()
+        self.control.save_own_counts()
+        if self.notes:
+            self.notes.take_back()
         self._explain_waiting_backends()
 
     def close(self) -> None:
@@ -96,8 +106,11 @@ class Session(hot.Log):
             self.refuse_writes()
             for segments in self.segments:
                 segments.close()
+            self.control.save_own_counts()
             if self._exit_hook is not None:
                 self._exit_hook.cancel()
+            if self.notes:
+                self.notes.take_back()
         self._explain_waiting_backends()
 
     def _explain_waiting_backends(self) -> None:
@@ -120,6 +133,8 @@ def active() -> Session | None:
 
 
 def start(path: str | os.PathLike[str] | None, options: Options, overwrite: bool) -> Recording:
+    from profstubs.recorder import folder, ringing  # A process that only joins needs neither.
+
     global _started
     with _lock:
         if _started is not None and (_started.closed or _started.control.stopped):
@@ -131,9 +146,8 @@ def start(path: str | os.PathLike[str] | None, options: Options, overwrite: bool
         _started = session
         hot.restart_numbering(True)
         _add(session)
-        invitation = invitation_to(session)
+        session.notes = ringing.invite_descendants(*invitation_to(session).arguments)
         session.control.keep_time(session.stop)
-    ringing.invite_descendants(*invitation.arguments)
     routing.route("", True, hot.EMPTY.keys)  # Starts sampling the devices before the first range.
     return session.control
 
@@ -192,8 +206,10 @@ def _join(path: str, inside: tuple[str, ...]) -> str | None:
         if os.path.isdir(path):
             names = files.names_in(path, fmt.CONTROL_SUFFIX) or [fmt.CONTROL_SUFFIX]
             path = os.path.abspath(os.path.join(path, min(names, key=len)))
-        if not (shared := Recording(path)).stopped:
-            _add(Session(shared))
+        session = Session(Recording(path))
+        # A finalizer's range may have answered the doorbell meanwhile.
+        if not session.control.stopped and all(s.recording != session.recording for s in _sessions):
+            _add(session)
     return None
 
 
@@ -253,10 +269,8 @@ def _after_fork() -> None:
     _lock, _started = threading.RLock(), None
     if inherited := _sessions[:]:
         for session in inherited:
-            session.refuse_writes()
-            for lane in session.lanes:
-                lane.close()
-        _sessions[:] = [Session(session.control) for session in inherited]
+            session.leave_to_parent()
+        _sessions[:] = [Session(s.control) for s in inherited if not s.control.is_alone]
         _announce()
 
 
