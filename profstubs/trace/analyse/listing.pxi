@@ -31,6 +31,8 @@ cdef tuple figures_of(Reader reader, recording, Block block, Py_ssize_t i, Vecto
     cdef Entry* entry = <Entry*>block.entries.data + i
     cdef Node node
     reader.read(entry.position, &node)
+    if node.kind != block.kind:
+        raise TraceError("a file of the recording was rewritten after it was loaded")
     _, thread_id, process = recording.threads[node.thread]
     reader.debug_info(node.info, notes)
     common = (
@@ -96,6 +98,7 @@ cdef class Listing:
         cdef Entry* entry
         cdef int64_t i, count = 0, running = 0
         cdef int step
+        block.kind = self.kind
         while count < self.size and (step := walk.step()):
             visit = walk.current
             if visit.node.kind != self.kind:

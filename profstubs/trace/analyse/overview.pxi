@@ -45,7 +45,9 @@ cdef class Overview(Collector):
             if node.device >= 0:
                 item_at(&self.devices_seen, node.device, 1)[0] = True
             if node.duration_ns < 0:
-                unfinished = Unfinished(node.start_ns, node.position, visit.range_above, node.thread)
+                unfinished = Unfinished(
+                    node.start_ns, node.position, visit.range_above, node.thread
+                )
                 append(&self.open_ranges, &unfinished, sizeof(unfinished))
         return 0
 
@@ -66,8 +68,8 @@ cdef class Overview(Collector):
 
     def marks(self):
         cdef int64_t* counts = words(&self.mark_counts)
-        cdef Py_ssize_t i
-        return [(self.names[i], counts[i]) for i in range(length(&self.mark_counts, 8)) if counts[i]]
+        cdef Py_ssize_t i, size = length(&self.mark_counts, 8)
+        return [(self.names[i], counts[i]) for i in range(size) if counts[i]]
 
     def counters(self):
         """The name, count, least, mean, most and last of each. NaN counts only if it is all."""
@@ -76,11 +78,11 @@ cdef class Overview(Collector):
         found = []
         for i in range(length(&self.samples, sizeof(Samples))):
             each = <Samples*>self.samples.data + i
-            figures = (each.least, each.total / each.numbers, each.most)
-            if each.count:
-                found.append(
-                    (self.names[i], each.count, *(figures if each.numbers else (NAN,) * 3), each.last)
-                )
+            if each.numbers:
+                figures = [each.least, each.total / each.numbers, each.most]
+                found.append((self.names[i], each.count, *figures, each.last))
+            elif each.count:
+                found.append((self.names[i], each.count, NAN, NAN, NAN, NAN))
         return found
 
 

@@ -15,7 +15,7 @@ cdef enum Stage:
     RUNNING
     PAST
 
-cdef struct Appearance:  # A node where it was recorded, or as a copy under a request that it served.
+cdef struct Appearance:  # A node where it was recorded, or its copy under a request that it served.
     uint64_t unmet  # A bit for each test that it fails. It is selected if there is none.
     int64_t root_value  # Of a copy: the code of the batch's own value for the key that linked it.
     int32_t test  # Of a copy: the test that made it.
@@ -122,6 +122,7 @@ cdef class Walk:
 @cython.final
 cdef class Block:
     cdef Vector entries, links
+    cdef int kind
 
 
 cdef inline Visit** bucket_of(Walk walk, int64_t position) noexcept:

@@ -1,7 +1,7 @@
 # Exact percentiles in bounded memory.
 #
 # Short durations are counted in a table, and the others are kept. If those are too many, all are
-# given up. Further passes then count the durations into ever narrower bins, around each wanted rank.
+# given up. Further passes then count the durations into ever narrower bins, around each rank.
 
 cdef enum:
     SHORT_NS = 4096

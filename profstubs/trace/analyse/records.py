@@ -91,7 +91,7 @@ class Records(Sequence[T]):
             return self._reader.scope(position, inf)
 
     def _range(self, *figures: Any) -> Range:
-        arguments = (*figures[:-1], partial(self._scope, figures[-1]))
+        arguments: Any = (*figures[:-1], partial(self._scope, figures[-1]))
         return Range(*arguments)
 
     def _records(self, block: passes.Block, first: int, count: int) -> list[T]:

@@ -97,13 +97,13 @@ cdef class Test:
         if found:
             note = note_in(record_at(self.reader, found), found)
             self.of_note(&note, value)
-        cached[0] = CachedValue(first, value[0])
+        cached.key, cached.value = first, value[0]
         return 0
 
     cdef int of_built_in(self, Py_ssize_t source, CachedValue* known) except -1:
         """For a domain or a thread."""
         spellings = (self.reader.names[source],) if self.is_domain else self.key.of(source)
-        known[0] = CachedValue(1, NO_VALUE)
+        known.key, known.value = 1, NO_VALUE
         return self.judge(spellings[0], spellings[1:], &known.value) if spellings else 0
 
     cdef int of_node(self, Node* node, Vector* fields, Value* own, Value* labelled) except -1:

@@ -5,7 +5,7 @@
 
 cdef enum:
     RECENT_VISITS = 32  # Few enough to stay in the processor's nearest cache.
-    MANY_DETAILS = 256  # A node with more is not read a third time.
+    MANY_DETAILS = 256  # A past node with more is kept once it has been read again.
     MOST_TESTS = 63
     MOST_COLLECTORS = 16
     PROGRESS_NODES = 1 << 16
@@ -30,7 +30,8 @@ cdef class Walk:
         self.nothing.stage = PAST
         if by is not None:
             self.tests.append(Test(self.reader, by))
-        self.test_count, self.is_grouped, self.copies_insides = len(self.tests), by is not None, True
+        self.test_count, self.is_grouped = len(self.tests), by is not None
+        self.copies_insides = True
 
     def __dealloc__(self):
         forget_all(self)
@@ -314,7 +315,8 @@ cdef inline int complete(Walk walk, Visit* visit, Visit* parent) except -1:
     visit.children = visit.children_and_batches = Cover(0, node.start_ns)
     place(walk, visit, parent)
     if is_timed(node.kind) and (
-        node.start_ns > walk.now_ns or node.start_ns == walk.now_ns and node.position >= walk.position
+        node.position >= walk.position if node.start_ns == walk.now_ns
+        else node.start_ns > walk.now_ns
     ):
         visit.stage = EARLY
         return 0

@@ -1,5 +1,9 @@
 # What is kept of a recording between questions: where its slots are, and what lies far apart.
 
+cdef int64_t clamped(time_ns) except? -1:
+    return min(max(time_ns, INT64_MIN), INT64_MAX)
+
+
 @cython.final
 cdef class Index:
     def __cinit__(self, segments):
@@ -46,17 +50,17 @@ cdef class Index:
         cdef Timed run
         cdef Py_ssize_t i
         for i, segment in enumerate(self.segments):
-            self.sources[i].base_ns = bounded(min(max(segment.base_ns, INT64_MIN), INT64_MAX))
+            self.sources[i].base_ns = bounded(clamped(segment.base_ns))
         self.runs.size = 0  # It becomes a heap where it is.
         for i in range(length(&found, sizeof(Timed))):
             run = top(&self.runs)[i]
             run.time_ns += self.pages[run.order >> PAGE_BITS].source.base_ns
             push(&self.runs, run)
         if horizon_ns is not None:
-            self.horizon_ns = min(max(horizon_ns, INT64_MIN), INT64_MAX)
+            self.horizon_ns = bounded(clamped(horizon_ns))
         for gap in gaps:
             for time_ns in gap:
-                append_word(&self.gaps, min(max(time_ns, INT64_MIN), INT64_MAX))
+                append_word(&self.gaps, clamped(time_ns))
 
     cdef int64_t position_of(self, int process, uint64_t address) except -1:
         """Where the node with that address is, or the STAND_IN that took its place, or 0."""

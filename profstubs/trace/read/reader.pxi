@@ -201,7 +201,7 @@ cdef class Reader:
         if node.start_ns < self.index.horizon_ns and is_timed(node.kind):
             if node.kind != RANGE:
                 node.kind = 0
-            elif 0 <= node.duration_ns and node.start_ns + node.duration_ns <= self.index.horizon_ns:
+            elif 0 <= node.duration_ns <= self.index.horizon_ns - node.start_ns:
                 node.kind = SCOPE
         return 0
 

@@ -195,12 +195,12 @@ cdef class Events:
 
     cdef int draw(self, Arrow* arrow, int32_t source_lane) except -1:
         if source_lane >= 0 and (arrow.is_link or source_lane != arrow.target_lane):
-            self.arrow_end(',\n{"ph":"s"', arrow, arrow.source_ns, source_lane)
-            self.arrow_end(',\n{"ph":"f","bp":"e"', arrow, arrow.target_ns, arrow.target_lane)
+            self.end(',\n{"ph":"s"', arrow, arrow.source_ns, source_lane)
+            self.end(',\n{"ph":"f","bp":"e"', arrow, arrow.target_ns, arrow.target_lane)
             self.arrows += 1
         return 0
 
-    cdef int arrow_end(self, const char* phase, Arrow* arrow, int64_t at_ns, int32_t lane) except -1:
+    cdef int end(self, const char* phase, Arrow* arrow, int64_t at_ns, int32_t lane) except -1:
         write(&self.out, phase)
         write(&self.out, b',"name":"link"' if arrow.is_link else b',"name":"parent"')
         write(&self.out, ',"cat":"flow","id":')

@@ -13,6 +13,8 @@ from pathlib import Path
 import pytest
 
 import profstubs as ps
+from profstubs.trace import Trace
+from profstubs.trace.read import store
 from profstubs.trace.write import perfetto
 from support import ROOT, Recorded
 from support.logs import Kind, Log1, Log2, control_file, random_recording, sealed
@@ -48,8 +50,7 @@ def test_a_format_1_recording_opens_whole():
     assert [c.value for c in run.trace.counters()] == [2.5]
 
 
-def read_everything(folder):
-    trace = ps.load(folder)
+def read_everything(trace):
     trace.summary(), trace.summary(flat=True), trace.to_dict(by="process")
     for key in ("request", "size"):
         with suppress(ps.TraceError):
@@ -60,7 +61,7 @@ def read_everything(folder):
     list(trace.marks()), list(trace.counters())
     found = {r.id: (r.start_ns, r.duration_ns, r.scope) for r in trace.ranges()}
     assert len(found) == len(trace.ranges())
-    return trace, found
+    return found
 
 
 def _sample(folder):
@@ -74,7 +75,7 @@ def _segments(folder):
 @pytest.mark.parametrize("make", [_sample, _segments])
 def test_cut_and_altered_logs_give_what_is_whole_and_name_the_damage(make):
     files, chance = sorted(Path(make("run")).glob("*.pslog")), random.Random(SEED)
-    _, whole = read_everything("run")
+    whole = read_everything(ps.load("run"))
     for _ in range(CASES):
         victim = chance.choice(files)
         original = victim.read_bytes()
@@ -84,7 +85,7 @@ def test_cut_and_altered_logs_give_what_is_whole_and_name_the_damage(make):
         else:
             data[at] ^= chance.randrange(1, 256)
         victim.write_bytes(data)
-        trace, found = read_everything("run")
+        found = read_everything(trace := ps.load("run"))
         assert any(victim.name in problem for problem in trace.problems) or found == whole
         assert found, "the other files are still read"
         for key, (start_ns, duration_ns, _) in found.items():
@@ -136,7 +137,25 @@ def _forging(base, chance):
 @pytest.mark.parametrize("base", [Log1, Log2])
 def test_forged_slots_with_right_checksums_never_crash_the_reader(base):
     for seed in range(SEED, SEED + CASES):
-        read_everything(random_recording(seed, _forging(base, random.Random(seed)), "run", 30))
+        make_log, size = _forging(base, random.Random(seed)), 30 if seed % 25 else 600
+        read_everything(ps.load(random_recording(seed, make_log, "run", size)))
+        shutil.rmtree("run")
+
+
+@pytest.mark.parametrize("base", [Log1, Log2])
+def test_a_held_file_that_is_rewritten_between_passes_never_crashes_the_reader(base, monkeypatch):
+    monkeypatch.setattr(store, "MEMORY_BYTES", 0)
+    chance = random.Random(SEED)
+
+    def rewrite(done, total):
+        if chance.random() < 0.25:
+            random_recording(chance.random(), _forging(base, chance), "run", 40)
+
+    for seed in range(SEED, SEED + CASES // 5):
+        trace = Trace.load(random_recording(seed, base, "run", 20), rewrite)
+        for question in (trace.summary, partial(trace.summary, by="pid"), trace.to_arrow):
+            with suppress(ps.TraceError):
+                question(), list(trace.ranges()), trace.where(request=1).export("out.json")
         shutil.rmtree("run")
 
 
@@ -153,7 +172,8 @@ def test_a_circle_through_two_processes_is_cut_in_one_place():
     one.range("a", 0, 9, one.foreign(other, len(other.slots) + 6))
     assert other.range("b", 1, 5, other.foreign(one, len(one.slots) + 1)) == len(one.slots) + 1
     one.save("run")
-    a, b = read_everything(other.save("run"))[0].ranges()
+    read_everything(trace := ps.load(other.save("run")))
+    a, b = trace.ranges()
     assert (a.parent_id, b.parent_id) == (b.id, None)
 
 
