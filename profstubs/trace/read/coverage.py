@@ -36,18 +36,18 @@ def _missing(count: int, side: str, segment: Segment) -> str:
 
 
 def find_gaps(
-    segments: list[Segment], horizon_ns: int | None, running: set[int]
+    segments: list[Segment], horizon_ns: int | None, live: set[int]
 ) -> tuple[list[list[int]], list[str]]:
     """The gaps, in order and apart, and a line for each that the horizon does not explain.
 
-    The segments are in order of process, lane and sequence. `running` has the processes that may
-    still be writing. A gap counts for all processes, since a child can be in any of them.
+    The segments are in order of process, lane and sequence. `live` has the processes that are
+    still writing. A gap counts for all processes, since a child can be in any of them.
     """
     gaps = [] if horizon_ns is None else [(-_EVER, horizon_ns)]
     problems = []
     in_lanes = (segment for segment in segments if segment.version != 1)
     for (process, _), lane in groupby(in_lanes, lambda s: (s.process, s.header.lane)):
-        for start_ns, end_ns, problem in _lane_gaps(list(lane), process in running):
+        for start_ns, end_ns, problem in _lane_gaps(list(lane), process in live):
             gaps.append((min(start_ns, end_ns), max(start_ns, end_ns)))
             is_explained = horizon_ns is not None and (start_ns == -_EVER or end_ns <= horizon_ns)
             if problem and not is_explained:

@@ -51,6 +51,7 @@ cdef class Index:
         cdef Py_ssize_t i
         for i, segment in enumerate(self.segments):
             self.sources[i].base_ns = bounded(clamped(segment.base_ns))
+            self.sources[i].cut_ns = INT64_MAX if segment.cut_ns is None else segment.cut_ns
         self.runs.size = 0  # It becomes a heap where it is.
         for i in range(length(&found, sizeof(Timed))):
             run = top(&self.runs)[i]

@@ -171,6 +171,9 @@ cdef class Reader:
         node.position, node.start_ns = position, page.source.base_ns
         if not (RANGE <= record.kind <= STAND_IN or record.kind == ORIGIN):
             memset(&record, 0, sizeof(record))
+        node.duration_ns = -1
+        if record.kind == RANGE and record.a + record.b <= page.source.cut_ns:
+            node.duration_ns = record.b
         cdef Label* label = label_at(self, back(position, record.key))
         node.kind, node.name, node.domain = record.kind, label.name, label.domain
         node.parent, node.info = back(position, record.parent), back(position, record.info)
@@ -181,7 +184,6 @@ cdef class Reader:
             node.thread = process
         node.number = record.number | label.high_number
         node.is_suspendable = record.is_suspendable or label.is_suspendable
-        node.duration_ns = record.b if record.kind == RANGE else -1
         memcpy(&node.value, &record.b, 8)
         node.busy_ns = node.device = -1
         node.details = node.has_error = node.has_links = 0

@@ -55,6 +55,7 @@ cdef struct Source:  # A segment, or a log of format 1.
     uint64_t serial
     int64_t first, records  # Its positions.
     int64_t base_ns  # The wall-clock time that its nodes' times count from.
+    int64_t cut_ns  # As `Segment.cut_ns`.
     int64_t opened_ns, first_id
 
 cdef struct Page:

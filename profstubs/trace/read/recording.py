@@ -70,7 +70,9 @@ class Recording:
         self.index = Index(segments)
         self.keys = Scan(self.index, self).run(self.progress)
         self.horizon_ns = self._set_clocks()
-        gaps, missing = find_gaps(segments, self.horizon_ns, self._set_states())
+        self._set_states()
+        live = {i for i, process in enumerate(self.processes) if process.live}
+        gaps, missing = find_gaps(segments, self.horizon_ns, live)
         self.index.place_in_time(self.horizon_ns, gaps)
         self.holds = None
         if self.horizon_ns is not None and segments:
@@ -152,19 +154,19 @@ class Recording:
         horizons = [h.horizon_ns + of_clock[h.clock] for h in headers if h.horizon_ns is not None]
         return max(horizons, default=None)
 
-    def _set_states(self) -> set[int]:
-        """Say which processes are live or were copied. Returns those that may be writing."""
+    def _set_states(self) -> None:
+        """Say which processes are live or were copied."""
         stopped = {control.recording: control.stopped for control in self._contents.controls}
-        running = set()
+        lasts = {(s.process, s.header.lane): s for s in self._contents.segments}
         for segment in self._contents.segments:
             process, header = self.processes[segment.process], segment.header
+            # It has gone on in a segment that was made after the folder was listed.
+            if header.state == State.CONTINUED and segment is lasts[segment.process, header.lane]:
+                process.live |= header.recording in self._contents.running
             if segment.is_held and (segment.version == 1 or not stopped.get(header.recording)):
                 process.live = True
-            if process.live or header.recording in self._contents.running:
-                running.add(segment.process)
             if header.state == State.COPIED:
                 process.copied_ns = max(process.copied_ns or 0, segment.until_ns)
-        return running
 
     def _drops(self) -> dict[str, int]:
         drops = Counter[str]()

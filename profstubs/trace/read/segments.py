@@ -26,6 +26,8 @@ class Segment:
     stored: Stored
     slots: int
     is_held: bool
+    has_grown: bool
+    """Its writer added slots while it was being copied."""
     # The recording fills these in.
     process: int = 0
     first_id: int = 0
@@ -46,6 +48,16 @@ class Segment:
         if self.header.state == State.OPEN:
             return self.base_ns + self.latest_ns
         return self.header.until_ns + self.wall_offset_ns
+
+    @property
+    def cut_ns(self) -> int | None:
+        """If it was copied while it was written, the time up to which it has every node.
+
+        A range that ended later counts as open, since the copy may lack its last children.
+        """
+        if self.header.state == State.COPIED:
+            return self.header.until_ns - self.header.opened_ns
+        return self.latest_ns if self.has_grown else None
 
     def problems(self) -> Iterator[str]:
         name = self.path.name
@@ -84,7 +96,8 @@ def _header(path: Path, data: bytes) -> tuple[int, Header]:
 
 def open_segment(path: Path, store: Store, is_running: bool) -> Segment | None:
     """None if its process is only just creating it."""
-    with path.open("rb") as file:
+    # No buffer: the slots must be read after the count, and one read is in no particular order.
+    with path.open("rb", buffering=0) as file:
         data = file.read(logformat.HEADER_BYTES)
         if not any(data) and (is_running or logformat.is_held(file)):
             return None
@@ -100,4 +113,8 @@ def open_segment(path: Path, store: Store, is_running: bool) -> Segment | None:
         if header.count and (is_held or version != 1):
             slots = min(slots, header.count)
         stored = store.keep(file, slots * slot_bytes, may_change)
-    return Segment(path, version, header, stored, stored.size // slot_bytes, is_held)
+        has_grown = False
+        if is_held:
+            file.seek(0)
+            has_grown = _header(path, file.read(len(data)))[1].count > header.count
+    return Segment(path, version, header, stored, stored.size // slot_bytes, is_held, has_grown)

@@ -46,6 +46,21 @@ def test_what_a_live_writer_does_later_changes_nothing(keeping):
     assert [(r.name, r.duration_ns) for r in trace.ranges()] == [("open", None)]
 
 
+def test_a_range_that_gains_children_and_ends_during_the_copy_counts_as_open(monkeypatch):
+    keep = store.Store.keep
+
+    def go_on_and_keep(*arguments):
+        with ps.annotate("missed"):
+            pass
+        ps.range_pop()
+        return keep(*arguments)
+
+    monkeypatch.setattr(store.Store, "keep", go_on_and_keep)
+    with ps.profile("run"):
+        ps.range_push("parent")
+        assert [(r.name, r.duration_ns) for r in ps.load("run").ranges()] == [("parent", None)]
+
+
 def test_a_held_file_that_is_cut_gives_an_error(monkeypatch):
     monkeypatch.setattr(store, "MEMORY_BYTES", 0)
     log = steps(2000, None)

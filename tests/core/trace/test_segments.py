@@ -183,10 +183,12 @@ def test_a_group_that_lost_children_is_not_compared():
 
 def test_a_snapshot_gives_open_ranges_their_age():
     log = Log2()
-    log.range("hung", 100, None)
+    log.range("ended during the copy", 4000, 1101, log.range("hung", 100, None))
+    log.range("hung too", 5000, None)
+    log.range("ended", 5000, 100)
     log.last.state, log.last.until_ns = COPIED, 5100
     summary = ps.load(log.save("run")).summarize()
-    assert [item.open_for_ns for item in summary.open] == [5000] and not summary.live
+    assert [item.open_for_ns for item in summary.open] == [1100, 100] and not summary.live
 
 
 def test_live_means_locked_and_not_stopped(served):
@@ -206,7 +208,7 @@ def test_what_a_running_writer_is_just_making_is_no_problem(served):
     served.path("run", 3).touch()
     with control_file("run", stopped=0).open("r+b") as control:
         fcntl.flock(control, fcntl.LOCK_EX)
-        assert ps.load("run").problems == []
+        assert ps.load("run").problems == [] and ps.load("run").summarize().live
         control_file("run", stopped=1)
         assert len(ps.load("run").problems) == 2
 
