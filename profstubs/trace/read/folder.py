@@ -86,8 +86,8 @@ def _headers_now(folder: Path) -> list[Header]:
     return headers
 
 
-def _open(folder: Path) -> Contents:
-    contents, store, any_deleted = Contents(), Store(), False
+def _open(folder: Path, tries: int = 3) -> Contents:
+    contents, store, deleted = Contents(), Store(), 0
     paths, controls = _files(folder)
     for path in controls:
         _read_control(path, contents)
@@ -105,12 +105,14 @@ def _open(folder: Path) -> Contents:
                 seen.add(identity)
                 contents.segments.append(segment)
         except FileNotFoundError:
-            any_deleted = True
+            deleted += 1
         except DamagedError as error:
             contents.problems.append(f"{path.name} {error}, and was left out")
         except OSError as error:
             contents.problems.append(f"{path.name} cannot be read: {error.strerror}")
-    if any_deleted:
+    if 4 * deleted > len(paths) and tries > 1:  # A small flight recording has turned over.
+        return _open(folder, tries - 1)
+    if deleted:
         contents.later_headers = _headers_now(folder)
     if contents.problems and not contents.segments:
         raise TraceError(f"nothing in {folder} can be read: {contents.problems[0]}")
