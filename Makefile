@@ -2,13 +2,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 NEWEST := 3.15
+PART ?= forms
 
 BIN := $(abspath $(VENV))/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 DONE := $(VENV)/done
 COMPILED := setup.py $(shell find profstubs -name "*.pyx" -o -name "*.px[di]" -o -name "*.h")
 
-.PHONY: demo test lint bench forms asan tools
+.PHONY: demo test lint bench forms threads asan tools
 
 demo: $(DONE)-core
 	$(BIN)/profstubs run examples/index_stdlib.py
@@ -25,14 +26,18 @@ lint: $(DONE)-plugins $(DONE)-group-lint $(DONE)-group-judges
 
 bench: tools $(DONE)-plugins $(DONE)-group-test $(DONE)-group-peers
 	PYTHONPATH=$(CURDIR)/tests $(BIN)/python -m benchmarks $(BENCH_ARGS)
-	$(if $(BENCH_ARGS),,$(MAKE) forms-$(NEWEST))
+	$(if $(BENCH_ARGS),,$(MAKE) forms-$(NEWEST) threads)
 
 forms: $(DONE)-core $(DONE)-group-forms
-	$(BIN)/python -m benchmarks --only forms $(BENCH_ARGS)
+	$(BIN)/python -m benchmarks --only $(PART) $(BENCH_ARGS)
 
 # The same table on another Python, as in `make forms-3.14t`.
 forms-%:
 	python=$$(.ci/python $*) && $(MAKE) forms PYTHON="$$python" VENV=.venv-$*
+
+# Two threads against one, with no GIL.
+threads:
+	$(MAKE) forms-3.14t PART=threads
 
 asan: $(DONE)-plugins $(DONE)-group-test
 	.ci/asan $(BIN)/python $(PYTEST_ARGS)

@@ -16,6 +16,7 @@ PARTS = {
     "tools": "under_tools",
     "footprint": "footprint",
     "scale": "scale",
+    "threads": "threads",
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
@@ -31,7 +32,8 @@ for text in options.row or ():
 compileall.compile_dir(profstubs.__path__[0], quiet=1)  # As an installed copy would be.
 version = platform.python_version() + sys.abiflags
 print(f"{platform.python_implementation()} {version} on {platform.machine()}")
-for name in options.only or (["forms"] if options.row else PARTS):
+usual = [part for part in PARTS if part != "threads" or "t" in sys.abiflags]
+for name in options.only or (["forms"] if options.row else usual):
     part = import_module(f"benchmarks.{PARTS[name]}")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         if part is forms and options.row:

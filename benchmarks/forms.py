@@ -52,6 +52,7 @@ def handled(request):
 _IN_RANGE = 'enter(ps.annotate("outer"))'
 _LABELLED = "enter(ps.debug_info(request=17))"
 _IN_REQUEST = f"{_LABELLED}; {_IN_RANGE}"
+_FILL = 'for _ in range({} * 50_000 * ps.enabled()): ps.mark("x")'
 _WITH_VALUE = 'with ps.annotate("x", value=value): pass'
 
 
@@ -63,6 +64,7 @@ class Form(NamedTuple):
     over: str = ""
     """A statement whose time is taken off."""
     frames: bool = False
+    keep_last: int | None = None
     needs: str = "profstubs"
 
 
@@ -98,6 +100,8 @@ FORMS = {
     "block under Sample(every=100)": Form(BLOCK, "enter(ps.Sample(every=100))"),
     "block under a trivial Mode": Form(BLOCK, "enter(mode)"),
     "block with frames=True": Form(BLOCK, frames=True),
+    "block under keep_last=200MB, once full": Form(BLOCK, _FILL.format(200), keep_last=200 * 10**6),
+    "block under keep_last=2MB, once full": Form(BLOCK, _FILL.format(2), keep_last=2 * 10**6),
     "links to two states": Form(
         'with ps.annotate("x", links=states): pass', "states = [handled(1), handled(2)]"
     ),
@@ -127,7 +131,7 @@ FORMS = {
 def _times(peer: Case, form: Form, recorded: bool) -> str:
     with ExitStack() as stack:
         if recorded:
-            stack.enter_context(recording(frames=form.frames))
+            stack.enter_context(recording(form.frames, form.keep_last))
         names = loops.run(_SUBJECTS + form.setup, enter=stack.enter_context)
         over = loops.loop(form.over, form.place, **names) if form.over else None
         case = Case(loops.loop(form.statement, form.place, **names), over=over)

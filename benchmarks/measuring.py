@@ -51,8 +51,8 @@ def beside(peer: Case, case: Case) -> tuple[float, float]:
 
 
 @contextmanager
-def recording(frames: bool = False) -> Iterator[None]:
-    with ps.profile("run", frames=frames):
+def recording(frames: bool = False, keep_last: int | None = None) -> Iterator[None]:
+    with ps.profile("run", frames=frames, keep_last=keep_last):
         yield
     assert not ps.load("run").dropped
     shutil.rmtree("run")

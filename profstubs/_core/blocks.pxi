@@ -93,14 +93,18 @@ cdef class Block:
         if self.newest is None and error is None:
             count(&self.idle, -(self.idle > 0))
             return 0
+        if HAS_GIL:  # Cython would still count references to the two locks.
+            return self.close(error)
         with cython.critical_section(own_lock(), self):
             return self.close(error)
 
-    cdef bint open(self) except -1:
+    cdef inline bint open(self) except -1:
+        if HAS_GIL:
+            return self.open_locked()
         with cython.critical_section(own_lock(), self):
             return self.open_locked()
 
-    cdef inline bint open_locked(self) except -1:
+    cdef bint open_locked(self) except -1:
         """Make an entry, unless it can do without one."""
         cdef PyThreadState* ts = PyThreadState_Get()
         cdef Entry entry
@@ -170,23 +174,31 @@ cdef class Block:
 
 cdef inline int leave(Entry entry, error, PyThreadState* ts) except -1:
     """End an entry, with its range if it has one."""
-    cdef Visit visit
-    cdef Span span
-    cdef Stack owner
     try:
-        begin_visit(&visit, &entry.guard)
-        span = <Span>entry.value if entry.change <= ENTER_SCOPE else None
-        owner = entry.owner if error is not None and entry.pushes_before != pushes else None
-        end_visit(&visit)
-        if owner is not None:
-            end_pushes(owner, entry.pushes_before, error, ts)
-        if span is not None:
-            end(span, error, ts)
-            span = None  # Its entry is to have the last reference.
+        if error is not None and entry.pushes_before != pushes:
+            end_pushes_inside(entry, error, ts)
+        if entry.change <= ENTER_SCOPE:
+            end_range_of(entry, error, ts)
     finally:  # A signal handler may raise wherever Python runs.
         remove(entry, ts)
     retire(entry)
     return 0
+
+
+cdef inline int end_range_of(Entry entry, error, PyThreadState* ts) except -1:
+    cdef Visit visit
+    begin_visit(&visit, &entry.guard)
+    cdef Span span = <Span>entry.value
+    end_visit(&visit)
+    return 0 if span is None else end(span, error, ts)
+
+
+cdef int end_pushes_inside(Entry entry, error, PyThreadState* ts) except -1:
+    cdef Visit visit
+    begin_visit(&visit, &entry.guard)
+    cdef Stack owner = entry.owner
+    end_visit(&visit)
+    return 0 if owner is None else end_pushes(owner, entry.pushes_before, error, ts)
 
 
 cdef inline void count(int64_t* counter, int64_t amount) noexcept:

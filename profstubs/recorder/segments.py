@@ -24,6 +24,7 @@ _MOST_STEP_BYTES = 1024 * 1024
 _MOST_CARRIED_BYTES = fmt.SEGMENT_BYTES // 4
 _SPARE_AT_EXIT_SLOTS = 128
 _FEW_SLOTS = 500
+_ZEROS = bytes(2 * _MOST_STEP_BYTES)  # Pages that are never written to take no memory.
 _CAUSES = {
     errno.EMFILE: Cause.NO_DESCRIPTORS,
     errno.ENFILE: Cause.NO_DESCRIPTORS,
@@ -89,9 +90,14 @@ class Segments:
             if self._log.closed or lane.count < lane.roll_at:
                 return
             size = lane.wanted_slots * SLOT_BYTES
-            # A segment that has grown large is closed even in a full folder, to be deleted.
-            if not (self._space.is_ring and lane.count * SLOT_BYTES > 2 * size):
-                self._space.grant(size, size, lane)
+            # A lane that has filled one segment is likely to fill the next.
+            step = min(lane.count * SLOT_BYTES, self._space.segment_bytes, _MOST_STEP_BYTES)
+            try:
+                size = self._space.grant(size, size + step, lane)
+            except NoRoomError:
+                # A segment that has grown large is closed even in a full folder, to be deleted.
+                if not (self._space.is_ring and lane.count * SLOT_BYTES > 2 * size):
+                    raise
             if (last_count := self._begin(sequence, size)) is None:
                 return
             self._trim(last, last_count)
@@ -127,7 +133,8 @@ class Segments:
         try:
             with open(self._path(serial), "x+b", opener=files.owner_only) as file:
                 memory = files.hold(file, fmt.SEGMENT_BYTES)
-                file.write(fmt.pack_header(header).ljust(size, b"\0"))
+                file.write(fmt.pack_header(header))
+                file.write(memoryview(_ZEROS)[: size - fmt.HEADER_BYTES])
             last_count = lane.switch(sequence, memory, size // SLOT_BYTES)
             self._space.add(0 if last_count is None else size)
         finally:
@@ -149,7 +156,7 @@ class Segments:
                 if (least := (lane.count + slots) * SLOT_BYTES - file.tell()) > 0:
                     # Real zeros, not a hole: a store into a hole faults if the disk is full.
                     step = self._space.grant(least, max(self._step(file.tell()), least), lane)
-                    self._space.add(file.write(bytes(step)))
+                    self._space.add(file.write(memoryview(_ZEROS)[:step]))
                 size = min(file.tell(), fmt.SEGMENT_BYTES)
             # A spawned worker has no name while it imports. Come back for it at the next range.
             importing = hasattr(multiprocessing.process.current_process(), "_inheriting")

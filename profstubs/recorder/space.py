@@ -37,12 +37,11 @@ class Space:
         self._least_file_bytes = 0
         if self.is_ring:
             self._cause = Cause.CROWDED
-            if self.limit_bytes > _SEGMENT_BYTES * _MOST_FILES:
-                self._least_file_bytes = _SEGMENT_BYTES
-            else:
-                self._least_file_bytes = self.limit_bytes // _MOST_FILES
+            self._least_file_bytes = min(self.limit_bytes // _MOST_FILES, _SEGMENT_BYTES)
         self._unmeasured_bytes = 0
         self._lanes = 1
+        self._is_total_exact = False
+        self._finished: dict[str, tuple[int, int]] = {}
 
     @property
     def segment_bytes(self) -> int:
@@ -59,11 +58,11 @@ class Space:
     def grant(self, least: int, wanted: int, lane: hot.Lane) -> int:
         """How many bytes the lane may add, in whole slots."""
         control = self._control
-        if (
-            hot.monotonic_ns() >= control.measure_after_ns
-            or self._unmeasured_bytes + wanted > self.limit_bytes // 256
+        may_be_off = not (self.is_ring and self._is_total_exact) and (
+            self._unmeasured_bytes + wanted > self.limit_bytes // 256
             or control.used_bytes + wanted > self.limit_bytes
-        ):
+        )
+        if may_be_off or hot.monotonic_ns() >= control.measure_after_ns:
             self._measure()
         disk = shutil.disk_usage(control.folder)
         free = disk.free - min(_LEAVE_FREE_BYTES, disk.total // 20) if disk.total else math.inf
@@ -81,38 +80,48 @@ class Space:
         return int(min(wanted, room, free)) // fmt.SLOT_BYTES * fmt.SLOT_BYTES
 
     def _measure(self) -> None:
-        used, lanes, began_ns = 0, set(), hot.monotonic_ns()
+        sizes, began_ns = {}, hot.monotonic_ns()
         with os.scandir(self._control.folder) as entries:
             for entry in entries:
-                with suppress(FileNotFoundError):
-                    if entry.name.endswith(fmt.SEGMENT_SUFFIX):
-                        used += max(entry.stat().st_size, self._least_file_bytes)
-                        lanes.add(entry.name.rpartition("-")[0])
-                    elif entry.name.endswith(fmt.CONTROL_SUFFIX):
-                        used += entry.stat().st_size
+                if entry.name.endswith((fmt.SEGMENT_SUFFIX, fmt.CONTROL_SUFFIX)):
+                    with suppress(FileNotFoundError):
+                        sizes[entry.name] = entry.stat().st_size
+        segments = [name for name in sizes if name.endswith(fmt.SEGMENT_SUFFIX)]
+        extra = sum(max(self._least_file_bytes - sizes[name], 0) for name in segments)
         now_ns = hot.monotonic_ns()
-        self._control.set_bytes(used, now_ns + max(_MEASURE_EVERY_NS, 100 * (now_ns - began_ns)))
-        self._unmeasured_bytes, self._lanes = 0, len(lanes)
+        next_ns = now_ns + max(_MEASURE_EVERY_NS, 100 * (now_ns - began_ns))
+        self._control.set_bytes(sum(sizes.values()) + extra, next_ns)
+        self._unmeasured_bytes, self._lanes = 0, _lanes_among(segments)
+        self._is_total_exact = self._lanes == 1 and len(sizes) == len(segments) + 1 and not extra
 
     def _delete_oldest(self, wanted: int, lane: hot.Lane) -> int:
-        folder, offset_ns = self._control.folder, hot.wall_offset_ns()
-        finished, freed = [], 0
-        for name in files.names_in(folder, fmt.SEGMENT_SUFFIX):
-            with suppress(FileNotFoundError):
-                header, is_held = files.read_header(path := os.path.join(folder, name))
-                if header and not is_held:
-                    until_ns = header.until_ns
-                    if header.clock != identity.clock_id():
-                        until_ns += header.wall_offset_ns - offset_ns
-                    finished.append((until_ns, header.sequence, path))
-        for until_ns, _, path in sorted(finished):
+        names, freed = files.names_in(self._control.folder, fmt.SEGMENT_SUFFIX), 0
+        self._is_total_exact &= _lanes_among(names) == 1
+        known = self._finished
+        ends = {name: end for name in names if (end := known.get(name) or self._end_of(name))}
+        self._finished = ends
+        for name in sorted(ends, key=ends.__getitem__):
             if freed >= wanted:
                 break
-            lane.raise_horizon(min(until_ns, hot.monotonic_ns()))
-            with suppress(FileNotFoundError):  # Another lane was quicker, which frees as much.
-                freed += self._least_file_bytes
-                size = max(os.stat(path).st_size, self._least_file_bytes)
-                freed += size - self._least_file_bytes
+            lane.raise_horizon(min(ends[name][0], hot.monotonic_ns()))
+            path, size = os.path.join(self._control.folder, name), self._least_file_bytes
+            with suppress(FileNotFoundError):  # Another lane was quicker.
+                size = max(os.stat(path).st_size, size)
                 os.remove(path)
                 self._control.add_bytes(-size)
+            freed += size
         return freed
+
+    def _end_of(self, name: str) -> tuple[int, int] | None:
+        """When a segment ended, on our clock, and its sequence. None while it is being written."""
+        with suppress(FileNotFoundError):
+            header, is_held = files.read_header(os.path.join(self._control.folder, name))
+            if header and not is_held:
+                is_here = header.clock == identity.clock_id()
+                shift_ns = 0 if is_here else header.wall_offset_ns - hot.wall_offset_ns()
+                return header.until_ns + shift_ns, header.sequence
+        return None
+
+
+def _lanes_among(names: list[str]) -> int:
+    return len({name.rpartition("-")[0] for name in names})
