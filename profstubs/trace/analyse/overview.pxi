@@ -13,6 +13,7 @@ cdef struct Unfinished:
 cdef class Overview(Collector):
     cdef list names
     cdef readonly int64_t ranges, first_ns, last_ns
+    cdef readonly double outermost_ns
     cdef Vector threads_seen, devices_seen, open_ranges, mark_counts, samples
 
     def __cinit__(self, Walk walk not None):
@@ -28,6 +29,7 @@ cdef class Overview(Collector):
     cdef int collect(self, Walk walk, Visit* visit) except -1:
         cdef Node* node = &visit.node
         cdef Unfinished unfinished
+        cdef Py_ssize_t i
         if node.kind == MARK:
             (<int64_t*>item_at(&self.mark_counts, node.name, 8))[0] += 1
         elif node.kind == COUNTER:
@@ -36,11 +38,16 @@ cdef class Overview(Collector):
             self.ranges += 1
             self.first_ns = min(self.first_ns, node.start_ns)
             self.last_ns = max(self.last_ns, node.start_ns + max(node.duration_ns, 0))
+            for i in range(-1, copy_count(visit)):
+                if is_outermost(appearance_at(visit, i)):
+                    self.outermost_ns += max(node.duration_ns, 0)
             item_at(&self.threads_seen, node.thread, 1)[0] = True
             if node.device >= 0:
                 item_at(&self.devices_seen, node.device, 1)[0] = True
             if node.duration_ns < 0:
-                unfinished = Unfinished(node.start_ns, node.position, visit.range_above, node.thread)
+                unfinished = Unfinished(
+                    node.start_ns, node.position, visit.range_above, node.thread
+                )
                 append(&self.open_ranges, &unfinished, sizeof(unfinished))
         return 0
 
@@ -61,8 +68,8 @@ cdef class Overview(Collector):
 
     def marks(self):
         cdef int64_t* counts = words(&self.mark_counts)
-        cdef Py_ssize_t i
-        return [(self.names[i], counts[i]) for i in range(length(&self.mark_counts, 8)) if counts[i]]
+        cdef Py_ssize_t i, size = length(&self.mark_counts, 8)
+        return [(self.names[i], counts[i]) for i in range(size) if counts[i]]
 
     def counters(self):
         """The name, count, least, mean, most and last of each. NaN counts only if it is all."""
@@ -71,11 +78,11 @@ cdef class Overview(Collector):
         found = []
         for i in range(length(&self.samples, sizeof(Samples))):
             each = <Samples*>self.samples.data + i
-            figures = (each.least, each.total / each.numbers, each.most)
-            if each.count:
-                found.append(
-                    (self.names[i], each.count, *(figures if each.numbers else (NAN,) * 3), each.last)
-                )
+            if each.numbers:
+                figures = [each.least, each.total / each.numbers, each.most]
+                found.append((self.names[i], each.count, *figures, each.last))
+            elif each.count:
+                found.append((self.names[i], each.count, NAN, NAN, NAN, NAN))
         return found
 
 

@@ -171,6 +171,9 @@ cdef class Reader:
         node.position, node.start_ns = position, page.source.base_ns
         if not (RANGE <= record.kind <= STAND_IN or record.kind == ORIGIN):
             memset(&record, 0, sizeof(record))
+        node.duration_ns = -1
+        if record.kind == RANGE and record.a + record.b <= page.source.cut_ns:
+            node.duration_ns = record.b
         cdef Label* label = label_at(self, back(position, record.key))
         node.kind, node.name, node.domain = record.kind, label.name, label.domain
         node.parent, node.info = back(position, record.parent), back(position, record.info)
@@ -181,7 +184,6 @@ cdef class Reader:
             node.thread = process
         node.number = record.number | label.high_number
         node.is_suspendable = record.is_suspendable or label.is_suspendable
-        node.duration_ns = record.b if record.kind == RANGE else -1
         memcpy(&node.value, &record.b, 8)
         node.busy_ns = node.device = -1
         node.details = node.has_error = node.has_links = 0
@@ -195,19 +197,19 @@ cdef class Reader:
         """What ended before the horizon is left out, so such a range is only a scope."""
         self.outline(position, node)
         node.busy_ns = -1 if node.is_suspendable else INT64_MAX
-        if first_detail(self, position) != NULL:
+        if page_with_details(self, position).first_detail[position & PAGE_RECORDS - 1]:
             self.apply_details(node)
         node.busy_ns = min(node.busy_ns, node.duration_ns)
         if node.start_ns < self.index.horizon_ns and is_timed(node.kind):
             if node.kind != RANGE:
                 node.kind = 0
-            elif 0 <= node.duration_ns and node.start_ns + node.duration_ns <= self.index.horizon_ns:
+            elif 0 <= node.duration_ns <= self.index.horizon_ns - node.start_ns:
                 node.kind = SCOPE
         return 0
 
     cdef int apply_details(self, Node* node) except -1:
-        cdef Note* note = first_detail(self, node.position)
-        cdef Note* notes = <Note*>page_at(self, node.position).details.data
+        cdef Page* page = page_with_details(self, node.position)
+        cdef Note* note = detail_at(page, page.first_detail[node.position & PAGE_RECORDS - 1])
         cdef int64_t device = -1
         cdef uint32_t seen = 0
         while note != NULL:
@@ -223,7 +225,7 @@ cdef class Reader:
                         memcpy(&node.value, &note.value, 8)
                     device = note.key if 0 <= node.value < 2.0**52 else -1
             seen |= 1 << note.kind
-            note = &notes[note.following - 1] if note.following else NULL
+            note = detail_at(page, note.following)
         node.has_error, node.has_links = seen >> ERROR & 1, seen >> LINK & 1
         if device >= 0:
             node.device = self.name(device)
@@ -251,12 +253,12 @@ cdef class Reader:
     # Notes.
 
     cdef int details(self, int64_t position, Vector* notes) except -1:
-        cdef Note* note = first_detail(self, position)
-        cdef Note* of_page = <Note*>page_at(self, position).details.data
+        cdef Page* page = page_with_details(self, position)
+        cdef Note* note = detail_at(page, page.first_detail[position & PAGE_RECORDS - 1])
         notes.size = 0
         while note != NULL:
             append(notes, note, sizeof(Note))
-            note = &of_page[note.following - 1] if note.following else NULL
+            note = detail_at(page, note.following)
         return 0
 
     cdef int keep_last(self, Vector* notes) except -1:
@@ -394,12 +396,13 @@ cdef inline Label* label_at(Reader reader, int64_t position) except NULL:
     return label if label.position == position else reader.load_label(position)
 
 
-cdef inline Note* first_detail(Reader reader, int64_t position) except? NULL:
-    cdef Page* page = page_at(reader, position)
-    if not page.has_details:
+cdef inline Page* page_with_details(Reader reader, int64_t position) except NULL:
+    if not page_at(reader, position).has_details:
         reader.gather_details(position >> PAGE_BITS)
-        page = page_at(reader, position)
-    cdef int32_t number = page.first_detail[position & PAGE_RECORDS - 1]
+    return page_at(reader, position)
+
+
+cdef inline Note* detail_at(Page* page, int32_t number) noexcept:
     return <Note*>page.details.data + number - 1 if number else NULL
 
 
