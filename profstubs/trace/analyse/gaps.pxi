@@ -64,6 +64,7 @@ cdef class SelfTimes(Collector):
         cdef Vector peers = Vector(NULL, 0, 0)
         cdef int64_t* having = words(&self.having)
         cdef double[2] middle
+        cdef int64_t bits
         if not (0 <= line < length(&self.having, 8) and 0 <= group < self.columns):
             raise IndexError
         # A group that lacks the path counts as 0, if it does the same kind of work otherwise.
@@ -75,7 +76,8 @@ cdef class SelfTimes(Collector):
                 if i != group and not isnan(self.line(line)[i]):
                     if self.line(line)[i] != 0 or self.line(commonest)[i] != 0:
                         append(&peers, self.line(line) + i, 8)
-            if not (count := length(&peers, 8)):
+            count = length(&peers, 8)
+            if not count:
                 return None
             for i in range(2):  # Doubles that are not negative are in the order of their bits.
                 bits = word_at_rank(words(&peers), count, (count - i) // 2)

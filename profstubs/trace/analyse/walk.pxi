@@ -87,7 +87,7 @@ cdef class Walk:
         self.buckets = <Visit**>zeroed(self.bucket_count, sizeof(Visit*))
         append(&self.runs, self.index.runs.data, self.index.runs.size)
         self.now_ns, self.position, self.arrived, self.selected = INT64_MIN, 0, 0, 0
-        # `by` can do without the insides of batches. Nothing real needs more than the rest.
+        # Copies for each node. `by` gets few at first, as it can do without the insides of batches.
         self.copies_left = self.index.nodes * (4 if self.is_grouped and self.copies_insides else 64)
         self.copies_left += FREE_COPIES
         self.reader.begin_pass()
