@@ -101,18 +101,19 @@ class Segments:
             if (last_count := self._begin(sequence, size)) is None:
                 return
             self._trim(last, last_count)
-        self._carried_slots = min(self._space.limit_bytes // 16, _MOST_CARRIED_BYTES) // SLOT_BYTES
+        most_slots = min(self._space.limit_bytes // 16, _MOST_CARRIED_BYTES) // SLOT_BYTES
+        lane.carry_over(most_slots)
+        self._carried_slots = min(lane.count, most_slots)
         self._plan()
         self.write_facts()
-        lane.carry_over(self._carried_slots)
-        self._carried_slots = min(lane.count, self._carried_slots)
-        self._plan()
+
+    def _roll_at(self) -> int:
+        """Repeating the open ranges takes at most half of a segment."""
+        return max(self._space.segment_bytes // SLOT_BYTES, 2 * self._carried_slots)
 
     def _plan(self) -> None:
-        """Repeating the open ranges takes at most half of a segment."""
-        lane, slots = self._lane, self._space.segment_bytes // SLOT_BYTES
-        if lane.serial is not None:
-            lane.roll_at = max(slots, 2 * self._carried_slots)
+        if self._lane.serial is not None:
+            self._lane.roll_at = self._roll_at()
 
     def _begin(self, sequence: int, size: int) -> int | None:
         """Make a segment and switch to it. Returns as `Lane.switch` does."""
@@ -135,7 +136,7 @@ class Segments:
                 memory = files.hold(file, fmt.SEGMENT_BYTES)
                 file.write(fmt.pack_header(header))
                 file.write(memoryview(_ZEROS)[: size - fmt.HEADER_BYTES])
-            last_count = lane.switch(sequence, memory, size // SLOT_BYTES)
+            last_count = lane.switch(sequence, memory, size // SLOT_BYTES, self._roll_at())
             self._space.add(0 if last_count is None else size)
         finally:
             if last_count is None and lane.serial != serial:

@@ -57,6 +57,13 @@ class Space:
 
     def grant(self, least: int, wanted: int, lane: hot.Lane) -> int:
         """How many bytes the lane may add, in whole slots."""
+        try:
+            return self._grant(least, wanted, lane)
+        except NoRoomError:
+            self._measure()  # An exception may have cut the counting short.
+            return self._grant(least, wanted, lane)
+
+    def _grant(self, least: int, wanted: int, lane: hot.Lane) -> int:
         control = self._control
         may_be_off = not (self.is_ring and self._is_total_exact) and (
             self._unmeasured_bytes + wanted > self.limit_bytes // 256

@@ -202,3 +202,43 @@ def test_a_snapshot_that_does_not_fit_leaves_nothing():
         with pytest.raises(ps.RecordingError, match="No space left"):
             profile.snapshot(disk / "copy")
         wait_until(lambda: not os.listdir(disk), 1)
+
+
+def test_signal_handlers_that_annotate_and_raise_while_it_turns_over():
+    done = python("""
+        import itertools, signal
+        count = itertools.count()
+
+        def interrupt(*_):
+            with ps.debug_info(tick=[1]), ps.annotate("tick"):
+                pass
+            if armed:
+                signal.setitimer(signal.ITIMER_REAL, 0.0005)
+                if inside and next(count) % 3 == 0:
+                    raise TimeoutError
+
+        armed, inside = True, False
+        signal.signal(signal.SIGALRM, interrupt)
+        with ps.profile("run", keep_last=60_000), ps.annotate("serve"):
+            serving = ps.capture()
+            signal.setitimer(signal.ITIMER_REAL, 0.0005)
+            for i in range(50_000):
+                try:
+                    with ps.restore(serving):  # An interrupted `with` may never be left.
+                        inside = True
+                        with ps.debug_info(i=i), ps.annotate(f"step {i}", i=i):
+                            pass
+                        inside = False
+                except TimeoutError:
+                    inside = False
+            armed = False
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            for i in range(50):
+                with ps.annotate("last"):
+                    pass
+    """)
+    run = Recorded("run")
+    assert not done.stderr and not run.trace.dropped and folder_bytes("run") <= 60_000
+    steps = [r for r in run.ranges if r.name.startswith("step") and r.duration_ns]
+    assert steps and all(r.name == f"step {r.info['i']}" for r in steps)
+    assert len(run.all("last")) == 50 and run["serve"].duration_ns
