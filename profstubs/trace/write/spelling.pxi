@@ -2,7 +2,7 @@
 
 cdef enum:
     LONGEST_SCOPE = 1000
-    SPELT_BITS = 10
+    SPELT_BITS = 12
 
 cdef struct Spelt:
     int64_t position
