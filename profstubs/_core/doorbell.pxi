@@ -8,7 +8,7 @@ cdef enum:
     LONGEST_VISIT_NS = 1_000_000_000
 
 DOORBELL_MAGIC = b"profstubs doorbell 1, format %d" % FORMAT_VERSION
-NOTE_PREFIX = "/dev/shm/profstubs-"  # With its id, where a process that had no doorbell gets a note.
+NOTE_PREFIX = "/dev/shm/profstubs-"  # With its id, where a process with no doorbell gets a note.
 
 
 def doorbell_layout():

@@ -3,9 +3,9 @@
 # cython: freethreading_compatible=True
 """The path that every range takes: one extension, so that its parts inline into each other.
 
-Each call from Python that has work to do takes `own_lock()`, which locks.h explains. It is free where
-there is a GIL. Any call into Python may switch threads, run a signal handler or run a finalizer,
-and each of those may open ranges, so nothing is left half done across such a call.
+Each call from Python that has work to do takes `own_lock()`, which locks.h explains. It is free
+where there is a GIL. Any call into Python may switch threads, run a signal handler or run a
+finalizer, and each of those may open ranges, so nothing is left half done across such a call.
 Cython frees a field's old value before it stores the new one, so where that could run a finalizer,
 a local variable called `previous` keeps the old value until the function returns.
 """

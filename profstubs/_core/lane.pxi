@@ -48,6 +48,7 @@ cdef class Lane:
     # What the segment has already.
     cdef dict written
     cdef size_t written_bytes
+    cdef uint64_t repeated  # How many ancestors it has from long chains.
     cdef list recent
     cdef Copy[COPIES] copies
 
@@ -70,7 +71,9 @@ cdef class Lane:
         """No segment of this process, or of one that it was forked from, has had it."""
         return (shared_add(&segments_begun, 1) + 1) * MOST_LANES + self.number
 
-    def switch(self, uint64_t sequence, Mapping memory not None, uint64_t capacity, uint64_t roll_at):
+    def switch(
+        self, uint64_t sequence, Mapping memory not None, uint64_t capacity, uint64_t roll_at
+    ):
         """Go on in that segment, unless it comes too late. Returns the count of the last one."""
         cdef SegmentHeader* header = <SegmentHeader*>memory.address
         with cython.critical_section(self):
@@ -83,7 +86,7 @@ cdef class Lane:
             self.first, self.opened_ns = address_of(header.serial, 0), header.opened_ns
             self.segments, self.count, self.capacity = sequence + 1, HEADER_SLOTS, capacity
             self.written, self.written_bytes, self.recent = written, 0, recent
-            self.roll_at = roll_at
+            self.roll_at, self.repeated = roll_at, 0
             self.post_horizon()
             return last_count
 

@@ -5,7 +5,11 @@
 cdef enum:
     CACHE_BYTES = 2_000_000  # Roughly. Past it, texts are forgotten and written again as needed.
     RECENT_TEXTS = 1024
-    MOST_ANCESTORS = 4096  # That a segment repeats for one range.
+    # How many ancestors a segment repeats for one range, and once they have taken their share of
+    # it. Without that, many deep chains would each push the others out of the segment.
+    MOST_ANCESTORS = 4096
+    FEW_ANCESTORS = 8
+    FEW_LINKS = 16  # Of debug info. Of more, only those that are not hidden are written.
 
 cdef enum:  # In place of a busy time.
     AS_USUAL = -1, UNKNOWN = -2
@@ -169,7 +173,7 @@ cdef inline int64_t write_note(Lane lane, int kind, str key, value, uint64_t b) 
         value_type, bits = FLOAT_VALUE, float_bits(value)
     elif value is not None:
         value_type, bits = BOOL_VALUE, value is True
-    if not (lane.room(1) and lane.holds(x) and lane.holds(text) and (kind != INFO or lane.holds(b))):
+    if not (lane.room(1) and lane.holds(x) and lane.holds(text) and lane.holds(b * (kind == INFO))):
         return FAILED
     return lane.put(
         kind, x, value_type, low_bits(text, SLOT_BITS) if text else bits,
@@ -242,16 +246,28 @@ cdef int64_t write_chain(Lane lane, DebugInfo info, int disabled) except -1:
             missing.append(link)
             link = link.parent
         outer = 0 if link is None else outer
-        for link in reversed(missing):
+        is_short = len(missing) <= FEW_LINKS
+        for link in reversed(missing if is_short else nearest_of_each_kind(missing)):
             outer = write_info(lane, link, outer, disabled)
-    return write_info(lane, info, outer, disabled)
+            if is_short:
+                note_first_or_copy(lane, &link.address, outer)
+        if not is_short:
+            note_first_or_copy(lane, &info.parent.address, outer)
+    outer = write_info(lane, info, outer, disabled)
+    note_first_or_copy(lane, &info.address, outer)
+    return outer
+
+
+cdef list nearest_of_each_kind(list links):
+    cdef dict nearest = {}
+    for link in links:
+        nearest.setdefault((<DebugInfo>link).kind, link)
+    return list(nearest.values())
 
 
 cdef inline int64_t write_info(Lane lane, DebugInfo info, uint64_t outer, int disabled) except -1:
     value = info.value if is_plain(info.value) else described_once(info, lane.log.token, disabled)
-    cdef uint64_t address = write_note(lane, INFO, info.kind, value, outer)
-    note_first_or_copy(lane, &info.address, address)
-    return address
+    return write_note(lane, INFO, info.kind, value, outer)
 
 
 cdef object described_once(DebugInfo info, uint64_t token, int disabled):
@@ -272,12 +288,18 @@ cdef inline int64_t scope_in(Lane lane, Span scope) except -1:
 
 
 cdef int64_t write_ancestors(Lane lane, Span scope) except -1:
+    """A reader finds the rest of a chain that is cut above a range, if it has that range."""
+    cdef Py_ssize_t most = MOST_ANCESTORS if lane.repeated < lane.roll_at // 16 else FEW_ANCESTORS
     cdef list missing = []
     cdef uint64_t parent = FAILED
     while scope is not None and (parent := found_in(lane, scope.address)) == FAILED:
-        missing.append(scope if len(missing) < MOST_ANCESTORS else forgotten)
-        scope = parent_of(scope) if len(missing) <= MOST_ANCESTORS else None
+        missing.append(scope)
+        is_enough = len(missing) >= (most if origin_of(scope).token else MOST_ANCESTORS)
+        scope = parent_of(scope)
+        if is_enough and scope is not None and found_in(lane, scope.address) == FAILED:
+            scope = forgotten
     parent = 0 if scope is None else parent
+    lane.repeated += len(missing) if len(missing) > FEW_ANCESTORS + 1 else 0
     for scope in reversed(missing):
         if (parent := write_ancestor(lane, scope, parent)) == FAILED:
             break
@@ -321,7 +343,9 @@ cdef int repeat_open_ranges(Lane lane, uint64_t most_slots) except -1:
 
 # Ranges, marks and counter samples.
 
-cdef inline int write_node(Kind kind, Span span, Thread by, uint64_t value, Extras extras) except -1:
+cdef inline int write_node(
+    Kind kind, Span span, Thread by, uint64_t value, Extras extras
+) except -1:
     """Append it with its details, or count it as dropped."""
     cdef Lane lane = span.route.log.lane_for(by)
     cdef Identity thread = identity_in(lane, by)
@@ -393,7 +417,8 @@ cdef inline int write_end(Span span, int64_t now, int64_t busy_ns) except -1:
             if span.error is not None:
                 write_detail(lane, ERROR, None, span.error, span.address)
             if busy_ns != AS_USUAL:
-                write_detail(lane, BUSY, None, None if busy_ns == UNKNOWN else busy_ns, span.address)
+                busy = None if busy_ns == UNKNOWN else busy_ns
+                write_detail(lane, BUSY, None, busy, span.address)
             span.awaits_end = False
             if lane.has(span.address) and fits_in_range(duration_ns) and lane.log.writable():
                 store_release(

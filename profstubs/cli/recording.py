@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from profstubs._core.text import describe_error, printable
 from profstubs.backend import registry
-from profstubs.cli import report
+from profstubs.cli import report, selection
 from profstubs.errors import ProfstubsError, RecordingError
 from profstubs.recorder.control import VARIABLE, Recording
 from profstubs.recorder.options import Options
@@ -95,13 +95,11 @@ def report_on(recording: Recording, output: str | None) -> None:
 
 def _print_report() -> None:
     try:
-        from profstubs.trace import Trace
-
-        trace = Trace.load(sys.argv[1])
-        if sys.argv[2:] and not trace.dropped and not len(trace.ranges()):
-            print("No range began inside the window that was asked for.", file=sys.stderr)
-        else:
-            report.show(trace, sys.stderr)
+        with selection.reading(sys.argv[1]) as trace:
+            if sys.argv[2:] and not trace.dropped and not trace.summarize(limit=1).ranges:
+                print("No range began inside the window that was asked for.", file=sys.stderr)
+            else:
+                report.show(trace, sys.stderr)
     except (KeyboardInterrupt, BrokenPipeError):
         pass
     except Exception as error:

@@ -61,8 +61,10 @@ class Segments:
             yield
         except NoRoomError as error:
             self.give_up(error.cause)
-        except OSError as error:
-            if error.errno is None:  # A signal handler's TimeoutError is the program's.
+        except BaseException as error:
+            self._space.doubt_total()
+            # A signal handler's TimeoutError has no number, and is the program's.
+            if not isinstance(error, OSError) or error.errno is None:
                 raise
             self.give_up(_CAUSES.get(error.errno, Cause.REFUSED), error.errno)
 
@@ -76,10 +78,8 @@ class Segments:
 
     def retry(self) -> None:
         lane = self._lane
-        if lane.cause not in _FINAL_CAUSES:
-            # Under keep_last, the open segment may be what fills the folder, or may be gone.
-            if self._space.is_ring and lane.cause in (Cause.CROWDED, Cause.REFUSED):
-                lane.roll_at = 0
+        if lane.cause not in _FINAL_CAUSES and os.path.exists(self._control.path):
+            lane.roll_at = 0  # So a segment's drops all come after its last range.
             lane.set_cause(-1)
 
     def roll(self) -> None:

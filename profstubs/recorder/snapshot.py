@@ -71,7 +71,8 @@ def _link(source: str, target: str) -> bool:
 def _copy_segment(source: str, target: str) -> bool:
     """False if it has been deleted."""
     try:
-        with open(source, "rb") as file:
+        # No buffer: the slots must be read after their count, and one read is in no set order.
+        with open(source, "rb", buffering=0) as file:
             now_ns, data = hot.monotonic_ns(), file.read(fmt.HEADER_BYTES)
             if not (header := fmt.unpack_header(data)):
                 if data:  # Of another format, or damaged. An empty one is only being made.

@@ -55,12 +55,16 @@ class Space:
         self._control.add_bytes(size)
         self._unmeasured_bytes += max(size, 0)
 
+    def doubt_total(self) -> None:
+        """An exception may have come between a change to the folder and its count."""
+        self._control.set_bytes(self._control.used_bytes, 0)
+
     def grant(self, least: int, wanted: int, lane: hot.Lane) -> int:
         """How many bytes the lane may add, in whole slots."""
         try:
             return self._grant(least, wanted, lane)
         except NoRoomError:
-            self._measure()  # An exception may have cut the counting short.
+            self._measure()  # Nothing is dropped on the word of the running total alone.
             return self._grant(least, wanted, lane)
 
     def _grant(self, least: int, wanted: int, lane: hot.Lane) -> int:

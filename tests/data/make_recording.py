@@ -1,6 +1,6 @@
-"""Writes a small recording with every kind of slot, to keep as a sample of a format version.
+"""Writes small recordings with every kind of slot, to keep as samples of a format version.
 
-python make_recording.py FOLDER
+python make_recording.py FOLDER [FOLDER_OF_A_FLIGHT_RECORDING]
 """
 
 import contextlib
@@ -49,3 +49,9 @@ if __name__ == "__main__":
             ps.mark("checkpoint", step=7)
             raise ValueError("boom")
         ps.range_push("open")
+    if sys.argv[2:]:
+        with ps.profile(sys.argv[2], keep_last=20_000), ps.debug_info(tenant="a"):
+            with ps.annotate("serve", port=80):
+                for i in range(1000):
+                    with ps.annotate("handle", i=i):
+                        pass

@@ -1,4 +1,4 @@
-"""Which stretches of time a recording lacks, because segments were deleted, lost or damaged."""
+"""Which stretches of time a recording lacks, because of drops, or of segments that are gone."""
 
 from __future__ import annotations
 
@@ -23,6 +23,9 @@ def _lane_gaps(lane: list[Segment], is_live: bool) -> Iterator[tuple[int, int, s
             yield segment.base_ns + start_ns, stop_ns, None
         if segment.header.count > segment.slots:
             yield segment.base_ns + segment.latest_ns, end_ns, None
+        if any(segment.header.dropped):  # They come after its last node.
+            stop_ns = segment.header.until_ns + segment.wall_offset_ns
+            yield segment.base_ns + segment.latest_ns, stop_ns, None
         if following and (count := following.header.sequence - segment.header.sequence - 1) > 0:
             yield segment.until_ns, following.base_ns, _missing(count, "after", segment)
     # A live process may have made the next segment since the folder was listed.

@@ -73,6 +73,10 @@ def _read_control(path: Path, contents: Contents) -> None:
                 contents.controls.append(control)
                 if not control.stopped and logformat.is_held(file):
                     contents.running.add(control.recording)
+        elif not data and path.name.count("-") == 2:  # Only a process that had drops makes one.
+            contents.problems.append(
+                f"{path.name} is empty, as the disk was full: how much was dropped is unknown"
+            )
 
 
 def _headers_now(folder: Path) -> list[Header]:
@@ -84,6 +88,20 @@ def _headers_now(folder: Path) -> list[Header]:
         if all(starts):
             break
     return headers
+
+
+def _after_the_horizon(contents: Contents) -> list[Segment]:
+    """An older one is of no use, and the ends of its ranges may be in one that was deleted."""
+    horizons: dict[int, int] = {}
+    for header in (*(segment.header for segment in contents.segments), *contents.later_headers):
+        if header.horizon_ns is not None:
+            horizons[header.clock] = max(header.horizon_ns, horizons.get(header.clock, 0))
+    return [
+        segment
+        for segment in contents.segments
+        if segment.header.state != logformat.State.CONTINUED
+        or segment.header.until_ns >= horizons.get(segment.header.clock, 0)
+    ]
 
 
 def _open(folder: Path, tries: int = 3) -> Contents:
@@ -114,6 +132,7 @@ def _open(folder: Path, tries: int = 3) -> Contents:
         return _open(folder, tries - 1)
     if deleted:
         contents.later_headers = _headers_now(folder)
+    contents.segments = _after_the_horizon(contents)
     if contents.problems and not contents.segments:
         raise TraceError(f"nothing in {folder} can be read: {contents.problems[0]}")
     return contents

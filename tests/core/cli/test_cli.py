@@ -115,12 +115,11 @@ def in_terminal(*arguments, **env):
     return output.decode()
 
 
-def test_colour_and_progress_only_in_a_terminal(monkeypatch):
+def test_colour_only_in_a_terminal(monkeypatch):
     monkeypatch.delenv("NO_COLOR", raising=False)
     sample = ROOT / "tests/data/format-1"
     assert "\x1b[36m" in in_terminal("report", sample)
     assert not re.search(r"\x1b\[3\d", in_terminal("report", sample, NO_COLOR="1"))
-    assert "Exporting" in in_terminal("export", sample, "-o", "out.json")
     assert cli("export", sample, "-o", "out.json").stderr == "profstubs: wrote out.json\n"
 
 
@@ -199,3 +198,14 @@ def test_the_demo_agrees_with_its_own_clock():
             <= run[stage].duration_ns / 1e6
             <= float(clocked[stage]) + 0.01
         )
+
+
+@pytest.mark.parametrize("failure", ["raise MemoryError", "os.kill(os.getpid(), 9)"])
+def test_run_ends_with_the_programs_status_whatever_becomes_of_the_report(failure):
+    Path("site/rich").mkdir(parents=True)
+    Path("site/rich/__init__.py").write_text(f"import os; {failure}")
+    path = os.pathsep.join(filter(None, [os.path.abspath("site"), os.getenv("PYTHONPATH")]))
+    for status in (0, 3):
+        program = script(f"ps.mark('x'); raise SystemExit({status})")
+        done = cli("run", program, env={"PYTHONPATH": path}, status=status)
+        assert "report" in done.stderr and "Recorded in" in done.stderr

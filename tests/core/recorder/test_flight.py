@@ -242,3 +242,17 @@ def test_signal_handlers_that_annotate_and_raise_while_it_turns_over():
     steps = [r for r in run.ranges if r.name.startswith("step") and r.duration_ns]
     assert steps and all(r.name == f"step {r.info['i']}" for r in steps)
     assert len(run.all("last")) == 50 and run["serve"].duration_ns
+
+
+def test_many_endless_chains_take_little_more_room_than_plain_ranges():
+    """Each segment repeats ancestors and debug info, which here would be more than it holds."""
+    with ps.profile("run", max_bytes=100 * 10**6):
+        states = [ps.capture()] * 400
+        for turn in range(1000):
+            for i, state in enumerate(states):
+                with ps.restore(state), ps.debug_info(turn=turn), ps.annotate("tick"):
+                    states[i] = ps.capture()
+    trace = ps.load("run")
+    assert not trace.dropped and folder_bytes("run") < 400_000 * 48 * 1.3
+    last = trace.ranges()[-1]
+    assert last.info == {"turn": 999} and last.scope.count("tick") == 1000

@@ -121,6 +121,7 @@ def test_the_program_may_change_folder_or_delete_the_recording():
         with pytest.warns(ps.ProfstubsWarning, match="stopped"):
             for _ in range(2000):
                 block()
+        time.sleep(0.1), block()
     assert os.listdir(profile.path) == []
 
 

@@ -23,8 +23,18 @@ FORMAT_1 = ROOT / "tests/data/format-1"
 CASES, SEED = int(os.environ.get("FUZZ_CASES", 100)), int(os.environ.get("FUZZ_SEED", 7))
 
 
-def test_a_format_1_recording_opens_whole():
-    run = Recorded(FORMAT_1)
+def test_a_flight_recording_of_format_2_opens_whole():
+    run = Recorded(ROOT / "tests/data/format-2-flight")
+    serve, *handles = run.ranges
+    assert (serve.fields, serve.info, serve.self_ns) == ({"port": 80}, {"tenant": "a"}, None)
+    assert [r.fields["i"] for r in handles] == list(range(826, 1000))
+    assert {r.parent_id for r in handles} == {serve.id}
+    assert serve.start_ns + serve.duration_ns > handles[-1].start_ns
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_recording_of_each_format_opens_whole(version):
+    run = Recorded(ROOT / f"tests/data/format-{version}")
     assert [r.scope for r in run.ranges] == [
         "request.1",
         "request.1/layer.1/rows.1",

@@ -278,3 +278,29 @@ def test_the_newest_recording_may_be_of_either_format():
         for path in Path(name).iterdir():
             os.utime(path, (2**32 + time, 2**32 + time))
         assert folder.newest(Path()) == Path(name)
+
+
+def test_a_segment_from_before_the_horizon_leaves_no_range_open_for_ever():
+    """A snapshot may catch a segment whose successor, with the range's end, is deleted at once."""
+    log = Log2()
+    short = log.range("short", 10, None)
+    log.roll(100, carry=[short])
+    log.end(short, 100)
+    log.roll(200)
+    log.range("kept", 210, 5)
+    log.last.horizon_ns = 200
+    assert list(by_name(ps.load(log.save("run", without={1})))) == ["kept"]
+
+
+def test_drops_leave_the_self_time_unknown_only_while_they_went_on(served):
+    served.segments[1].dropped = {3: 7}
+    found = by_name(ps.load(served.save("run")))
+    assert [found[f"handle {i}"].self_ns for i in range(4)] == [20] * 4
+    assert found["serve"].self_ns is None
+
+
+def test_a_count_of_drops_that_could_not_be_saved_is_named(served):
+    served.save("run")
+    Path("run/7-1-100.control").touch()
+    [problem] = ps.load("run").problems
+    assert "7-1-100.control" in problem and "dropped is unknown" in problem
