@@ -130,13 +130,13 @@ class Segments:
             sequence,
             hot.monotonic_ns(),
         )
-        last_count = None
+        last_count, least = None, fmt.HEADER_BYTES // SLOT_BYTES
         try:
             with open(self._path(serial), "x+b", opener=files.owner_only) as file:
                 memory = files.hold(file, fmt.SEGMENT_BYTES)
                 file.write(fmt.pack_header(header))
                 file.write(memoryview(_ZEROS)[: size - fmt.HEADER_BYTES])
-            last_count = lane.switch(sequence, memory, size // SLOT_BYTES, self._roll_at())
+            last_count = lane.switch(sequence, memory, self._capacity(size, least), self._roll_at())
             self._space.add(0 if last_count is None else size)
         finally:
             if last_count is None and lane.serial != serial:
@@ -159,14 +159,16 @@ class Segments:
                     step = self._space.grant(least, max(self._step(file.tell()), least), lane)
                     self._space.add(file.write(memoryview(_ZEROS)[:step]))
                 size = min(file.tell(), fmt.SEGMENT_BYTES)
-            # A spawned worker has no name while it imports. Come back for it at the next range.
-            importing = hasattr(multiprocessing.process.current_process(), "_inheriting")
-            if importing and lane.count < _FEW_SLOTS:
-                size = min(size, (lane.count + slots) * SLOT_BYTES)
-            lane.resize(serial, size // SLOT_BYTES)
+            lane.resize(serial, self._capacity(size, lane.count + slots))
         if self._space.is_ring:
             self._plan()
         self.write_facts()
+
+    def _capacity(self, size: int, least_slots: int) -> int:
+        """A spawned worker has no name while it imports, so it comes back at its next range."""
+        importing = hasattr(multiprocessing.process.current_process(), "_inheriting")
+        most = least_slots if importing and least_slots < _FEW_SLOTS else size // SLOT_BYTES
+        return min(size // SLOT_BYTES, most)
 
     def _step(self, size: int) -> int:
         lane = self._lane
