@@ -55,8 +55,9 @@ def connect() -> None:
 
         join(recording)
     hot.hang_doorbell()
-    if os.path.islink(f"{hot.NOTE_PREFIX}{os.getpid()}"):
+    kin = (os.getpid(), os.getppid(), os.getpgrp()) if sys.platform == "linux" else ()
+    if any(os.path.islink(f"{hot.NOTE_PREFIX}{pid}") for pid in kin):
         from profstubs.recorder import ringing, session
 
-        if invitation := ringing.read_note():
+        if invitation := ringing.find_note():
             session.join(*invitation)

@@ -95,13 +95,13 @@ cdef class Block:
             return 0
         if HAS_GIL:  # Cython would still count references to the two locks.
             return self.close(error)
-        with cython.critical_section(own_lock(), self):
+        with cython.critical_section(own_lock(), lock_of(self)):
             return self.close(error)
 
     cdef inline bint open(self) except -1:
         if HAS_GIL:
             return self.open_locked()
-        with cython.critical_section(own_lock(), self):
+        with cython.critical_section(own_lock(), lock_of(self)):
             return self.open_locked()
 
     cdef bint open_locked(self) except -1:

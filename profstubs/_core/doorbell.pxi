@@ -55,12 +55,32 @@ cdef int answer() except -1:
         doorbell.rung = 0
     try:
         refusal = _hooks.answer(message.partition(b"\0")[0])
-    except Exception as error:
-        refusal = describe_error(error)
+    except BaseException as error:
+        if is_the_programs(error):
+            ring_again()
+            raise
+        refusal = f"cannot join: {describe_error(error)}"
     put_text(doorbell.refusal, sizeof(doorbell.refusal), (refusal or "").encode(errors="replace"))
     if doorbell.tripwires != NULL:
         _hooks.monitor()  # It takes back the events that only the visitor wanted.
     return 0
+
+
+cdef bint is_the_programs(error) except -1:
+    """Whether a signal handler raised it. Joining runs only our code and the standard library."""
+    traceback = error.__traceback__
+    while traceback is not None:
+        package = module_name(traceback.tb_frame).partition(".")[0]
+        if package != "profstubs" and package not in sys.stdlib_module_names:
+            return True
+        traceback = traceback.tb_next
+    return not isinstance(error, Exception)
+
+
+cdef void ring_again() noexcept:
+    global listening, routes_version
+    doorbell.rung = listening = True
+    routes_version += 1
 
 
 cdef void lay_tripwire(Tripwire* wire, code, int tool) noexcept:

@@ -182,6 +182,7 @@ class Lane:
     cause: int
     files: _Files | None
     carries: bool
+    not_carried: int
     @property
     def serial(self) -> int | None: ...
     @property

@@ -16,6 +16,7 @@ from cpython.list cimport PyList_GET_ITEM
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_New, PyTuple_SET_ITEM
+from libc.errno cimport ENOENT
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -139,12 +140,14 @@ cdef extern from "locks.h":
         pass
     enum:
         GUARDS
-    void prepare_guards()
+    void prepare_locks()
+    void unlock_all_after_fork() nogil
+    PyObject* stripe_of(PyObject* shared)
     uint32_t own_guard()
     void begin_visit(Visit* visit, uint32_t* guard)
     void end_visit(Visit* visit)
     uint32_t count_up(uint32_t* word)
-    PyObject* guard_lock(int guard) nogil
+    PyObject* guard_lock(int guard)
     int64_t* open_calls_of(int guard)
 
 cdef extern from "mapping.h":

@@ -44,6 +44,7 @@ cdef class Lane:
     cdef int errno_
     cdef uint64_t open_count
     cdef OpenRanges open
+    cdef readonly uint64_t not_carried  # Open ranges for which the segments have had no room.
 
     # What the segment has already.
     cdef dict written
@@ -116,9 +117,9 @@ cdef class Lane:
         """Drop records for that cause, or given -1, go on."""
         with cython.critical_section(self):
             self.cause, self.errno_ = cause, errno_
-            if cause == FAULTED:
+            if cause == FAULTED or errno_ == ENOENT:  # A count in this segment would be lost.
                 self.let_go(OPEN)
-            elif cause >= 0:
+            if cause >= 0:
                 self.check_at(now_ns() + RETRY_NS)
 
     def raise_horizon(self, int64_t horizon_ns):

@@ -127,7 +127,7 @@ cdef inline int release(Span span, PyThreadState* ts) except -1:
     if span.timekeeper is not None:
         span.timekeeper = None
     if may_forget_parent(span):
-        with cython.critical_section(span):
+        with cython.critical_section(lock_of(span)):
             previous, span.outer = span.outer, forgotten
     return 0
 

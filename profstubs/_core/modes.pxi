@@ -12,7 +12,7 @@ def enter_mode(mode, /):
     key = <size_t><PyObject*>mode
     while True:
         block = mode_blocks.get(key) or mode_blocks.setdefault(key, new_block(ADD_MODE, mode))
-        with cython.critical_section(own_lock(), block):
+        with cython.critical_section(own_lock(), lock_of(block)):
             if mode_blocks.get(key) is block:  # Else another thread has just left the mode.
                 block.open_locked()
                 mode_blocks[key] = block
@@ -23,7 +23,7 @@ def exit_mode(mode, error, /):
     cdef Block block
     key = <size_t><PyObject*>mode
     if (block := mode_blocks.get(key)) is not None:
-        with cython.critical_section(own_lock(), block):
+        with cython.critical_section(own_lock(), lock_of(block)):
             block.close(error)
             if block.newest is None and mode_blocks.get(key) is block:
                 del mode_blocks[key]
@@ -96,7 +96,7 @@ cdef bint is_sampled(sample, Span span) except -1:
         if len(countdowns) >= MOST_SAMPLED_NAMES:
             countdowns.clear()
         countdown = countdowns.setdefault(span.block.name, Countdown())
-    with cython.critical_section(countdown):
+    with cython.critical_section(lock_of(countdown)):
         if countdown.left:
             countdown.left -= 1
             return False

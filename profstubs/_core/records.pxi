@@ -272,7 +272,7 @@ cdef inline int64_t write_info(Lane lane, DebugInfo info, uint64_t outer, int di
 
 cdef object described_once(DebugInfo info, uint64_t token, int disabled):
     """An object may change, but all the segments of a log must give it one value."""
-    with cython.critical_section(info):
+    with cython.critical_section(lock_of(info)):
         if info.described is None or info.described[0] != token:
             info.described = token, described(info.value, disabled)
         return info.described[1]
@@ -338,6 +338,8 @@ cdef int repeat_open_ranges(Lane lane, uint64_t most_slots) except -1:
             scope_in(lane, span)
         else:
             lane.open.discard(span)
+            span.is_not_carried = True
+            lane.not_carried += 1
     return 0
 
 
@@ -412,6 +414,9 @@ cdef inline int write_end(Span span, int64_t now, int64_t busy_ns) except -1:
     with cython.critical_section(lane):
         if lane.log.is_open():
             lane.attend(now)
+        if span.is_not_carried and lane.log.is_open():
+            lane.not_carried -= 1
+            scope_in(lane, span)
         if lane.log.is_open():
             # The duration goes last, so that a crash cannot leave a finished range with no error.
             if span.error is not None:

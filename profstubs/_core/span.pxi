@@ -41,7 +41,7 @@ cdef class Span:
     cdef Py_ssize_t unclosed  # That many of the first closers have yet to be called.
     cdef uint64_t forks, switches
     cdef int64_t start_ns, busy_before_ns
-    cdef bint recorded, awaits_end  # In `route.log`.
+    cdef bint recorded, awaits_end, is_not_carried  # In `route.log`.
     cdef uint32_t place_among_open
     cdef uint64_t address  # Where this process first wrote it.
     cdef Origin origin  # If it came from another process.
@@ -66,7 +66,7 @@ cdef class Span:
     @property
     def fields(self):
         """The fields as they are recorded. A mode may add to them."""
-        with cython.critical_section(self):
+        with cython.critical_section(lock_of(self)):
             if self.own_fields is None:
                 self.own_fields = as_dict(self.block.value)
             return self.own_fields
@@ -92,7 +92,7 @@ cdef inline bint may_forget_parent(Span span) noexcept:
 cdef inline Span parent_of(Span span):
     if HAS_GIL or not may_forget_parent(span):
         return span.outer
-    with cython.critical_section(span):
+    with cython.critical_section(lock_of(span)):
         return span.outer
 
 

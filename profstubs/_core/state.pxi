@@ -130,7 +130,7 @@ cdef DebugInfo shortened(DebugInfo chain):
     A callback that schedules itself under a label inherits a longer chain each time.
     """
     cdef DebugInfo link, result = None
-    with cython.critical_section(chain):
+    with cython.critical_section(lock_of(chain)):
         if chain.shortened is None:
             for link in reversed(links_of(chain, DEPTH_LIMIT)):
                 result = DebugInfo(link.kind, link.value, result)
@@ -154,7 +154,7 @@ cdef class KeyChange:
         return KeyChange, (self.side, self.keys, self.wanted)
 
     cdef inline tuple applied_to(self, tuple keys):
-        with cython.critical_section(self):
+        with cython.critical_section(lock_of(self)):
             if keys is not self.before:
                 sides = list(keys)
                 own = sides[self.side]

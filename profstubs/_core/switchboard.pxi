@@ -1,6 +1,6 @@
 # Process-wide switches, and the plain Python that the layers above plug in.
 
-prepare_guards()
+prepare_locks()
 
 cdef object shared_lock = object()  # For what belongs to the whole process, and seldom changes.
 cdef bint monitoring = False  # The events of sys.monitoring are wanted.
@@ -15,6 +15,10 @@ cdef enum:
 
 cdef inline object own_lock():
     return shared_lock if HAS_GIL else <object>guard_lock(own_guard())
+
+
+cdef inline object lock_of(shared):
+    return <object>stripe_of(<PyObject*>shared)
 
 
 cdef int remember(dict cache, key, value) except -1:
@@ -114,8 +118,7 @@ cdef void after_fork() noexcept nogil:
     forks += 1
     doorbell.visited = 0
     unlock_after_fork(<PyObject*>shared_lock)
-    for guard in range(<int>GUARDS):
-        unlock_after_fork(guard_lock(guard))
+    unlock_all_after_fork()
     monitoring &= armed  # Another thread may have been half-way through turning the events on.
 
 

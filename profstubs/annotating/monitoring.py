@@ -73,8 +73,7 @@ class Watched:
             self._watch(None)
 
     def _watch(self, _: object) -> None:
-        function, tool = self._function(), _claim_tool()
-        if function is not None and tool is not None:
+        if (function := self._function()) is not None and (tool := _claim_tool()) is not None:
             bytecode = hot.always_reporting_close(function.__code__.co_code)
             code = function.__code__ = function.__code__.replace(co_code=bytecode)
             _MONITORING.set_local_events(tool, code, 0)  # This makes the place for its tripwire.

@@ -73,8 +73,9 @@ class Attachment:
             if process not in self._bells:
                 self._find_bell(process)
             # A note is left only where the system would have allowed ringing.
-            if process not in self._bells and procfs.may_debug(process.pid):
+            if process not in self._notes and procfs.may_debug(process.pid):
                 self._notes.leave(process)
+        self._notes.take_back(sparing=family)
         for process, bell in list(self._bells.items()):
             try:
                 self._visits[process] += 1
@@ -121,6 +122,8 @@ def _hand_over(recording: Recording, process: Process) -> None:
 def _explained(pid: int, refusal: str) -> str:
     if refusal.startswith("is already"):
         return f"process {pid} {refusal}; use `profstubs snapshot` or `report` on that folder"
+    if not refusal.startswith("cannot open"):
+        return f"process {pid} {refusal}"
     return (
         f"process {pid} {refusal}; give -o a folder that it can reach, "
         f"such as /proc/{pid}/root/tmp/attached.profstubs"

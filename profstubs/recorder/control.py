@@ -36,6 +36,13 @@ def read(path: str) -> Contents:
         return Contents(words, json.loads(rest) if rest[:1] == b"{" else {}, fmt.is_held(file))
 
 
+def is_running(path: str) -> bool:
+    with suppress(FileNotFoundError, ValueError):
+        words, _, is_held = read(path)
+        return is_held and not words.stopped
+    return False
+
+
 class Recording(hot.Control):
     """One process's view of a control file."""
 

@@ -99,9 +99,12 @@ def _to_replace(folder: str, job: Job | None, overwrite: bool) -> list[str]:
     return [path for part in older for path in part.paths]
 
 
+def _started_ns(pid: int) -> int:
+    return hot.monotonic_ns() + hot.wall_offset_ns() - procfs.age_ns(pid)
+
+
 def _not_of_this_job(parts: dict[int | None, _Part], job: Job | None) -> list[_Part]:
     inherited = os.path.basename(os.getenv(control.VARIABLE, ""))
-    started_ns = hot.monotonic_ns() + hot.wall_offset_ns() - procfs.own_age_ns()
     peers = [part for part in parts.values() if job and part.job and part.job.key == job.key]
     job_goes_on = any(part.is_running for part in peers)
 
@@ -111,11 +114,14 @@ def _not_of_this_job(parts: dict[int | None, _Part], job: Job | None) -> list[_P
         if part.is_running and inherited in map(os.path.basename, part.paths):
             # One rank has started the others, as Lightning does.
             return part.job is None or part.job.member != job.member
+        changed_ns = part.changed_ns + _MOST_CLOCK_SKEW_NS * part.is_elsewhere
+        if part.job and job.attempt > part.job.attempt:  # A restart may change the job's port.
+            return changed_ns >= _started_ns(os.getppid())
         if part not in peers or (part.job and part.job.member == job.member):
             return False
         if part.is_running or (job.is_unique and (job_goes_on or not part.stopped)):
             return True
-        return part.changed_ns + _MOST_CLOCK_SKEW_NS * part.is_elsewhere >= started_ns
+        return changed_ns >= _started_ns(os.getpid())
 
     return [part for part in parts.values() if part.paths and not is_of_this_job(part)]
 
@@ -147,10 +153,12 @@ def _take_in(parts: dict[int | None, _Part], path: str) -> None:
             part.job = Job(*facts["job"]) if facts.get("job") else part.job
         except (ValueError, TypeError):
             part, is_held = parts[None], False
-    else:
-        if not magic:  # Another rank is just making it.
-            parts.setdefault(None, _Part())
+    elif magic:
         return
+    else:  # It was cut short, or another rank is just making it.
+        part, is_held = parts[None], False
+        if changed_ns >= _started_ns(os.getpid()) - _MOST_CLOCK_SKEW_NS * bool(this_job()):
+            return
     part.paths.append(path)
     part.is_held |= is_held
     part.changed_ns = max(part.changed_ns, changed_ns)

@@ -11,7 +11,7 @@ from profstubs.recorder import identity
 
 _TORCH_RANKS = ("RANK", "LOCAL_RANK")
 _RANKS = (*_TORCH_RANKS, "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK")
-_MEMBER = (*_RANKS, "NODE_RANK", "TORCHELASTIC_RESTART_COUNT")
+_MEMBER = (*_RANKS, "NODE_RANK")
 _JOB = (
     "TORCHELASTIC_RUN_ID",
     "MASTER_ADDR",
@@ -30,6 +30,8 @@ class Job(NamedTuple):
     member: str
     is_unique: bool
     """No other run has this key."""
+    attempt: int = 0
+    """How often its launcher has restarted the job."""
 
 
 def this_job() -> Job | None:
@@ -37,8 +39,9 @@ def this_job() -> Job | None:
     is_worker = multiprocessing.current_process().name != "MainProcess"
     if any(map(os.getenv, _TORCH_RANKS if is_worker else _RANKS)):
         key, member = (repr([os.getenv(name) for name in names]) for names in (_JOB, _MEMBER))
-        is_unique = os.getenv("TORCHELASTIC_RUN_ID", "none") != "none"
-        return Job(_digest(key.encode(errors="replace")), member, is_unique)
+        restarts = os.getenv("TORCHELASTIC_RESTART_COUNT", "")
+        attempt = int(restarts) if restarts.isdecimal() else 0
+        return Job(_digest(key.encode(errors="replace")), member, False, attempt)
     if is_worker:  # A program and all its workers have one random key.
         family = _digest(multiprocessing.current_process().authkey)
         return Job(family, f"{identity.clock_id()} {os.getpid()}", True)

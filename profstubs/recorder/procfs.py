@@ -67,9 +67,9 @@ def has_children() -> bool:
     return False
 
 
-def own_age_ns() -> int:
-    """For how long this process has run. Where that is unknown, a minute."""
-    if sys.platform != "linux" or not (own := process("self")):
+def age_ns(pid: int) -> int:
+    """For how long a process has run. Where that is unknown, a minute."""
+    if sys.platform != "linux" or not (found := process(pid)):
         return 60 * 10**9
-    started_ns = own.started_ticks * 10**9 // os.sysconf("SC_CLK_TCK")
+    started_ns = found.started_ticks * 10**9 // os.sysconf("SC_CLK_TCK")
     return time.clock_gettime_ns(time.CLOCK_BOOTTIME) - started_ns

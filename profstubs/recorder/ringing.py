@@ -10,11 +10,12 @@ import json
 import os
 import re
 import sys
+from collections.abc import Iterable
 from contextlib import closing, suppress
 
 from profstubs._core import hot
 from profstubs.errors import RecordingError, warn_once
-from profstubs.recorder import identity, procfs
+from profstubs.recorder import control, identity, procfs
 
 _LAYOUT = hot.doorbell_layout()
 _OUR_DATA = re.compile(rb"^(\w+)-(\w+) rw-p .*/profstubs/_core/hot\.[^/\n]*$", re.MULTILINE)
@@ -114,26 +115,30 @@ class Doorbell:
 
 
 class Notes:
-    """A process that has yet to import profstubs has no doorbell, so it is left a note.
+    """For a process that has yet to import profstubs, and for the children that it will start.
 
-    That is a symbolic link, whose text is the message. The import looks for it without opening it.
+    A note is a symbolic link, named after the process, whose text is the message. The import looks
+    for its own, its parent's and its group leader's, which takes no open file.
     """
 
     def __init__(self, path: str, inside: tuple[str, ...] = ()) -> None:
         self._message = path, inside
         self._left: set[procfs.Process] = set()
 
-    def leave(self, process: procfs.Process) -> None:
-        if process not in self._left:
-            self._left.add(process)
-            _remove_note(process.pid)
-            with suppress(OSError):
-                text = json.dumps([process.started_ticks, self._message])
-                os.symlink(text, f"{hot.NOTE_PREFIX}{process.pid}")
+    def __contains__(self, process: procfs.Process) -> bool:
+        return process in self._left
 
-    def take_back(self) -> None:
-        while self._left:
-            _remove_note(self._left.pop().pid)
+    def leave(self, process: procfs.Process) -> None:
+        self._left.add(process)
+        _remove_note(process.pid)
+        with suppress(OSError):
+            text = json.dumps([process.started_ticks, self._message])
+            os.symlink(text, f"{hot.NOTE_PREFIX}{process.pid}")
+
+    def take_back(self, sparing: Iterable[procfs.Process] = ()) -> None:
+        for process in self._left.difference(sparing):
+            self._left.discard(process)
+            _remove_note(process.pid)
 
 
 def _remove_note(pid: int) -> None:
@@ -141,15 +146,18 @@ def _remove_note(pid: int) -> None:
         os.remove(f"{hot.NOTE_PREFIX}{pid}")
 
 
-def read_note() -> tuple[str, tuple[str, ...]] | None:
-    """One that another user has left, or that was for an earlier process, counts for nothing."""
-    note, own = f"{hot.NOTE_PREFIX}{os.getpid()}", procfs.process("self")
-    with suppress(OSError, ValueError, TypeError):
-        if os.lstat(note).st_uid in (0, os.geteuid()):
-            started_ticks, (path, inside) = json.loads(os.readlink(note))
-            if own and own.started_ticks == started_ticks:
-                _remove_note(os.getpid())
-                return path, tuple(inside)
+def find_note() -> tuple[str, tuple[str, ...]] | None:
+    """The message for this process or its nearest ancestor. Another user's counts for nothing."""
+    process = procfs.process("self")
+    while process:
+        note = f"{hot.NOTE_PREFIX}{process.pid}"
+        with suppress(OSError, ValueError, TypeError):
+            if os.lstat(note).st_uid in (0, os.geteuid()):
+                started_ticks, (path, inside) = json.loads(os.readlink(note))
+                if started_ticks == process.started_ticks and control.is_running(path):
+                    return path, tuple(inside)
+                _remove_note(process.pid)  # Whoever left it has died.
+        process = procfs.process(process.parent)
     return None
 
 
@@ -163,7 +171,6 @@ def invite_descendants(path: str, inside: tuple[str, ...]) -> Notes:
             if bell := Doorbell.of(process.pid):
                 with closing(bell):
                     bell.ring(path, inside)
-                _remove_note(process.pid)
         except (ProcessLookupError, OtherVersionError):
             pass
         except (OSError, RecordingError) as error:

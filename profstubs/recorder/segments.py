@@ -151,18 +151,27 @@ class Segments:
             serial, capacity = lane.serial, lane.capacity
             if serial is None or lane.count + slots <= capacity:
                 return
-            with FileIO(self._path(serial), "a", opener=files.existing_only) as file:
-                if file.tell() < capacity * SLOT_BYTES and lane.capacity == capacity:
-                    raise NoRoomError(Cause.FAULTED)
-                if (least := (lane.count + slots) * SLOT_BYTES - file.tell()) > 0:
-                    # Real zeros, not a hole: a store into a hole faults if the disk is full.
-                    step = self._space.grant(least, max(self._step(file.tell()), least), lane)
-                    self._space.add(file.write(memoryview(_ZEROS)[:step]))
-                size = min(file.tell(), fmt.SEGMENT_BYTES)
+            try:
+                size = self._extend(self._path(serial), capacity, lane.count + slots)
+            except (NoRoomError, FileNotFoundError):
+                if (lane.serial, lane.capacity) != (serial, capacity):
+                    return  # The lane has moved on meanwhile, so this says nothing of it.
+                raise
             lane.resize(serial, self._capacity(size, lane.count + slots))
         if self._space.is_ring:
             self._plan()
         self.write_facts()
+
+    def _extend(self, path: str, present_slots: int, least_slots: int) -> int:
+        """Returns the file's size."""
+        with FileIO(path, "a", opener=files.existing_only) as file:
+            if file.tell() < present_slots * SLOT_BYTES:
+                raise NoRoomError(Cause.FAULTED)
+            if (least := least_slots * SLOT_BYTES - file.tell()) > 0:
+                # Real zeros, not a hole: a store into a hole faults if the disk is full.
+                step = self._space.grant(least, max(self._step(file.tell()), least), self._lane)
+                self._space.add(file.write(memoryview(_ZEROS)[:step]))
+            return min(file.tell(), fmt.SEGMENT_BYTES)
 
     def _capacity(self, size: int, least_slots: int) -> int:
         """A spawned worker has no name while it imports, so it comes back at its next range."""
@@ -179,7 +188,10 @@ class Segments:
 
     def write_facts(self) -> None:
         # Again at each growth, because a worker learns its name only after it has begun.
-        for key, value in identity.process_facts().items():
+        facts, key = identity.process_facts(), f"not carried in lane {self._lane.number}"
+        if self._lane.not_carried or key in self._facts:
+            facts[key] = self._lane.not_carried
+        for key, value in facts.items():
             fact = self._lane.serial, value
             if fact[0] is not None and self._facts.get(key) != fact:
                 self._facts[key] = fact

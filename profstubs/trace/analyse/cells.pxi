@@ -68,7 +68,7 @@ cdef class Cells(Collector):
                 continue
             cell = self.cell_for(appearance)
             if not self.is_searching:
-                self.add(cell, &visit.node, self_time(walk, visit, i < 0))
+                self.add(cell, visit, i < 0)
             elif cell.search:
                 count_in(<Search*>self.searches.data + cell.search - 1, visit.node.duration_ns)
                 count_in(<Search*>self.searches.data + cell.search, visit.node.duration_ns)
@@ -91,7 +91,8 @@ cdef class Cells(Collector):
         last[0] = number + 1
         return self.at(number)
 
-    cdef inline int add(self, Cell* cell, Node* node, int64_t self_ns) except -1:
+    cdef inline int add(self, Cell* cell, Visit* visit, bint less_batches) except -1:
+        cdef Node* node = &visit.node
         cell.calls += 1
         cell.errors += node.has_error
         if node.device >= 0:
@@ -101,9 +102,9 @@ cdef class Cells(Collector):
             cell.unfinished += 1
             return 0
         cell.total_ns += node.duration_ns
-        cell.self_ns += max(self_ns, 0)
+        cell.self_ns += least_self_time(visit, less_batches)
         cell.busy_ns += max(node.busy_ns, 0)
-        cell.lacks_self |= self_ns < 0
+        cell.lacks_self |= visit.may_lack_children
         cell.lacks_busy |= node.busy_ns < 0
         if not self.has_given_up and cell.calls - cell.unfinished > 1:
             if cell.durations == NULL:

@@ -30,7 +30,7 @@ cdef class SelfTimes(Collector):
         cdef int64_t line, self_ns
         cdef double* time
         for i in range(-1, copy_count(visit) if visit.node.duration_ns >= 0 else -1):
-            appearance, self_ns = appearance_at(visit, i), self_time(walk, visit, i < 0)
+            appearance, self_ns = appearance_at(visit, i), self_time(visit, i < 0)
             if appearance.unmet or not appearance.group or not self_ns:
                 continue
             if not self.line_of_path.size:

@@ -39,11 +39,14 @@ class Key(NamedTuple):
 class Condition(NamedTuple):
     key: Key
     wanted: frozenset[object]
-    """Values as `str` spells them, or if it is loose, as `_loosely` does."""
+    """Values as `str` spells them, or if it is loose, as `_as_typed` and `_loosely` do."""
     is_loose: bool = False
 
     def accepts(self, value: Value) -> bool:
-        return (_loosely(value) if self.is_loose else str(value)) in self.wanted
+        if not self.is_loose:
+            return str(value) in self.wanted
+        # Text is never a number: "1.10" is not the version 1.1.
+        return (_as_typed(value) if isinstance(value, str) else _loosely(value)) in self.wanted
 
     def integers(self) -> Iterator[int]:
         """The 64-bit integers that it accepts."""
@@ -53,8 +56,12 @@ class Condition(NamedTuple):
                 yield number
 
 
+def _as_typed(value: object) -> str:
+    return str(value).strip().strip("\"'").casefold()
+
+
 def _loosely(value: object) -> object:
-    text = str(value).strip().strip("\"'").casefold()
+    text = _as_typed(value)
     for number in (int, float):
         with suppress(ValueError):
             return number(text)
@@ -95,8 +102,8 @@ def values_present(key: Key, conditions: Sequence[Condition]) -> list[Value]:
 def condition(key: Key, value: object, earlier: Sequence[Condition]) -> Condition:
     """For the values that `value` names: exactly if any does, or else as people type them."""
     described = describe(value)
-    for is_loose, spell in ((False, str), (True, _loosely)):
-        new = Condition(key, frozenset([spell(described)]), is_loose)
+    exact, loose = [str(described)], [_as_typed(described), _loosely(described)]
+    for new in (Condition(key, frozenset(exact)), Condition(key, frozenset(loose), True)):
         walk = Walk(key.recording, [*earlier, new])
         if walk.selects_any():
             return new

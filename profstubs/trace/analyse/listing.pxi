@@ -108,7 +108,7 @@ cdef class Listing:
                 count, running = count + 1, running + (self.kind == RANGE)
             elif visit.ordinal >= self.first:
                 entry = <Entry*>block.entries.data + visit.ordinal - self.first
-                entry.self_ns, running = self_time(walk, visit, False), running - 1
+                entry.self_ns, running = self_time(visit, False), running - 1
         if not count:
             raise StopIteration
         if running and self.scout is not None:
@@ -140,6 +140,6 @@ cdef class Listing:
         while step := scout.step():
             visit = scout.current
             if step == FINISHED and visit.ordinal // self.size < scout.selected // self.size:
-                put(&self.outlasting, visit.ordinal, self_time(scout, visit, False) + 1)
+                put(&self.outlasting, visit.ordinal, self_time(visit, False) + 1)
         self.scout = None
         return 0

@@ -38,7 +38,7 @@ cdef struct Visit:  # What the walk knows of a node.
     Cover children, children_and_batches
     int64_t ordinal  # How many selected ranges arrived before it.
     int32_t seat  # No two visits have the same at one time, and the numbers stay small.
-    uint8_t stage, is_selected
+    uint8_t stage, is_selected, may_lack_children
     uint8_t is_kept, was_used  # When it is past: for good, and for one more turn.
     Visit* next_in_bucket
 

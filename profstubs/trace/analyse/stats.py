@@ -34,7 +34,7 @@ class Row:
     device_calls: int = 0
     share: float | None = None
     least_self_ns: int | None = None
-    """If some of its ranges may have lost children, the self time of the others."""
+    """If some of its ranges may have lost children, the self time that they surely have."""
 
 
 @dataclass
@@ -43,6 +43,8 @@ class Hotspot:
     self_ns: int
     share: float
     """Of all the self time that is known."""
+    is_least: bool = False
+    """Some of its ranges may have lost children, so it may have had more."""
 
 
 def largest(numbers: Iterable[int], sizes: Sequence[float], most: int | None) -> list[int]:
@@ -75,20 +77,18 @@ class Stats:
         return len(self._cells)
 
     def most_self_time(self, running: bool = False) -> Hotspot | None:
-        """If `running`, among the cells that were not suspended for most of their time.
-
-        None if the most is that of a cell whose self time is only partly known.
-        """
+        """If `running`, among the cells that were not suspended for most of their time."""
         own, cells = self._cells.column("self"), range(len(self))
         if running:
             busy, total = self._cells.column("busy"), self._cells.column("total")
             found = largest((cell for cell in cells if 2 * busy[cell] > total[cell]), own, 1)
         else:
             found = largest(cells, own, 1)
-        if not found or not own[cell := found[0]] or self._cells.column("lacks_self")[cell]:
+        if not found or not own[cell := found[0]]:
             return None
         name = self._paths.name(int(self._cells.column("path")[cell]))
-        return Hotspot(name, int(own[cell]), own[cell] / sum(own))
+        is_least = bool(self._cells.column("lacks_self")[cell])
+        return Hotspot(name, int(own[cell]), own[cell] / sum(own), is_least)
 
     def rows(
         self, totals: dict[int, float], sort: str, depth: int | None, limit: int | None
@@ -142,7 +142,7 @@ class Stats:
                 rows.append((child, new := Row(name, prefix + name, row.depth + 1)))
                 if (cell := self._cells.number(group, child)) is not None:
                     self._cells.fill(new, cell)
-                    part = new.self_ns if self._flat else new.total_ns
+                    part = new.least_self_ns or new.self_ns if self._flat else new.total_ns
                     new.share = part / whole if part is not None and whole else None
             if sort == "name":
                 rows.sort(key=lambda pair: pair[1].name)

@@ -125,12 +125,14 @@ cdef inline Appearance* appearance_at(Visit* visit, Py_ssize_t i) noexcept:
     return &visit.original if i < 0 else copy_at(visit, i)
 
 
-cdef inline int64_t self_time(Walk walk, Visit* visit, bint less_batches) noexcept:
+cdef inline int64_t self_time(Visit* visit, bint less_batches) noexcept:
     """Of a range that is past. -1 if it is unfinished, or if it may have lost children."""
-    if visit.node.duration_ns < 0:
+    if visit.node.duration_ns < 0 or visit.may_lack_children:
         return -1
-    if walk.index.gaps.size and walk.index.is_incomplete(&visit.node):
-        return -1
+    return least_self_time(visit, less_batches)
+
+
+cdef inline int64_t least_self_time(Visit* visit, bint less_batches) noexcept:
     cdef Cover* covered = &visit.children_and_batches if less_batches else &visit.children
     return visit.node.duration_ns - covered.total_ns
 
@@ -312,7 +314,12 @@ cdef inline int complete(Walk walk, Visit* visit, Visit* parent) except -1:
     visit.range_above = parent.range_here
     visit.range_here = node.position if node.kind == RANGE else parent.range_here
     visit.end_ns = node.start_ns + node.duration_ns if node.duration_ns >= 0 else INT64_MAX
-    visit.children = visit.children_and_batches = Cover(0, node.start_ns)
+    # Where the recording is not whole, children that are lost may cover all of it.
+    cdef int64_t whole_from = node.start_ns
+    if walk.index.gaps.size and node.duration_ns >= 0:
+        whole_from = walk.index.whole_from(node)
+    visit.may_lack_children = whole_from > node.start_ns
+    visit.children = visit.children_and_batches = Cover(whole_from - node.start_ns, whole_from)
     place(walk, visit, parent)
     if is_timed(node.kind) and (
         node.position >= walk.position if node.start_ns == walk.now_ns

@@ -94,19 +94,20 @@ cdef class Index:
             return adopted
         return source.first_id + (position - source.first >> (source.version == 1))
 
-    cdef bint is_incomplete(self, Node* node) noexcept:
-        """Whether a finished range ran at a time of which some of the recording is missing."""
+    cdef int64_t whole_from(self, Node* node) noexcept:
+        """The time from which nothing is missing until a finished range ends: at best its start."""
         cdef int64_t* gaps = words(&self.gaps)
-        cdef Py_ssize_t count = length(&self.gaps, 16), low = 0, high = count, middle
-        while low < high:
+        cdef int64_t end_ns = node.start_ns + node.duration_ns
+        cdef Py_ssize_t low = 0, high = length(&self.gaps, 16), middle
+        while low < high:  # Count the gaps that begin before its end.
             middle = (low + high) // 2
-            if gaps[2 * middle + 1] <= node.start_ns:
+            if gaps[2 * middle] < end_ns:
                 low = middle + 1
             else:
                 high = middle
-        if low < count and gaps[2 * low] < node.start_ns + node.duration_ns:
-            return True
-        return get(&self.adopted_ids, node.position) >= 0
+        if low and gaps[2 * low - 1] > node.start_ns:
+            return min(gaps[2 * low - 1], end_ns)
+        return end_ns if get(&self.adopted_ids, node.position) >= 0 else node.start_ns
 
 
 cdef inline int64_t next_far_detail(Vector* encoded, size_t* at, int64_t previous) noexcept:

@@ -88,7 +88,7 @@ cdef class Index:
     cdef int64_t position_of(self, int process, uint64_t address) except -1
     cdef int add_far_detail(self, int64_t owner, int64_t detail) except -1
     cdef int64_t id_of(self, int64_t position) noexcept
-    cdef bint is_incomplete(self, Node* node) noexcept
+    cdef int64_t whole_from(self, Node* node) noexcept
 
 
 @cython.final

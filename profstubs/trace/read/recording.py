@@ -35,6 +35,11 @@ class Process:
     def name(self) -> str:
         return str(self.facts.get("name", "python"))
 
+    @property
+    def not_carried(self) -> int:
+        counts = (value for key, value in self.facts.items() if key.startswith("not carried"))
+        return sum(count for count in counts if type(count) is int)
+
 
 class Thread(NamedTuple):
     name: str
@@ -83,6 +88,10 @@ class Recording:
         """How many records were dropped, by the reason."""
         self.dropped = sum(self.drops.values())
         self.problems = [*contents.problems, *(p for s in segments for p in s.problems()), *missing]
+        if self.holds and (count := sum(process.not_carried for process in self.processes)):
+            self.problems.append(
+                f"up to {count} open ranges are missing, as keep_last is too small"
+            )
         if lost := sum(segment.header.lost for segment in segments):
             self.problems.append(f"{lost} details of recorded ranges did not fit in the log")
 

@@ -139,7 +139,7 @@ def _findings(summary: Summary) -> Iterator[str]:
     if summary.holds:
         yield _holds(summary.holds)
     if any(row.least_self_ns for row in summary.rows):
-        yield "A self time with + leaves out ranges that may have lost children."
+        yield "A self time with + may be longer: it leaves out the time that is not held whole."
     if summary.groups_left_out:
         yield f"{_count(summary.groups_left_out, 'group')} left out; see --limit."
     elif summary.rows_left_out:
@@ -148,7 +148,7 @@ def _findings(summary: Summary) -> Iterator[str]:
     for title, spot in (("", most), (" without suspension", running != most and running)):
         if spot and len(summary.rows) > 1:
             name, own = printable(spot.name, _LONGEST_NAME), duration(spot.self_ns)
-            yield f"Most self time{title}: {name}, {own} ({spot.share:.0%})"
+            yield f"Most self time{title}: {name}, {own}{'+' * spot.is_least} ({spot.share:.0%})"
     for gap in summary.gaps:
         yield (
             f"Uneven: {gap.group} spends {duration(gap.self_ns)} in {gap.path[-_LONGEST_NAME:]}, "

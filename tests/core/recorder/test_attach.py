@@ -76,9 +76,51 @@ def test_the_processes_below_join_one_recording_also_when_they_are_new():
     with server(SERVER.replace("sys.stdin", "iter(input, 'stop')"), launcher) as shell:
         with attached(shell, "-o", "run") as command:
             ask(shell), ask(shell, "stop")
-            wait_until(lambda: ask(shell) == "True")
+            assert ask(shell) == "True"
             print("stop", file=shell.stdin, flush=True)
             assert "2 processes" in command.stderr.read()
+
+
+def test_new_workers_of_a_parent_without_profstubs_join_from_their_first_range():
+    worker = script("ps.mark('first')", "worker.py")
+    loop = f"echo; read _; for i in 1 2 3 4 5 6 7 8; do {sys.executable} {worker}; done"
+    idle = f"{sys.executable} -c 'import profstubs, time; print(flush=True); time.sleep(600)'"
+    with started("sh", "-c", f"{idle} & {loop}; kill $!") as shell:
+        shell.stdout.readline(), shell.stdout.readline()
+        with attached(shell, "-o", "run") as command:
+            print(file=shell.stdin, flush=True)
+            assert "Marks: first (8)" in command.stderr.read()
+        assert not os.path.lexists(f"/dev/shm/profstubs-{shell.pid}")
+
+
+def test_an_exception_of_a_signal_handler_passes_through_the_joining():
+    interrupted = """
+import signal, sys
+
+class TimeLimit(Exception):
+    pass
+
+def on_alarm(*_):
+    raise TimeLimit
+
+def on_import(event, arguments):
+    if event == "import" and arguments[0].endswith("recorder.control") and not raised:
+        raised.append(signal.signal(signal.SIGALRM, on_alarm))
+        signal.raise_signal(signal.SIGALRM)
+
+raised, job = [], ps.annotate("job")(lambda: None)
+sys.addaudithook(on_import)
+print(flush=True)
+for line in sys.stdin:
+    try:
+        print(job(), flush=True)
+    except TimeLimit:
+        print("TimeLimit", flush=True)
+"""
+    with server(interrupted) as process, attached(process, "-o", "run") as command:
+        assert [ask(process), ask(process)] == ["TimeLimit", "None"]
+        command.terminate()
+        assert "1 range" in command.stderr.read()
 
 
 def test_the_recording_ends_if_the_command_is_killed():

@@ -267,6 +267,45 @@ print(sum(counts))
     assert len({r.pid for r in run.all("child")}) == 20
 
 
+def test_forks_while_other_threads_enter_one_shared_annotation():
+    python("""
+        import os, signal, sys, threading
+        shared, done = ps.annotate("shared"), threading.Event()
+
+        def enter():
+            while not done.is_set():
+                with shared:
+                    pass
+
+        with ps.profile("run", keep_last=10**7):
+            threads = [threading.Thread(target=enter) for _ in range(4)]
+            [thread.start() for thread in threads]
+            try:
+                for _ in range(100 if sys.abiflags == "t" else 3):
+                    if not (child := os.fork()):
+                        signal.alarm(20)
+                        with shared:
+                            os._exit(0)
+                    assert os.waitpid(child, 0)[1] == 0
+            finally:
+                done.set()
+    """)
+
+
+def test_a_log_that_is_deleted_is_begun_again_and_the_gap_is_counted():
+    python("""
+        import glob, os, time
+        with ps.profile("run"):
+            os.remove(*glob.glob("run/*.pslog"))
+            for _ in range(1000):
+                ps.mark("lost")
+            time.sleep(0.1), ps.mark("kept")
+    """)
+    trace = ps.load("run")
+    assert trace.marks()[-1].name == "kept" and trace.dropped > 900
+    assert "is missing" in trace.problems[0]
+
+
 def test_threads_that_share_and_end_each_others_entries():
     """Without a GIL each thread has its own lock, and these are the ways in which they meet."""
     python("""

@@ -237,11 +237,13 @@ def test_signal_handlers_that_annotate_and_raise_while_it_turns_over():
                 with ps.annotate("last"):
                     pass
     """)
-    run = Recorded("run")
-    assert not done.stderr and not run.trace.dropped and folder_bytes("run") <= 60_000
-    steps = [r for r in run.ranges if r.name.startswith("step") and r.duration_ns]
+    trace = ps.load("run")
+    assert all("open ranges" in problem for problem in trace.problems)  # Those never left.
+    assert not done.stderr and not trace.dropped and folder_bytes("run") <= 60_000
+    steps = [r for r in trace.ranges() if r.name.startswith("step") and r.duration_ns]
     assert steps and all(r.name == f"step {r.info['i']}" for r in steps)
-    assert len(run.all("last")) == 50 and run["serve"].duration_ns
+    finished = [r.name for r in trace.ranges() if r.duration_ns]
+    assert finished[0] == "serve" and finished.count("last") == 50
 
 
 def test_many_endless_chains_take_little_more_room_than_plain_ranges():
@@ -256,3 +258,19 @@ def test_many_endless_chains_take_little_more_room_than_plain_ranges():
     assert not trace.dropped and folder_bytes("run") < 400_000 * 48 * 1.3
     last = trace.ranges()[-1]
     assert last.info == {"turn": 999} and last.scope.count("tick") == 1000
+
+
+def test_open_ranges_that_find_no_room_are_counted_and_are_there_once_they_end():
+    with ps.profile("run", keep_last=KEPT) as profile:
+        handles = [ps.range_start("connection", i=i) for i in range(500)]
+        requests(range(5000))
+        ps.range_end(handles[-1])
+        early = ps.load(profile.snapshot("early"))
+        for handle in handles:
+            ps.range_end(handle)
+    kept = [r for r in early.ranges() if r.name == "connection"]
+    assert kept[-1].fields == {"i": 499} and kept[-1].duration_ns
+    assert early.problems == [
+        f"up to {501 - len(kept)} open ranges are missing, as keep_last is too small"
+    ]
+    assert [r.fields["i"] for r in Recorded("run").all("connection")] == list(range(500))

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -27,11 +28,13 @@ def test_overwrite_replaces_a_finished_recording_and_nothing_else(older):
     for name in ("notes.txt", "mine.pslog"):
         Path("run", name).write_text("the user's own")
     before = ps.load("run")
+    Path("run/cut.pslog").touch(), os.utime("run/cut.pslog", (0, 0))
     with pytest.raises(ps.OutputExistsError, match="overwrite"):
         record("refused")
     record("new", overwrite=True)
     assert [r.name for r in ps.load("run").ranges()] == ["new"] and len(before.ranges()) > 0
     assert Path("run/notes.txt").exists() and Path("run/mine.pslog").exists()
+    assert not Path("run/cut.pslog").exists()
 
 
 def test_overwrite_refuses_what_is_no_recording():
@@ -70,6 +73,16 @@ def test_ranks_share_a_folder_and_a_second_run_does_not():
     assert job("new", "overwrite") == ["", ""]
     assert Recorded("run").names == ["new", "new"]
     assert sorted(Recorded("run").trace.by("rank")) == [0, 1]
+
+
+def test_a_restarted_job_keeps_its_earlier_attempts_and_the_next_run_replaces_them():
+    for name, attempts in (("old", 2), ("new", 1)):
+        for attempt in map(str, range(attempts)):
+            variables = {"TORCHELASTIC_RUN_ID": "job", "TORCHELASTIC_RESTART_COUNT": attempt}
+            with rank(0, name, "overwrite", MASTER_PORT=attempt, **variables) as process:
+                process.stdout.readline()
+            time.sleep(0.02)  # A process's start is known to a hundredth of a second.
+        assert Recorded("run").names == [name] * attempts
 
 
 def test_a_running_recording_of_another_job_is_neither_shared_nor_overwritten():

@@ -101,3 +101,16 @@ def test_equal_values_of_different_types_share_a_trace():
             with ps.annotate("a", dropout=value):
                 pass
     assert {k: len(t.ranges()) for k, t in run.trace.by("dropout").items()} == {0: 3, 0.5: 1}
+
+
+def test_text_is_not_matched_as_a_number():
+    with ps.profile("run"):
+        for version in ("1.10", 2.5):
+            with ps.annotate("x", version=version):
+                pass
+    trace = ps.load("run")
+    assert (
+        len(trace.where(version=" 1.10").ranges()) == len(trace.where(version="2.50").ranges()) == 1
+    )
+    with pytest.raises(ps.TraceError, match=r"no range has version=1\.1;"):
+        trace.where(version="1.1")

@@ -158,15 +158,20 @@ def test_a_flight_recording_begins_at_its_horizon(served):
     assert "It holds the last 160ns, from 01:46:40.000 to 01:46:40.000; older ranges" in text
 
 
-def test_a_row_whose_self_time_is_partly_known_is_not_blamed_nor_is_a_smaller_one():
+def test_a_row_whose_self_time_is_partly_known_gives_the_least_that_it_has():
     log = Log2()
-    for name, start, length in [("a", 0, 900), ("a", 1000, 50), ("b", 1100, 40)]:
+    log.range("child", 5, 15, log.range("a", 0, 900))
+    for name, start, length in [("a", 1000, 50), ("b", 1100, 40)]:
         log.range(name, start, length)
     log.last.horizon_ns = 10
     trace = ps.load(log.save("run"))
-    assert [(r.self_ns, r.least_self_ns) for r in trace.rows()] == [(None, 50), (40, None)]
-    assert " 50ns+ " in trace.summary() and "Most self time" not in trace.summary()
-    log.range("b", 1200, 40)
+    assert [(r.self_ns, r.least_self_ns) for r in trace.rows()] == [
+        (None, 880 + 50),
+        (None, 10),
+        (40, None),
+    ]
+    assert " 930ns+ " in trace.summary() and "Most self time: a, 930ns+" in trace.summary()
+    log.range("b", 1200, 1000)
     assert ps.load(log.save("run")).summarize().most_self_time.name == "b"
 
 

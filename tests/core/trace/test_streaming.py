@@ -161,6 +161,7 @@ def test_a_pass_tells_of_its_progress_and_can_be_interrupted():
 
     trace = Trace.load("run", progress)
     calls.clear()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     with pytest.raises(KeyboardInterrupt):
         trace.summary()
     assert calls == [(0, 100_001), (65_536, 100_001)]
