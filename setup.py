@@ -4,15 +4,25 @@ from pathlib import Path
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
+FLAGS = [
+    "-O3",
+    "-fno-plt",  # A range makes some thirty calls into Python's library. This saves each a jump.
+    # Cython's error handling makes small functions look too large to inline.
+    "--param=max-inline-insns-single=1000",
+    "--param=inline-unit-growth=200",
+    "--param=large-function-growth=400",
+]
+
 extensions = [
     Extension(
         ".".join(source.with_suffix("").parts),
         [source.as_posix()],
         depends=[header.as_posix() for header in sorted(source.parent.glob("*.h"))],
         include_dirs=[source.parent.as_posix()],
-        # A range makes some thirty calls into Python's library. This saves each a jump.
-        extra_compile_args=["-fno-plt"] if sys.platform == "linux" else [],
+        extra_compile_args=FLAGS if sys.platform == "linux" else [],
     )
     for source in sorted(Path("profstubs").rglob("*.pyx"))
 ]
-setup(ext_modules=cythonize(extensions, build_dir="build"))
+setup(
+    ext_modules=cythonize(extensions, build_dir="build"), options={"build_ext": {"parallel": True}}
+)

@@ -20,31 +20,56 @@ cdef inline PyObject* borrow_published() except NULL:
 
 
 cdef inline bint is_current(Stack stack, PyThreadState* ts) noexcept:
-    return stack.context is not None and weak_target(stack.context) == current_context(ts)
+    return is_for(<PyObject*>stack, ts)
 
 
-cdef Stack recent = Stack.__new__(Stack)  # The stack of the context last used, if there is a GIL.
+cdef inline bint is_for(PyObject* stack, PyThreadState* ts) noexcept:
+    """The same for a borrowed reference, which Cython does not count."""
+    cdef PyObject* reference = <PyObject*>(<Stack>stack).context
+    return reference != <PyObject*>None and weak_target(reference) == current_context(ts)
+
+
+cdef Stack no_stack = Stack.__new__(Stack)
+cdef Stack recent = no_stack  # That of the context last used. Without a GIL each thread has one.
+share(no_stack)
+
+
+cdef inline PyObject* recent_stack_of(PyThreadState* ts) except NULL:
+    cdef Thread thread = this_thread(ts)
+    return <PyObject*>no_stack if thread.recent is None else <PyObject*>thread.recent
 
 
 cdef inline Stack context_stack(PyThreadState* ts):
-    return recent if HAS_GIL and is_current(recent, ts) else switch_context(ts)
+    cdef PyObject* stack = <PyObject*>recent if HAS_GIL else recent_stack_of(ts)
+    if is_for(stack, ts) and (HAS_GIL or (<Stack>stack).guard == own_guard()):
+        return <Stack>stack
+    return switch_context(ts)
 
 
 cdef Stack switch_context(PyThreadState* ts):
     global recent
+    cdef Thread thread
     cdef Stack stack = (<Published>borrow_published()).stack
     if stack is None or not is_current(stack, ts):
         stack = first_use(ts)
     take_over(stack)
     if HAS_GIL:
         previous, recent = recent, stack
+    else:
+        thread = this_thread(ts)
+        previous, thread.recent = thread.recent, stack
     return stack
 
 
 cdef int on_context_freed(Stack stack) except -1:
     global recent
+    cdef Thread thread
     if recent is stack:
-        recent = Stack.__new__(Stack)
+        recent = no_stack
+    if not HAS_GIL:
+        thread = this_thread(PyThreadState_Get())
+        if thread.recent is stack:
+            thread.recent = None
     previous, stack.published = stack.published, None
     return forget_unpopped(stack) if stack.loose else 0
 

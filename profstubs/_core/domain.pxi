@@ -27,21 +27,29 @@ cdef class Domain:
         return f"profstubs.Domain({self.name!r}, default={self.default})"
 
     cdef inline Route route_for(self, tuple keys):
-        cdef Route route = self.known_route(keys)
+        cdef PyObject* route = self.known_route(keys)
+        if route != NULL and ((<Route>route).log is None or (<Route>route).log.is_open()):
+            return <Route>route
+        return self.check_route(keys)
+
+    cdef inline PyObject* known_route(self, tuple keys) noexcept:
+        cdef PyObject* route = <PyObject*>self.route
+        if not HAS_GIL:
+            route = PyList_GET_ITEM(self.routes, own_guard())
+        if (<Route>route).keys is keys and (<Route>route).version == routes_version:
+            return route
+        return NULL
+
+    cdef Route check_route(self, tuple keys):
+        cdef Route route = self.find_route(keys)
         if route.log is None or route.log.is_open():
             return route
         route.log.keep_up()  # If it has stopped, another recording may take its place.
-        return self.known_route(keys)
-
-    cdef inline Route known_route(self, tuple keys):
-        cdef Route route = self.route
-        if not HAS_GIL:
-            route = <Route>PyList_GET_ITEM(self.routes, own_guard())
-        if keys is route.keys and route.version == routes_version:
-            return route
         return self.find_route(keys)
 
     cdef Route find_route(self, tuple keys):
+        if self.known_route(keys) != NULL:
+            return <Route>self.known_route(keys)
         answer_doorbell()
         cdef int64_t version = routes_version
         cdef Route route = _hooks.route(self.name, self.default, keys)

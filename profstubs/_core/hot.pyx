@@ -90,7 +90,7 @@ cdef extern from "cpython.h":
     void resume_collector(bint paused)
     void* frame_address(PyThreadState* ts)
     PyObject* class_attribute(PyTypeObject* owner, object name)
-    PyObject* weak_target(object reference)
+    PyObject* weak_target(PyObject* reference)
     void enable_vectorcall(PyTypeObject* owner, Py_ssize_t offset)
     void enable_send(PyTypeObject* owner, void* send)
     void begin_callback(PyThreadState* ts)

@@ -153,7 +153,10 @@ cdef class Lane:
         """A mapping that has faulted holds zeros, and so is due at once."""
         return now - self.opened_ns >= <int64_t>(self.header.until >> 8)
 
-    cdef inline int attend(self, int64_t now) except -1:
+    cdef inline bint needs_attention(self, int64_t now) noexcept:
+        return self.is_due(now) or self.count >= self.roll_at
+
+    cdef int attend(self, int64_t now) except -1:
         """Call it between records."""
         if self.is_due(now):
             self.check()
@@ -215,6 +218,10 @@ cdef class Lane:
         return reference == 0 or self.has(reference)
 
     cdef inline bint room(self, uint64_t slots) except -1:
+        cdef bint has_room = self.count + slots <= self.capacity and self.log.writable()
+        return has_room or self.make_room(slots)
+
+    cdef bint make_room(self, uint64_t slots) except -1:
         while self.log.writable():
             if self.count + slots <= self.capacity:
                 return True

@@ -11,9 +11,9 @@ def enter_mode(mode, /):
     cdef Block block
     key = <size_t><PyObject*>mode
     while True:
-        block = mode_blocks.get(key) or mode_blocks.setdefault(key, new_block(ADD_MODE, mode))
+        block = mode_blocks.get(key) or new_block(ADD_MODE, mode)
         with cython.critical_section(own_lock(), lock_of(block)):
-            if mode_blocks.get(key) is block:  # Else another thread has just left the mode.
+            if HAS_GIL or mode_blocks.setdefault(key, block) is block:  # Else another thread won.
                 block.open_locked()
                 mode_blocks[key] = block
                 return
@@ -25,8 +25,8 @@ def exit_mode(mode, error, /):
     if (block := mode_blocks.get(key)) is not None:
         with cython.critical_section(own_lock(), lock_of(block)):
             block.close(error)
-            if block.newest is None and mode_blocks.get(key) is block:
-                del mode_blocks[key]
+            if block.newest is None and (HAS_GIL or mode_blocks.get(key) is block):
+                mode_blocks.pop(key, None)
 
 
 cdef inline bint has_mode(tuple modes, Py_ssize_t first, mode) noexcept:

@@ -36,9 +36,12 @@ cdef list nothing_recent():
     return [Written.__new__(Written)] * RECENT_TEXTS
 
 
-cdef inline size_t place_of(str text, str domain, uint64_t variant) noexcept:
-    cdef size_t addresses = <size_t><PyObject*>text ^ <size_t><PyObject*>domain
-    return (addresses >> 4 ^ variant ^ variant >> 7) % RECENT_TEXTS
+cdef inline uint64_t variant_of(uint64_t thread_serial, uint64_t traits) noexcept:
+    return traits | thread_serial << 9
+
+
+cdef inline size_t place_of(PyObject* domain, PyObject* text, uint64_t variant) noexcept:
+    return ((<size_t>text ^ <size_t>domain) >> 4 ^ variant ^ variant >> 7) % RECENT_TEXTS
 
 
 cdef int note_written(Lane lane, key, found, size_t size) except -1:
@@ -50,28 +53,29 @@ cdef int note_written(Lane lane, key, found, size_t size) except -1:
     return 0
 
 
-cdef inline int64_t text_in(Lane lane, str text) except -1:
-    return label_in(lane, None, text, None, 0)
-
-
-cdef inline int64_t label_in(
-    Lane lane, str domain, str text, Identity thread, uint64_t traits
-) except -1:
-    """Most texts are constants, which their address finds faster than a dict would."""
-    cdef uint64_t variant = traits if thread is None else traits | thread.serial << 9
-    cdef PyObject* recent
+cdef inline uint64_t recent_label(
+    Lane lane, PyObject* domain, PyObject* text, uint64_t variant
+) noexcept:
+    """Or 0. Most texts are constants, which their address finds faster than a dict would."""
     if lane.slots == NULL:
-        return FAILED
-    recent = PyList_GET_ITEM(lane.recent, place_of(text, domain, variant))
-    if (<Written>recent).text is text and (<Written>recent).domain is domain:
-        if (<Written>recent).variant == variant:
-            return (<Written>recent).address
-    return find_label(lane, domain, text, thread, traits, variant)
+        return 0
+    cdef PyObject* recent = PyList_GET_ITEM(lane.recent, place_of(domain, text, variant))
+    if <PyObject*>(<Written>recent).text != text or <PyObject*>(<Written>recent).domain != domain:
+        return 0
+    return (<Written>recent).address if (<Written>recent).variant == variant else 0
+
+
+cdef inline int64_t text_in(Lane lane, str text) except -1:
+    cdef uint64_t address = recent_label(lane, <PyObject*>None, <PyObject*>text, 0)
+    return address or find_label(lane, None, text, None, 0)
 
 
 cdef int64_t find_label(
-    Lane lane, str domain, str text, Identity thread, uint64_t traits, uint64_t variant
+    Lane lane, str domain, str text, Identity thread, uint64_t traits
 ) except -1:
+    if lane.slots == NULL:
+        return FAILED
+    cdef uint64_t variant = variant_of(0 if thread is None else thread.serial, traits)
     key = text if domain is None else (domain, text, variant)
     cdef Written found = lane.written.get(key)
     if found is None:
@@ -84,7 +88,7 @@ cdef int64_t find_label(
             return FAILED
         note_written(lane, key, found, len(text))
     found.domain, found.text, found.variant = domain, text, variant
-    lane.recent[place_of(text, domain, variant)] = found
+    lane.recent[place_of(<PyObject*>domain, <PyObject*>text, variant)] = found
     return found.address
 
 
@@ -203,7 +207,7 @@ cdef int write_fields(Lane lane, tuple pairs, uint64_t owner) except -1:
     return 0
 
 
-cdef inline int write_own_details(Lane lane, Span span, uint64_t owner) except -1:
+cdef int write_own_details(Lane lane, Span span, uint64_t owner) except -1:
     if span.own_fields is not None:
         write_fields(lane, as_pairs(span.own_fields.copy()), owner)
     elif span.block.value is not None:
@@ -312,7 +316,7 @@ cdef int64_t write_ancestor(Lane lane, Span scope, uint64_t parent) except -1:
     cdef str domain = "" if scope.block.domain is None else scope.block.domain.name
     cdef uint64_t traits = label_traits(scope.suspendable, scope.number)
     cdef Identity thread = scope.thread if is_own else None
-    cdef uint64_t label = label_in(lane, domain, scope.block.name, thread, traits)
+    cdef uint64_t label = find_label(lane, domain, scope.block.name, thread, traits)
     cdef uint64_t info = chain_in(lane, scope.chain, scope.disabled) if is_own else 0
     if not (lane.room(3) and lane.has(label) and lane.holds(parent) and lane.holds(info)):
         return FAILED
@@ -350,35 +354,37 @@ cdef inline int write_node(
 ) except -1:
     """Append it with its details, or count it as dropped."""
     cdef Lane lane = span.route.log.lane_for(by)
-    cdef Identity thread = identity_in(lane, by)
     cdef State link
+    span.thread = identity_in(lane, by)
     with cython.critical_section(lane):
-        if not put_node(lane, kind, span, thread, value):
+        if not put_node(lane, kind, span, value):
             return 0
         if kind == RANGE:
             span.recorded = span.awaits_end = True
-            span.thread = thread
             lane.open_count += 1
             if lane.carries:
                 lane.open.add(span)
-        write_own_details(lane, span, span.address)
+        if span.block.value is not None or span.own_fields is not None or span.location is not None:
+            write_own_details(lane, span, span.address)
         if extras is not None and extras.links is not None:
             for link in extras.links:
                 write_link(lane, link, span.address)
     return 0
 
 
-cdef inline bint put_node(
-    Lane lane, Kind kind, Span span, Identity thread, uint64_t value
-) except -1:
+cdef inline bint put_node(Lane lane, Kind kind, Span span, uint64_t value) except -1:
     cdef uint64_t traits = label_traits(span.suspendable, span.number)
     cdef uint64_t first, label, parent, info
     cdef bint has_waited = False
     while True:
         first = lane.first
         if lane.cause < 0 and (lane.count < lane.roll_at or has_waited):
-            label = label_in(lane, span.block.domain.name, span.block.name, thread, traits)
-            parent, info = scope_in(lane, span.outer), chain_in(lane, span.chain, span.disabled)
+            label = recent_label(
+                lane, <PyObject*>span.block.domain.name, <PyObject*>span.block.name,
+                variant_of(span.thread.serial, traits),
+            ) or find_label(lane, span.block.domain.name, span.block.name, span.thread, traits)
+            parent = 0 if span.outer is None else scope_in(lane, span.outer)
+            info = 0 if span.chain is None else chain_in(lane, span.chain, span.disabled)
             if (
                 lane.room(RESERVE + lane.spare()) and lane.cause < 0
                 and lane.has(label) and lane.holds(parent) and lane.holds(info)
@@ -408,33 +414,43 @@ cdef inline bint put_node(
 
 cdef inline int write_end(Span span, int64_t now, int64_t busy_ns) except -1:
     cdef Lane lane = span.route.log.lane_of(span.address)
-    cdef int64_t duration_ns = now - span.start_ns
     if not lane.log.writable():
         return 0
     with cython.critical_section(lane):
-        if lane.log.is_open():
-            lane.attend(now)
-        if span.is_not_carried and lane.log.is_open():
-            lane.not_carried -= 1
-            scope_in(lane, span)
-        if lane.log.is_open():
-            # The duration goes last, so that a crash cannot leave a finished range with no error.
-            if span.error is not None:
-                write_detail(lane, ERROR, None, span.error, span.address)
-            if busy_ns != AS_USUAL:
-                busy = None if busy_ns == UNKNOWN else busy_ns
-                write_detail(lane, BUSY, None, busy, span.address)
-            span.awaits_end = False
-            if lane.has(span.address) and fits_in_range(duration_ns) and lane.log.writable():
-                store_release(
-                    &lane.slots[span.address - lane.first].b,
-                    number_and_duration(span.number, duration_ns),
-                )
-            else:
-                write_detail(lane, END, None, duration_ns, span.address)
+        if span.error is not None or busy_ns != AS_USUAL or span.is_not_carried or (
+            lane.needs_attention(now)
+        ):
+            prepare_end(lane, span, now, busy_ns)
         lane.open_count -= 1
-        if lane.log.writable():
+        if lane.log.is_open():
+            write_duration(lane, span, now - span.start_ns)
+        if span.place_among_open and lane.log.writable():
             lane.open.discard(span)
+    return 0
+
+
+cdef int prepare_end(Lane lane, Span span, int64_t now, int64_t busy_ns) except -1:
+    """These go first, so that a crash cannot leave a finished range without its error."""
+    if lane.log.is_open():
+        lane.attend(now)
+    if not lane.log.is_open():
+        return 0
+    if span.is_not_carried:
+        lane.not_carried -= 1
+        scope_in(lane, span)
+    if span.error is not None:
+        write_detail(lane, ERROR, None, span.error, span.address)
+    if busy_ns != AS_USUAL:
+        write_detail(lane, BUSY, None, None if busy_ns == UNKNOWN else busy_ns, span.address)
+    return 0
+
+
+cdef inline int write_duration(Lane lane, Span span, int64_t duration_ns) except -1:
+    span.awaits_end = False
+    if not (lane.has(span.address) and fits_in_range(duration_ns)):
+        return write_detail(lane, END, None, duration_ns, span.address)
+    cdef Slot* slot = &lane.slots[span.address - lane.first]
+    store_release(&slot.b, number_and_duration(span.number, duration_ns))
     return 0
 
 

@@ -16,7 +16,7 @@ cdef class Identity:
 
     cdef str name
     cdef object native_id
-    cdef uint64_t serial, log_token
+    cdef uint64_t serial
 
 
 @cython.final
@@ -24,7 +24,9 @@ cdef class Thread:
     cdef Span top  # Of the ranges that backends hold on this thread's native stack.
     cdef uint64_t forks
     cdef bint in_backend
+    cdef Stack recent
     cdef Identity identity
+    cdef uint64_t identified_in  # The token of that log.
     cdef size_t lane  # Its number + 1, once it has one.
     cdef Run resumed  # The decorated generator or coroutine now running.
     cdef bint in_greenlet  # In any but the main one, when it had made `switches` switches.
@@ -65,7 +67,7 @@ cdef Thread switch_thread(PyThreadState* ts):
 
 
 cdef inline Identity identity_in(Lane lane, Thread thread):
-    if thread.identity is None or thread.identity.log_token != lane.log.token:
+    if thread.identified_in != lane.log.token:
         identify(thread, lane.log)
     return thread.identity
 
@@ -75,8 +77,8 @@ cdef int identify(Thread thread, Log log) except -1:
     if not native_thread.serial:
         native_thread.serial = shared_add(&threads_identified, 1) + 1
     identity.name, identity.native_id = log.identify_thread()
-    identity.serial, identity.log_token = native_thread.serial, log.token
-    thread.identity = identity
+    identity.serial = native_thread.serial
+    thread.identity, thread.identified_in = identity, log.token
     return 0
 
 

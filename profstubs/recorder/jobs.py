@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 import multiprocessing
 import os
+import zlib
 from typing import NamedTuple
 
 from profstubs.recorder import identity
@@ -49,4 +49,4 @@ def this_job() -> Job | None:
 
 
 def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:16]
+    return f"{zlib.crc32(data):08x}"

@@ -14,7 +14,7 @@ from profstubs.recorder import files, identity
 from profstubs.recorder.control import Recording
 
 _LEAVE_FREE_BYTES = 64 * 2**20
-_SEGMENT_BYTES = 6 * 2**20
+_SEGMENT_BYTES = 4 * 2**20
 _LEAST_SEGMENT_BYTES = 2048
 _SEGMENTS_PER_LANE = 8
 _MOST_FILES = 1024  # Under keep_last. Each takes a block of the disk, and time to look at.
