@@ -109,8 +109,13 @@ class Recording(hot.Control):
                 raise
         else:
             self.is_open_elsewhere = self._is_elsewhere and words.windows_open > 0
-            if words.stopped or (self._is_leashed and not is_held):
+            if words.stopped:
                 super().stop()
+            elif self._is_leashed and not is_held:
+                super().stop()
+                with suppress(OSError):  # The command that died could not take back its note.
+                    if self.path in os.readlink(note := f"{hot.NOTE_PREFIX}{os.getpid()}"):
+                        os.remove(note)
 
     def go_on_alone(self) -> None:
         """The mapping has faulted. From now on it is only this process's, to count drops in."""

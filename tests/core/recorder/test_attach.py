@@ -129,6 +129,7 @@ def test_the_recording_ends_if_the_command_is_killed():
         command.kill(), command.wait()
         wait_until(lambda: ask(process) == "False")
         assert "still recording" not in ps.load("run").summary()
+        assert not os.path.lexists(f"/dev/shm/profstubs-{process.pid}")
 
 
 def test_functions_that_come_and_go_do_no_harm():

@@ -351,6 +351,28 @@ def test_threads_that_share_and_end_each_others_entries():
     assert len(set(children)) == len(children) >= 4
 
 
+def test_a_thread_leaves_blocks_of_one_that_is_busy_with_its_own():
+    python("""
+        import queue, threading, time
+        handed = queue.SimpleQueue()
+
+        def leave():
+            for block in iter(handed.get, None):
+                block.__exit__(None, None, None)
+
+        (other := threading.Thread(target=leave, daemon=True)).start()
+        for i in range(30_000):
+            handed.put(ps.debug_info(theirs=i).__enter__())
+            for _ in range(3):
+                with ps.debug_info(own=i), ps.scope("own"):
+                    assert (ps.get_debug_info("own"), ps.get_debug_info("none")) == (i, None)
+            while handed.qsize() > 8:
+                time.sleep(0)
+        handed.put(None), other.join()
+        assert ps.context.debug_info.current() is None and ps.current_scope() == ""
+    """)
+
+
 def test_ranges_inside_signal_handlers():
     done = python("""
         import signal
