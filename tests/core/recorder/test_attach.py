@@ -166,13 +166,14 @@ def test_what_cannot_be_attached_to_is_refused():
 
 def test_another_build_is_not_written_to():
     disguise = """
-import ctypes, re
+import os
 from profstubs._core import hot
+memory = os.open("/proc/self/mem", os.O_RDWR)
 for line in open("/proc/self/maps"):
     if hot.__file__ in line and " rw" in line:
         start, end = (int(word, 16) for word in line.split()[0].split("-"))
-        if (at := ctypes.string_at(start, end - start).find(hot.DOORBELL_MAGIC)) >= 0:
-            ctypes.memmove(start + at, b"profstubs doorbell 9", 20)
+        if (at := os.pread(memory, end - start, start).find(hot.DOORBELL_MAGIC)) >= 0:
+            os.pwrite(memory, b"profstubs doorbell 9", start + at)
 """
     with server(disguise + SERVER) as process:
         assert "another release of profstubs" in refused("attach", process.pid)
@@ -180,7 +181,12 @@ for line in open("/proc/self/maps"):
 
 
 # The tests may run from a folder that only root can read, so all is imported first.
-AS_NOBODY = "import os, profstubs.cli, profstubs.recorder.session; os.setuid(65534)\n"
+AS_NOBODY = """
+import argparse, os, profstubs.cli
+with ps.profile("warm"):
+    ps.annotate("warm")(lambda: argparse.ArgumentParser().format_help())()
+os.setuid(65534)
+"""
 
 
 def test_another_user_is_refused_with_the_remedy():

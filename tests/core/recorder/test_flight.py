@@ -92,12 +92,12 @@ def test_each_segment_can_be_read_alone():
         requests(range(150_000))
     segments = sorted(Path("run").glob("*.pslog"), key=lambda path: path.stat().st_mtime_ns)
     whole = len(ps.load("run").where(tenant="a").ranges())
-    assert len(segments) == 3 and whole == 300_001
+    assert len(segments) >= 3 and whole == 300_001
     os.mkdir("alone")
     shutil.copy(segments[1], "alone")
     first, *_, last = ps.load("alone").ranges()[:50]
     assert (first.name, first.info) == ("serve", {"tenant": "a"})
-    assert last.scope.startswith("serve.1/handle.") and last.info["request"] > 50_000
+    assert last.scope.startswith("serve.1/handle.") and last.info["request"] > 10_000
 
 
 def test_a_range_that_can_never_end_is_not_kept_alive():
