@@ -130,7 +130,7 @@ cdef class Lane:
 
     def write_fact(self, str key, value):
         with cython.critical_section(self):
-            return write_note(self, PROCESS, key, value, 0) != FAILED
+            write_note(self, PROCESS, key, value, 0)
 
     cdef void post_horizon(self) noexcept:
         if self.horizon_ns:

@@ -133,13 +133,16 @@ def unpack_control(bytes data not None):
     )
 
 
-def is_held(file):
-    """Whether a writer has that segment or control file. The file need only be open for reading."""
+def is_held(file, writer_shares=False):
+    """Whether a writer has that segment or control file. The file need only be open for reading.
+
+    A writer of format 1 takes a shared lock, which only an exclusive one runs into.
+    """
     if sys.platform == "win32":
         return False
     import fcntl
     try:
-        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        fcntl.flock(file, (fcntl.LOCK_EX if writer_shares else fcntl.LOCK_SH) | fcntl.LOCK_NB)
         fcntl.flock(file, fcntl.LOCK_UN)
     except OSError as error:
         return isinstance(error, BlockingIOError)

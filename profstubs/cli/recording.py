@@ -96,7 +96,7 @@ def report_on(recording: Recording, output: str | None) -> None:
 def _print_report() -> None:
     try:
         with selection.reading(sys.argv[1]) as trace:
-            if sys.argv[2:] and not trace.dropped and not trace.summarize(limit=1).ranges:
+            if sys.argv[2:] and not trace.dropped and not len(trace.ranges()):
                 print("No range began inside the window that was asked for.", file=sys.stderr)
             else:
                 report.show(trace, sys.stderr)

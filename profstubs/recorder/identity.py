@@ -10,6 +10,8 @@ import zlib
 from contextlib import suppress
 from functools import cache
 
+from profstubs._core import hot
+from profstubs._core.logformat import Header
 from profstubs._core.text import Value
 from profstubs.annotating.values import describe
 
@@ -49,6 +51,11 @@ def clock_id() -> int:
         with suppress(FileNotFoundError, PermissionError), open(path, "rb") as file:
             facts += file.read()
     return zlib.crc32(facts) << 31 ^ zlib.adler32(facts)
+
+
+def to_own_clock_ns(header: Header) -> int:
+    """What to add to a time in that segment to get one on this process's monotonic clock."""
+    return 0 if header.clock == clock_id() else header.wall_offset_ns - hot.wall_offset_ns()
 
 
 def new_token() -> int:

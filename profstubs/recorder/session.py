@@ -132,6 +132,11 @@ def active() -> Session | None:
     return next(reversed(_sessions[:]), None)
 
 
+def _recording() -> Session | None:
+    """The one that this process's ranges go to."""
+    return next((session for session in reversed(_sessions) if not session.closed), None)
+
+
 def start(path: str | os.PathLike[str] | None, options: Options, overwrite: bool) -> Recording:
     from profstubs.recorder import folder, ringing  # A process that only joins needs neither.
 
@@ -200,7 +205,7 @@ def _join(path: str, inside: tuple[str, ...]) -> str | None:
             session.control.poll()
             if session.control.stopped:
                 leave(session)
-        present = next((s for s in reversed(_sessions) if not s.closed), None)
+        present = _recording()
         if present is not None and (present is _started or present.control.path not in inside):
             return present.control.folder
         if os.path.isdir(path):
@@ -247,7 +252,7 @@ def _add(session: Session) -> None:
 
 def _announce() -> None:
     """Point this process, and the children that it starts from now on, at their sessions."""
-    recording = next((session for session in reversed(_sessions) if not session.closed), None)
+    recording = _recording()
     routing.set_recorder(recording)
     workitems.carry(recording is not None)
     hot.set_frames(_frames_before or (recording is not None and recording.control.options.frames))

@@ -80,9 +80,7 @@ def _copy_segment(source: str, target: str) -> bool:
                 return True
             slots = file.read(max(header.count * fmt.SLOT_BYTES - fmt.HEADER_BYTES, 0))
             if header.state == fmt.State.OPEN and header.is_intact and fmt.is_held(file):
-                if header.clock != identity.clock_id():
-                    now_ns += hot.wall_offset_ns() - header.wall_offset_ns
-                until_ns = max(now_ns, header.opened_ns)
+                until_ns = max(now_ns - identity.to_own_clock_ns(header), header.opened_ns)
                 data = fmt.pack_header(header._replace(state=fmt.State.COPIED, until_ns=until_ns))
     except FileNotFoundError:
         return False

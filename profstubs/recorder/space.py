@@ -128,9 +128,7 @@ class Space:
         with suppress(FileNotFoundError):
             header, is_held = files.read_header(os.path.join(self._control.folder, name))
             if header and not is_held:
-                is_here = header.clock == identity.clock_id()
-                shift_ns = 0 if is_here else header.wall_offset_ns - hot.wall_offset_ns()
-                return header.until_ns + shift_ns, header.sequence
+                return header.until_ns + identity.to_own_clock_ns(header), header.sequence
         return None
 
 

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import struct
-import sys
 import zlib
 from functools import reduce
 from operator import xor
-from typing import IO
 
 from profstubs._core import logformat
 
@@ -41,16 +39,3 @@ def unpack_control(data: bytes) -> logformat.Control | None:
     _, version, stopped, windows_open, dropped, recording = _CONTROL.unpack_from(data)
     control = logformat.Control(recording, 0, stopped, windows_open, 0, (dropped,))
     return control if version == 1 else None
-
-
-def is_held(file: IO[bytes]) -> bool:
-    """Whether a writer has that log. It takes a shared lock, where format 2's is exclusive."""
-    if sys.platform != "win32":
-        import fcntl
-
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            fcntl.flock(file, fcntl.LOCK_UN)
-        except OSError as error:
-            return isinstance(error, BlockingIOError)
-    return False

@@ -104,7 +104,7 @@ def open_segment(path: Path, store: Store, is_running: bool) -> Segment | None:
         version, header = _header(path, data)
         if version == 1:
             slot_bytes, most = format1.SLOT_BYTES, format1.MOST_SLOTS
-            may_change = is_held = format1.is_held(file)
+            may_change = is_held = logformat.is_held(file, writer_shares=True)
         else:
             slot_bytes, most = logformat.SLOT_BYTES, logformat.SEGMENT_BYTES // logformat.SLOT_BYTES
             may_change = header.state == State.OPEN

@@ -218,27 +218,7 @@ def test_what_a_running_writer_is_just_making_is_no_problem(served):
         assert len(ps.load("run").problems) == 2
 
 
-def test_a_segment_deleted_between_listing_and_opening_moves_the_horizon(served, monkeypatch):
-    served.save("run", without={3})
-    Log2(token=9).save("run")
-    real = folder.open_segment
-
-    def open_after_the_writer_has_gone_on(path, *arguments):
-        if path == served.path("run", 0):
-            served.last.horizon_ns = 100
-            served.save("run")
-            path.unlink()
-        return real(path, *arguments)
-
-    monkeypatch.setattr(folder, "open_segment", open_after_the_writer_has_gone_on)
-    with control_file("run", stopped=0).open("r+b") as control:
-        fcntl.flock(control, fcntl.LOCK_EX)
-        summary = ps.load("run").summarize()
-    assert (summary.problems, summary.holds.from_ns, summary.ranges) == ([], 100, 5)
-
-
-def test_a_folder_that_turns_over_while_it_is_opened_is_listed_again(served, monkeypatch):
-    served.save("run", without={1, 2, 3})
+def go_on_as_the_first_segment_is_opened(served, monkeypatch):
     real = folder.open_segment
 
     def open_too_late(path, *arguments):
@@ -249,6 +229,21 @@ def test_a_folder_that_turns_over_while_it_is_opened_is_listed_again(served, mon
         return real(path, *arguments)
 
     monkeypatch.setattr(folder, "open_segment", open_too_late)
+
+
+def test_a_segment_deleted_between_listing_and_opening_moves_the_horizon(served, monkeypatch):
+    served.save("run", without={3})
+    Log2(token=9).save("run")
+    go_on_as_the_first_segment_is_opened(served, monkeypatch)
+    with control_file("run", stopped=0).open("r+b") as control:
+        fcntl.flock(control, fcntl.LOCK_EX)
+        summary = ps.load("run").summarize()
+    assert (summary.problems, summary.holds.from_ns, summary.ranges) == ([], 100, 5)
+
+
+def test_a_folder_that_turns_over_while_it_is_opened_is_listed_again(served, monkeypatch):
+    served.save("run", without={1, 2, 3})
+    go_on_as_the_first_segment_is_opened(served, monkeypatch)
     assert len(ps.load("run").ranges()) == 7
 
 
