@@ -7,7 +7,7 @@ PART ?= forms
 BIN := $(abspath $(VENV))/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 DONE := $(VENV)/done
-COMPILED := setup.py $(shell find profstubs -name "*.pyx" -o -name "*.px[di]" -o -name "*.h")
+COMPILED := setup.py profstubs.pth $(shell find profstubs -name "*.pyx" -o -name "*.px[di]" -o -name "*.h")
 
 .PHONY: demo test lint bench forms threads asan tools
 

@@ -3,6 +3,7 @@ from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_py import build_py
 
 FLAGS = [
     "-O3",
@@ -12,6 +13,16 @@ FLAGS = [
     "--param=inline-unit-growth=200",
     "--param=large-function-growth=400",
 ]
+
+
+class BuildWithPth(build_py):
+    """Puts profstubs.pth at the top of the wheel, from where it goes into site-packages."""
+
+    def run(self):
+        super().run()
+        wheel = self.get_finalized_command("install").install_lib
+        self.copy_file("profstubs.pth", wheel if self.editable_mode else self.build_lib)
+
 
 extensions = [
     Extension(
@@ -24,5 +35,7 @@ extensions = [
     for source in sorted(Path("profstubs").rglob("*.pyx"))
 ]
 setup(
-    ext_modules=cythonize(extensions, build_dir="build"), options={"build_ext": {"parallel": True}}
+    ext_modules=cythonize(extensions, build_dir="build"),
+    options={"build_ext": {"parallel": True}},
+    cmdclass={"build_py": BuildWithPth},
 )

@@ -59,6 +59,8 @@ from profstubs.errors import (
     UnknownKeyError,
 )
 from profstubs.recorder.profile import profile
+from profstubs.sources.interface import Source
+from profstubs.sources.registry import register_source
 
 # What is imported above avoids even `typing`, so that a program which only annotates starts
 # quickly. A module-level __getattr__ would be no way out: it slows every `profstubs.annotate`.
@@ -85,6 +87,7 @@ __all__ = [
     "ProfstubsWarning",
     "RecordingError",
     "Sample",
+    "Source",
     "Span",
     "State",
     "Synchronize",
@@ -118,6 +121,7 @@ __all__ = [
     "register_itt_methods",
     "register_methods",
     "register_privateuse1_methods",
+    "register_source",
     "restore",
     "scope",
     "set_fields",

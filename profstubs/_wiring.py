@@ -9,6 +9,7 @@ from profstubs._core import hot
 from profstubs.annotating import torchcompile, values
 from profstubs.backend import registry, routing
 from profstubs.context import carrying, modes, scopes
+from profstubs.sources import registry as sources
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,6 +44,8 @@ def connect() -> None:
     hooks.follow = _on_first_call("profstubs.annotating.monitoring", "follow")
     hooks.reduce_state = _on_first_call("profstubs.recorder.pickling", "reduce_state")
     hooks.answer = _on_first_call("profstubs.recorder.session", "answer")
+    hooks.set_source_aside = sources.set_aside
+    hooks.replace_functions = _on_first_call("profstubs.sources.functions", "replace_functions")
 
     registry.on_change.append(routing.refresh)
     routing.refresh()
@@ -61,3 +64,5 @@ def connect() -> None:
 
         if invitation := ringing.find_note():
             session.join(*invitation)
+    wanted, chosen = os.getenv("PROFSTUBS_SOURCES", ""), os.getenv("PROFSTUBS_FUNCTIONS", "")
+    sources.request("environment", sources.split(wanted), sources.split(chosen, lower=False))

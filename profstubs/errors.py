@@ -12,7 +12,7 @@ class BackendNotEnabledError(ProfstubsError, RuntimeError):
 
 
 class UnknownKeyError(BackendNotEnabledError, ValueError):
-    """A backend name or dispatch key names nothing that is installed or registered."""
+    """A dispatch key, or the name of a backend or source, names nothing that is there."""
 
 
 class EventUnavailableError(ProfstubsError, RuntimeError):

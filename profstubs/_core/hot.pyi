@@ -43,6 +43,8 @@ class Hooks:
     monitor: Callable[[], None]
     follow: Callable[[Any], None]
     answer: Callable[[bytes], str | None]
+    set_source_aside: Callable[[Any, BaseException], None]
+    replace_functions: Callable[[tuple[Callable[..., Any], ...]], None]
 
 hooks: Hooks
 EMPTY: State

@@ -48,6 +48,7 @@ cdef class Hooks:
 
     cdef public object route, check_keys, describe, locate, wrap, reduce_state, unused_mode_hook
     cdef public object decorate, call_hidden, unstarted_in, monitor, follow, answer
+    cdef public object set_source_aside, replace_functions
 
 
 cdef Hooks _hooks = Hooks()

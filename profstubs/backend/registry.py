@@ -23,6 +23,10 @@ if TYPE_CHECKING:
 
     F = TypeVar("F", bound=Callable[..., Any])
 
+# What the name of an entry point begins with, and the hook that its plugin may have.
+BACKEND, SOURCE = "", "source."
+_HOOKS = {BACKEND: "profstubs_register_backends", SOURCE: "profstubs_register_sources"}
+
 on_change: list[Callable[[], None]] = []
 
 
@@ -62,7 +66,7 @@ class Backend:
 
 _registered: dict[str, Backend] = {}
 _unregistered: dict[str, Backend] = {}
-_plugins: dict[str, EntryPoint] | None = None
+_plugins: dict[str, dict[str, EntryPoint]] | None = None
 
 
 class _Loading(_thread._local):
@@ -121,23 +125,29 @@ def register_privateuse1_methods(stubs: ProfilerStubs) -> None:
 
 
 def hookimpl(function: F) -> F:
-    """Mark a plugin's `profstubs_register_backends` function, as pluggy requires."""
+    """Mark a plugin's `profstubs_register_backends` or `profstubs_register_sources` function."""
     from profstubs.backend import discovery
 
     return discovery.hookimpl(function)
 
 
-def plugins() -> dict[str, EntryPoint]:
+def plugins(kind: str = BACKEND) -> dict[str, EntryPoint]:
+    """The installed backends, or the installed sources."""
     global _plugins
     if _plugins is None:
         try:
             from profstubs.backend import discovery
 
-            _plugins = discovery.installed()
+            found: dict[str, dict[str, EntryPoint]] = {BACKEND: {}, SOURCE: {}}
+            for name, entry in discovery.installed().items():
+                found[SOURCE if name.startswith(SOURCE) else BACKEND][name.removeprefix(SOURCE)] = (
+                    entry
+                )
+            _plugins = found
         except Exception as error:  # Any distribution on the path may have unreadable metadata.
             warn_once(f"cannot list the installed plugins: {describe_error(error)}")
             return {}
-    return _plugins
+    return _plugins[kind]
 
 
 def lookup(name: str) -> Backend:
@@ -151,17 +161,23 @@ def lookup(name: str) -> Backend:
 
 
 def _load(placeholder: Backend) -> None:
-    # No lock: threads that race here meet at the import lock, and only the first registers.
-    from profstubs.backend import discovery
-
-    name, outer = placeholder.name, _loading.names
-    _loading.names = (*outer, name)
+    name = placeholder.name
     try:
-        placeholder.waiting_for = discovery.load(plugins()[name])
+        placeholder.waiting_for = load_plugin(name)
         if name not in _registered and placeholder.waiting_for is None:
             raise LookupError(f"the plugin registered no backend called {name!r}")
     except (Exception, SystemExit) as error:
         _registered.get(name, placeholder).set_aside(error)
+
+
+def load_plugin(name: str, kind: str = BACKEND) -> str | None:
+    # No lock: threads that race here meet at the import lock, and only the first registers.
+    from profstubs.backend import discovery
+
+    outer = _loading.names
+    _loading.names = (*outer, kind + name)
+    try:
+        return discovery.load(plugins(kind)[name], _HOOKS[kind])
     finally:
         _loading.names = outer
 
@@ -176,14 +192,16 @@ def names() -> list[str]:
 
 def check_name(name: str, also: tuple[str, ...] = ()) -> None:
     """Raise unless a backend of that name is built in, registered or installed."""
-    if name in BUILT_IN or name in _registered or name in plugins():
-        return
+    if not (name in BUILT_IN or name in _registered or name in plugins()):
+        raise unknown("backend", name, [*names(), *also])
+
+
+def unknown(what: str, name: str, known: list[str]) -> UnknownKeyError:
     import difflib
 
-    known = [*names(), *also]
     near = " or ".join(map(repr, difflib.get_close_matches(name, known, cutoff=0.5)))
     hint = f"Did you mean {near}? " if near else ""
-    raise UnknownKeyError(f"Unknown backend {name!r}. {hint}Known: {', '.join(known)}.")
+    return UnknownKeyError(f"Unknown {what} {name!r}. {hint}Known: {', '.join(known)}.")
 
 
 def require(name: str, *, may_wait: bool = False) -> str:

@@ -52,6 +52,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", metavar="DIR", help="a new folder; by default it is named after the time")
     add("--overwrite", action="store_true", help="replace a finished recording in that folder")
     add("--backend", action="append", default=[], metavar="NAME", help="switch a backend on")
+    add("--auto", action="store_true", help="find ranges in code that nobody annotated")
+    add("--source", action="append", default=[], metavar="NAME", help="the same, with this source")
+    add(
+        "--functions",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="trace just the functions whose module.qualname matches, as in 'mypkg.*'",
+    )
     add("--frames", action="store_true", help="record each range's source location")
     add(
         "--max-bytes",
@@ -69,8 +78,8 @@ def settings(options: argparse.Namespace) -> Options:
     names = [name for given in options.backend for name in given.split(",") if name.strip()]
     chosen = Options(
         tuple(registry.require(name, may_wait=True) for name in names),
-        *(getattr(options, name) for name in Options._fields[1:]),
-    )
+        *(getattr(options, name) for name in Options._fields[1:-2]),
+    ).with_sources(options.auto, options.source, options.functions)
     try:
         chosen.check()
     except ValueError as error:

@@ -75,7 +75,9 @@ class Recording(hot.Control):
             "leashed": leashed,
             "job": job,
         }
-        path = os.path.join(folder, f"{words.recording:016x}{fmt.CONTROL_SUFFIX}")
+        # By this name, profstubs.pth knows to import profstubs in a program that does not.
+        kind = ".sources" * options.has_sources
+        path = os.path.join(folder, f"{words.recording:016x}{kind}{fmt.CONTROL_SUFFIX}")
         try:
             with open(path, "x+b", opener=files.owner_only) as file:
                 memory = files.hold(file, fmt.CONTROL_BYTES)

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
+
+from profstubs.sources import registry
 
 _LEAST_BYTES = {"max_bytes": 4096, "keep_last": 16384}
 
@@ -16,6 +19,20 @@ class Options(NamedTuple):
     delay: float | None = None
     duration: float | None = None
     window: tuple[str, int, int] | None = None
+    sources: tuple[str, ...] = ()
+    functions: tuple[str, ...] = ()
+
+    def with_sources(
+        self, auto: bool, sources: str | Iterable[str], functions: str | Iterable[str]
+    ) -> Options:
+        names = registry.split(sources) + (registry.AUTO,) * bool(auto)
+        for name in names:
+            registry.check_name(name)
+        return self._replace(sources=names, functions=registry.split(functions, lower=False))
+
+    @property
+    def has_sources(self) -> bool:
+        return bool(self.sources or self.functions)
 
     def check(self) -> None:
         for name, least in _LEAST_BYTES.items():

@@ -27,6 +27,9 @@ class profile:
         delay: Seconds to wait before recording.
         duration: Seconds after which the recording stops by itself.
         window: `("step", 10, 20)` records from the 10th range called `step` to the 20th.
+        auto: Find ranges in code that nobody annotated, with every source that applies.
+        sources: The same with only these sources.
+        functions: Trace just the functions whose `module.qualname` matches one of these patterns.
     """
 
     def __init__(
@@ -41,11 +44,15 @@ class profile:
         delay: float | None = None,
         duration: float | None = None,
         window: tuple[str, int, int] | None = None,
+        auto: bool = False,
+        sources: Iterable[str] = (),
+        functions: Iterable[str] = (),
     ) -> None:
         from profstubs.recorder.options import Options
 
         names = tuple(backends.split(",") if isinstance(backends, str) else backends)
-        self._options = Options(names, bool(frames), max_bytes, keep_last, delay, duration, window)
+        options = Options(names, bool(frames), max_bytes, keep_last, delay, duration, window)
+        self._options = options.with_sources(auto, sources, functions)
         self._options.check()
         self._path, self._overwrite = path, overwrite
         # Only plain data, so that an object which holds a profile can be copied and pickled.

@@ -19,6 +19,7 @@ from profstubs.recorder.control import VARIABLE, Recording
 from profstubs.recorder.devices import Device, Timer
 from profstubs.recorder.options import Options
 from profstubs.recorder.segments import Segments
+from profstubs.sources import registry as sources
 
 if TYPE_CHECKING:
     from profstubs.recorder.ringing import Notes
@@ -267,6 +268,8 @@ def _announce() -> None:
     else:
         os.environ[VARIABLE] = session.control.path
         config[VARIABLE] = invitation_to(session)
+    options = Options() if recording is None else recording.control.options
+    sources.request("recording", options.sources, options.functions)
 
 
 def _after_fork() -> None:

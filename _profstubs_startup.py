@@ -1,0 +1,32 @@
+"""Imports profstubs as Python starts. `profstubs.pth` asks for that only if sources are wanted."""
+
+import os
+import site
+import sys
+
+
+def _forget_shadowed(names: set[str]) -> None:
+    """The program's folder is not on the path yet. Its own `queue.py` must still win over ours."""
+    script = sys.argv[0]
+    folder = "" if script in ("-c", "-m", "-", "") else os.path.dirname(os.path.realpath(script))
+    for name in () if sys.flags.safe_path else names:
+        path = os.path.join(folder, name.partition(".")[0])
+        spec = getattr(sys.modules[name], "__spec__", None)
+        is_file = spec is not None and spec.has_location and not name.startswith("profstubs")
+        if is_file and (os.path.exists(f"{path}.py") or os.path.exists(f"{path}/__init__.py")):
+            del sys.modules[name]
+
+
+def _start() -> None:
+    site.execsitecustomize = _customize
+    _customize()
+    before = set(sys.modules)
+    try:
+        __import__("profstubs")
+    except Exception as error:
+        print(f"profstubs: no sources in process {os.getpid()}: {error!r}", file=sys.stderr)
+    _forget_shadowed(sys.modules.keys() - before)
+
+
+# Python calls this last, when every folder of packages is on the path.
+_customize, site.execsitecustomize = site.execsitecustomize, _start

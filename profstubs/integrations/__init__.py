@@ -1,0 +1,1 @@
+"""Ranges for the frameworks that programs run in."""

@@ -1,0 +1,1 @@
+"""Where ranges come from when nobody annotated the code."""

@@ -1,0 +1,50 @@
+"""A range for each module that is imported."""
+
+from __future__ import annotations
+
+import sys
+
+from profstubs._core import hot
+from profstubs._core.importing import like_importlib
+from profstubs.sources.interface import Source
+from profstubs.sources.registry import register_source
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_DOMAIN = hot.Domain("imports")
+# Every way to import calls this private function by name, and only for a module that is missing.
+_IMPORTLIB, _LOAD = sys.modules["_frozen_importlib"], "_find_and_load_unlocked"
+
+
+class Imports(Source):
+    range_cost_ns = 1000
+
+    def start(self) -> None:
+        plain = self._plain = getattr(_IMPORTLIB, _LOAD)
+
+        @like_importlib
+        def load(name: str, *args: Any, **kwargs: Any) -> Any:
+            block = _DOMAIN.annotate(f"import {name}")
+            try:
+                entry = hot.begin_call(block) if self._load is load else None
+                module = plain(name, *args, **kwargs)
+                if entry is not None:
+                    hot.end_call(entry)
+                return module
+            except:
+                hot.fail_call(block)
+                raise
+
+        self._load: object = load
+        setattr(_IMPORTLIB, _LOAD, load)
+
+    def stop(self) -> None:
+        # If another library has since wrapped it, it stays and does nothing.
+        if getattr(_IMPORTLIB, _LOAD) is self._load:
+            setattr(_IMPORTLIB, _LOAD, self._plain)
+        self._load = None
+
+
+register_source("imports", Imports())

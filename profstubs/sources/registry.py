@@ -1,0 +1,188 @@
+"""Which sources there are, and which of them run."""
+
+from __future__ import annotations
+
+import _thread
+import atexit
+import os
+
+from profstubs._core import importing
+from profstubs._core.text import describe_error
+from profstubs.backend import registry as backends
+from profstubs.errors import UnknownKeyError, warn_once
+from profstubs.sources.interface import Source
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+AUTO = "auto"
+FUNCTIONS = "functions"
+BUILT_IN = {
+    "asgi": "profstubs.integrations.asgi",
+    FUNCTIONS: "profstubs.sources.functions",
+    "gc": "profstubs.sources.gc",
+    "imports": "profstubs.sources.imports",
+}
+
+
+class Slot:
+    """A source under its name, and what has become of it."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.source: Source | None = None
+        self.failure: str | None = None
+        self.is_wanted = self.is_started = False
+
+    def load(self) -> Source | None:
+        if self.source is None and self.failure is None:
+            try:
+                if self.name in BUILT_IN:
+                    __import__(BUILT_IN[self.name])
+                else:
+                    backends.load_plugin(self.name, backends.SOURCE)
+                if self.source is None:
+                    raise LookupError(f"the plugin registered no source called {self.name!r}")
+            except (Exception, SystemExit) as error:
+                self.set_aside(error)
+        return None if self.failure else self.source
+
+    def want(self, wanted: bool) -> None:
+        if wanted == self.is_wanted:
+            return
+        self.is_wanted = wanted
+        if not wanted:
+            importing.cancel(self._start)
+            self._stop()
+        elif source := self.load():
+            importing.when_imported(source.library or "sys", self._start)
+
+    def _start(self) -> None:
+        with _lock:
+            if self.is_wanted and not self.is_started and (source := self.load()):
+                self.is_started = True
+                try:
+                    source.start()
+                except (Exception, SystemExit) as error:
+                    self.set_aside(error)
+
+    def _stop(self) -> None:
+        with _lock:
+            if self.is_started and self.source:
+                self.is_started = False
+                try:
+                    self.source.stop()
+                except (Exception, SystemExit) as error:
+                    self.set_aside(error)
+
+    def set_aside(self, error: BaseException) -> None:
+        if self.failure is None:
+            self.failure = describe_error(error)
+            self._stop()
+            warn_once(f"source {self.name!r} failed and was set aside: {self.failure}")
+
+
+_slots: dict[str, Slot] = {}
+_lock = _thread.RLock()
+_requests: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {}
+patterns: tuple[str, ...] = ()
+"""The functions to trace. With none, all are traced until they prove too short."""
+
+
+def slot(name: str) -> Slot:
+    return _slots.setdefault(name, Slot(name))
+
+
+def slots() -> list[Slot]:
+    return list(_slots.values())
+
+
+def register_source(name: str, source: Source) -> None:
+    """Make `source` the source called `name`, from the next time that sources are started."""
+    if not isinstance(name, str) or split([name]) != (name.strip().lower(),) or is_auto(name):
+        raise ValueError(f"{name!r} cannot name a source: it is empty, 'auto', or has a comma")
+    if not isinstance(source, Source):
+        raise TypeError(f"source {name!r} must be an instance of Source, not {source!r}")
+    present = slot(name.strip().lower())
+    if present.source is not None:
+        present.want(False)
+    present.source, present.failure = source, None
+
+
+def set_aside(source: Source, error: BaseException) -> None:
+    for found in slots():
+        if found.source is source:
+            found.set_aside(error)
+
+
+def is_auto(name: str) -> bool:
+    return name.strip().lower() == AUTO
+
+
+def split(given: str | Iterable[str], lower: bool = True) -> tuple[str, ...]:
+    """Names or patterns, from one text or several, in which commas part them."""
+    texts = [given] if isinstance(given, str) else list(given)
+    for text in texts:
+        if not isinstance(text, str):
+            raise TypeError(
+                f"a source's name or a pattern must be a str, not {type(text).__name__}"
+            )
+    parts = (part.strip() for text in texts for part in text.split(","))
+    return tuple(dict.fromkeys(part.lower() if lower else part for part in parts if part))
+
+
+def names() -> list[str]:
+    registered = [found.name for found in slots() if found.source]
+    return sorted({*BUILT_IN, *registered, *backends.plugins(backends.SOURCE)})
+
+
+def check_name(name: str) -> None:
+    if name != AUTO and name not in BUILT_IN and name not in names():
+        raise backends.unknown("source", name, [*names(), AUTO])
+
+
+def request(asker: str, wanted: Iterable[str] = (), chosen: Iterable[str] = ()) -> None:
+    """Run these sources, and trace the functions that match `chosen`, until it asks again."""
+    asked = tuple(wanted), tuple(chosen)
+    with _lock:
+        if asked != _requests.get(asker, ((), ())):
+            if not _requests:
+                atexit.register(_stop_all)
+            _requests[asker] = asked
+            _update()
+
+
+def _update() -> None:
+    global patterns
+    wanted = {name for asked, _ in _requests.values() for name in asked}
+    chosen = tuple(pattern for _, asked in _requests.values() for pattern in asked)
+    for name in wanted - {AUTO}:
+        try:
+            check_name(name)
+        except UnknownKeyError as error:
+            warn_once(str(error))
+            wanted.remove(name)
+    wanted = set(names()) if AUTO in wanted else wanted | ({FUNCTIONS} if chosen else set())
+    for name in sorted(wanted):  # Before any starts, so that none sees our own imports.
+        slot(name).load()
+    if chosen != patterns:
+        slot(FUNCTIONS).want(False)
+        patterns = chosen
+    for found in slots():
+        found.want(found.name in wanted)
+
+
+def _stop_all() -> None:
+    """The interpreter is about to take its modules apart."""
+    for asker in list(_requests):
+        request(asker)
+
+
+def _after_fork() -> None:
+    global _lock
+    _lock = _thread.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
