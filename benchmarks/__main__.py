@@ -16,6 +16,7 @@ PARTS = {
     "tools": "under_tools",
     "footprint": "footprint",
     "scale": "scale",
+    "auto": "auto",
     "threads": "threads",
 }
 

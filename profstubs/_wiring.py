@@ -45,7 +45,7 @@ def connect() -> None:
     hooks.reduce_state = _on_first_call("profstubs.recorder.pickling", "reduce_state")
     hooks.answer = _on_first_call("profstubs.recorder.session", "answer")
     hooks.set_source_aside = sources.set_aside
-    hooks.replace_functions = _on_first_call("profstubs.sources.functions", "replace_functions")
+    hooks.replace_functions = sources.replace
 
     registry.on_change.append(routing.refresh)
     routing.refresh()

@@ -22,7 +22,7 @@ cdef int close_on_backends(Span span, Thread thread) except -1:
         return call_closers(span, thread)
     if thread.in_backend:  # close_strays() will see to it, as it does if this is another thread.
         return 0
-    if thread.top is not span:
+    if thread.top is not span and not span.is_dropped:
         cut_out(span, thread)
     return close_strays(thread)
 

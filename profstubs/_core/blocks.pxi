@@ -25,6 +25,8 @@ cdef class Extras:
     cdef object color
     cdef tuple links
     cdef str location
+    cdef str definition  # Of a function that the source `functions` traces: `module:line`.
+    cdef uint64_t traits  # Its part in the log's terms, and a number of its own above that.
 
 
 @cython.final

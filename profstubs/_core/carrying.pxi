@@ -20,7 +20,7 @@ def get_debug_info(kind):
 
 def current_scope():
     """The path of the open scopes and live ranges, such as `step.2/forward.1`."""
-    return path_of(snapshot().scope)
+    return path_of(snapshot().scope, False)
 
 
 def restore(state):

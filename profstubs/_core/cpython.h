@@ -64,6 +64,48 @@ static inline int64_t perf_counter_ns(void) {
 #define begin_callback(ts) ((ts)->tracing--)
 #define end_callback(ts) ((ts)->tracing++)
 
+#if PY_VERSION_HEX < 0x030C0000
+#define add_recursion_room(ts, frames) ((ts)->recursion_remaining += (frames))
+#else
+#define add_recursion_room(ts, frames) ((ts)->py_recursion_remaining += (frames))
+#endif
+
+/* Whether an async generator is suspended at a `yield`, and not at an `await`. */
+#define is_async_yield(value) (!strcmp(Py_TYPE(value)->tp_name, "async_generator_wrapped_value"))
+
+/* The profile function of Python 3.11. It has one event for the three ways into a frame, which
+   are given here in the order of `Event`, and one for the ways out. */
+#define newest_thread() PyInterpreterState_ThreadHead(PyInterpreterState_Main())
+#if PY_VERSION_HEX < 0x030C0000
+#define code_in(frame) ((PyObject *)(frame)->f_frame->f_code)
+#define has_yielded(frame) ((frame)->f_frame->owner == FRAME_OWNED_BY_GENERATOR \
+    && _PyFrame_GetGenerator((frame)->f_frame)->gi_frame_state == FRAME_SUSPENDED)
+#define profile_function(ts) ((void *)(ts)->c_profilefunc)
+#define profile_object(ts) ((ts)->c_profileobj)
+#define is_ready(ts) ((ts)->_initialized) /* C code makes a thread's state without the GIL. */
+
+static inline int entering_event(PyFrameObject *frame) {
+    _Py_CODEUNIT last = *frame->f_frame->prev_instr;
+    if (_Py_OPCODE(last) != RESUME && _Py_OPCODE(last) != RESUME_QUICK) return 2;
+    return _Py_OPARG(last) != 0;
+}
+
+/* The public call works only on its own thread, and runs audit hooks, which may drop the GIL. */
+static void set_profile(PyThreadState *ts, void *function, PyObject *object) {
+    ts->c_profilefunc = (Py_tracefunc)function;
+    ts->cframe->use_tracing = !ts->tracing && (function || ts->c_tracefunc) ? 255 : 0;
+    Py_XSETREF(ts->c_profileobj, Py_XNewRef(object));
+}
+#else
+#define code_in(frame) NULL
+#define has_yielded(frame) 0
+#define profile_function(ts) ((void)(ts), (void *)NULL)
+#define profile_object(ts) Py_None
+#define is_ready(ts) 0
+#define entering_event(frame) 0
+#define set_profile(ts, function, object) ((void)(function))
+#endif
+
 /* At its next call, a function whose version is out of date gets the events that its code asks
    for. The first byte of its monitoring data has a bit for each tool that wants PY_START. */
 #if PY_VERSION_HEX < 0x030C0000

@@ -29,7 +29,8 @@ import os
 import sys
 from types import CoroutineType, GetSetDescriptorType, MethodType
 
-from profstubs._core.text import clip, describe_error
+from profstubs._core.logformat import OVERHEAD_FIELD, RETIRED_FACT
+from profstubs._core.text import clip, describe_error, function_key
 from profstubs.errors import warn_once
 
 cdef extern from "Python.h":
@@ -46,6 +47,8 @@ cdef extern from "Python.h":
     PyThreadState* PyThreadState_Get()
     PyObject* PyThreadState_GetDict()
     PyObject* PyEval_GetFrame "(PyObject*)PyEval_GetFrame"()
+    PyObject* PyEval_GetGlobals()
+    PyThreadState* PyThreadState_Next(PyThreadState* ts)
     object PyFrame_GetCode "(PyObject*)PyFrame_GetCode"(PyFrameObject* frame)
     object PyFrame_GetGlobals(PyFrameObject* frame)
     object PyFrame_GetGenerator(PyFrameObject* frame)
@@ -74,6 +77,7 @@ cdef extern from "Python.h":
         PY_VERSION_HEX
         METH_FASTCALL, METH_KEYWORDS
         PYGEN_NEXT
+        PyTrace_CALL, PyTrace_RETURN, PyTrace_C_RETURN
         CO_GENERATOR, CO_COROUTINE, CO_ITERABLE_COROUTINE, CO_ASYNC_GENERATOR
 
 cdef extern from "cpython.h":
@@ -118,6 +122,16 @@ cdef extern from "cpython.h":
     Py_ssize_t PyUnstable_Eval_RequestCodeExtraIndex(void (*free)(void*) noexcept) except -1
     int PyUnstable_Code_GetExtra(object code, Py_ssize_t index, void** extra)
     int PyUnstable_Code_SetExtra(object code, Py_ssize_t index, void* extra) except -1
+    void add_recursion_room(PyThreadState* ts, int frames)
+    bint is_async_yield(object value)
+    PyThreadState* newest_thread()
+    PyObject* code_in(PyFrameObject* frame)
+    int entering_event(PyFrameObject* frame)
+    bint has_yielded(PyFrameObject* frame)
+    void* profile_function(PyThreadState* ts)
+    PyObject* profile_object(PyThreadState* ts)
+    bint is_ready(PyThreadState* ts)
+    void set_profile(PyThreadState* ts, void* function, PyObject* hook)
     void* start_event_tools(object code)
     void* instrumentation_version(object code)
 
@@ -200,6 +214,11 @@ include "domain.pxi"
 include "runs.pxi"
 include "wrappers.pxi"
 include "monitoring.pxi"
+
+# The source `functions`.
+include "functions.pxi"
+include "tracing.pxi"
+include "profilehook.pxi"
 
 include "doorbell.pxi"
 include "shortcuts.pxi"

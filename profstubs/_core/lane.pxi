@@ -46,6 +46,9 @@ cdef class Lane:
     cdef OpenRanges open
     cdef readonly uint64_t not_carried  # Open ranges for which the segments have had no room.
 
+    cdef list retired  # The list of the keys of retired functions, of which it has written some.
+    cdef Py_ssize_t retired_written
+
     # What the segment has already.
     cdef dict written
     cdef size_t written_bytes
@@ -94,6 +97,8 @@ cdef class Lane:
     def carry_over(self, uint64_t most_slots):
         with cython.critical_section(self):
             repeat_open_ranges(self, most_slots)
+            if self.carries and self.retired:  # The segment that has them will be deleted.
+                self.retired_written = max(len(self.retired) - <Py_ssize_t>(self.roll_at // 4), 0)
 
     def resize(self, uint64_t serial, uint64_t capacity):
         """Take a new capacity for that segment, but never less than it uses. Returns it."""
@@ -131,6 +136,17 @@ cdef class Lane:
     def write_fact(self, str key, value):
         with cython.critical_section(self):
             write_note(self, PROCESS, key, value, 0)
+
+    def write_retired(self):
+        with cython.critical_section(self):
+            if self.retired is not retired_keys and retired_keys:
+                self.retired, self.retired_written = retired_keys, 0
+            while self.retired and self.retired_written < len(self.retired):
+                key = self.retired[self.retired_written]
+                self.retired_written += 1  # First, as making room comes back here.
+                if write_note(self, PROCESS, RETIRED_FACT, key, 0) == FAILED:
+                    self.retired_written = max(self.retired_written - 1, 0)
+                    break
 
     cdef void post_horizon(self) noexcept:
         if self.horizon_ns:

@@ -52,7 +52,9 @@ cdef Entry begin(Block block, How how, PyThreadState* ts):
         span.holds_window = recorded
         span.outside_window_of = 0 if recorded else route.log.recording
     span.switches = context_switches(ts)
-    number(span)
+    charge_untimed_events(span.outer, ts)
+    if not is_function(span):
+        number(span)
     if how >= AROUND_RUN:
         span.suspendable = True
     elif how != AROUND_CALL and not is_thread(innermost_runner(ts)):
@@ -104,7 +106,8 @@ cdef int end(Span span, error, PyThreadState* ts) except -1:
         return 0
     try:
         if error is not None and span.route is not None and is_failure(error):
-            span.error = describe_error(error)
+            # An exception's message may hold a function's arguments, and runs the program's code.
+            span.error = type(error).__name__ if is_function(span) else describe_error(error)
         if span.modes is not None:
             end_modes(span, ts)
     finally:  # A signal handler may raise wherever Python runs.
@@ -141,6 +144,7 @@ cdef bint is_failure(error) except -1:
 
 cdef inline int record_end(Span span, PyThreadState* ts) except -1:
     cdef int64_t now = now_ns(), busy_ns = AS_USUAL
+    charge_untimed_events(span, ts)
     if span.timekeeper is not None:
         if span.timekeeper.knows_busy_time(ts):
             busy_ns = max(span.timekeeper.busy_at(now) - span.busy_before_ns, 0)
@@ -181,7 +185,7 @@ cdef int add_fields(Domain domain, dict fields) except -1:
     cdef Span span = state.scope
     while span is not None and not span.muted and (
         span.route is None or span.ended
-        or (domain is not None and span.block.domain.name != domain.name)
+        or (is_function(span) if domain is None else span.block.domain.name != domain.name)
     ):
         span = parent_of(span)
     if span is None or span.muted:

@@ -12,6 +12,7 @@ cdef enum:
     TIME_BITS = 44  # Of a node's time, which counts from the opening of its segment.
     NUMBER_BITS = 24  # Of a node's number. Its LABEL has the higher ones.
     DURATION_BITS = 32  # Of a duration that is stored in its RANGE.
+    TRAIT_BITS = 13  # Of a LABEL.
 
 cdef enum Kind:
     TEXT = 1, MORE, RANGE, SCOPE, MARK, COUNTER, STAND_IN, LABEL, THREAD, PROCESS, INFO
@@ -19,6 +20,10 @@ cdef enum Kind:
 
 cdef enum ValueType:
     NONE_VALUE, BOOL_VALUE, INT_VALUE, FLOAT_VALUE, TEXT_VALUE, BIG_INT_VALUE
+
+cdef enum Part:  # What a range of the source `functions` is.
+    NO_FUNCTION, CALLED, TASK, STEP, YIELDING, CONTEXT_MANAGER
+    PARTS
 
 cdef enum SegmentState:
     OPEN, CONTINUED, ENDED, COPIED
@@ -154,5 +159,25 @@ cdef inline uint64_t label_traits(bint suspendable, uint32_t number) noexcept no
     return suspendable | number >> NUMBER_BITS << 1
 
 
+cdef inline uint64_t function_traits(Part part, bint is_own) noexcept nogil:
+    return <uint64_t>part << 9 | is_own << 12
+
+
+cdef inline uint64_t with_definition(uint64_t traits, uint64_t text) noexcept nogil:
+    return low_bits(traits, TRAIT_BITS) | low_bits(text, SLOT_BITS) << TRAIT_BITS
+
+
 cdef inline bint is_suspendable(Slot label) noexcept nogil:
     return label.b & 1
+
+
+cdef inline int part_in(Slot label) noexcept nogil:
+    return label.b >> 9 & 7
+
+
+cdef inline bint is_own_code(Slot label) noexcept nogil:
+    return label.b >> 12 & 1
+
+
+cdef inline uint64_t definition_in(Slot label) noexcept nogil:
+    return low_bits(label.b >> TRAIT_BITS, SLOT_BITS)

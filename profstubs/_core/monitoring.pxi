@@ -211,7 +211,10 @@ cdef int handle_generator(Event event, Watch watch, value, PyThreadState* ts) ex
     elif event == YIELDS:
         if tag is not None and tag.runs is not None:
             for run in reversed(tag.runs):
-                run.suspend(ts)
+                if run.part == CONTEXT_MANAGER:
+                    run.detach(ts)
+                else:
+                    run.suspend(ts)
         thread = this_thread(ts)
         while (run := thread.resumed) is not None and run.thrown_into == runner:
             run.suspend(ts)
@@ -238,7 +241,8 @@ cdef bint resume_delegators(Runner* delegator, Runner* thrown_into, PyThreadStat
 cdef int finish_runs(Tag tag, error, PyThreadState* ts) except -1:
     cdef Run run
     runs, tag.runs = tag.runs, None
-    count_calls(-len(runs))
+    for run in runs:
+        count_calls(-(run.function is None))
     for run in reversed(runs):
         run.finish(error, ts)
     return update_monitoring()

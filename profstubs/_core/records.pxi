@@ -10,6 +10,8 @@ cdef enum:
     MOST_ANCESTORS = 4096
     FEW_ANCESTORS = 8
     FEW_LINKS = 16  # Of debug info. Of more, only those that are not hidden are written.
+    LEAST_OVERHEAD_NS = 2000  # Less than that, or than a twentieth of a range, is not noted.
+    DEFINITION_SHIFT = 44  # Of the number that keeps the labels of like-named functions apart.
 
 cdef enum:  # In place of a busy time.
     AS_USUAL = -1, UNKNOWN = -2
@@ -37,7 +39,12 @@ cdef list nothing_recent():
 
 
 cdef inline uint64_t variant_of(uint64_t thread_serial, uint64_t traits) noexcept:
-    return traits | thread_serial << 9
+    return traits | thread_serial << TRAIT_BITS
+
+
+cdef inline uint64_t traits_of(Span span) noexcept:
+    cdef uint64_t traits = label_traits(span.suspendable, span.number)
+    return traits if span.block.extras is None else traits | span.block.extras.traits
 
 
 cdef inline size_t place_of(PyObject* domain, PyObject* text, uint64_t variant) noexcept:
@@ -67,11 +74,11 @@ cdef inline uint64_t recent_label(
 
 cdef inline int64_t text_in(Lane lane, str text) except -1:
     cdef uint64_t address = recent_label(lane, <PyObject*>None, <PyObject*>text, 0)
-    return address or find_label(lane, None, text, None, 0)
+    return address or find_label(lane, None, text, None, 0, None)
 
 
 cdef int64_t find_label(
-    Lane lane, str domain, str text, Identity thread, uint64_t traits
+    Lane lane, str domain, str text, Identity thread, uint64_t traits, Extras extras
 ) except -1:
     if lane.slots == NULL:
         return FAILED
@@ -83,7 +90,7 @@ cdef int64_t find_label(
         if domain is None:
             found.address = write_text(lane, text)
         else:
-            found.address = write_label(lane, domain, text, thread, traits)
+            found.address = write_label(lane, domain, text, thread, traits, extras)
         if not lane.has(found.address):
             return FAILED
         note_written(lane, key, found, len(text))
@@ -108,12 +115,13 @@ cdef int64_t write_text(Lane lane, str text) except -1:
 
 
 cdef int64_t write_label(
-    Lane lane, str domain, str name, Identity thread, uint64_t traits
+    Lane lane, str domain, str name, Identity thread, uint64_t traits, Extras extras
 ) except -1:
     cdef uint64_t x = text_in(lane, name), y = text_in(lane, domain)
     cdef uint64_t a = 0 if thread is None else thread_in(lane, thread)
-    if lane.room(1) and lane.has(x) and lane.has(y) and lane.holds(a):
-        return lane.put(LABEL, x, y, low_bits(a, SLOT_BITS), traits)
+    cdef uint64_t b = text_in(lane, extras.definition) if extras and extras.definition else 0
+    if lane.room(1) and lane.has(x) and lane.has(y) and lane.holds(a) and lane.holds(b):
+        return lane.put(LABEL, x, y, low_bits(a, SLOT_BITS), with_definition(traits, b))
     return FAILED
 
 
@@ -314,9 +322,10 @@ cdef int64_t write_ancestor(Lane lane, Span scope, uint64_t parent) except -1:
     cdef Origin origin = origin_of(scope)
     cdef bint is_own = origin.token == lane.log.token and scope.recorded
     cdef str domain = "" if scope.block.domain is None else scope.block.domain.name
-    cdef uint64_t traits = label_traits(scope.suspendable, scope.number)
+    cdef uint64_t traits = traits_of(scope)
     cdef Identity thread = scope.thread if is_own else None
-    cdef uint64_t label = find_label(lane, domain, scope.block.name, thread, traits)
+    cdef Block block = scope.block
+    cdef uint64_t label = find_label(lane, domain, block.name, thread, traits, block.extras)
     cdef uint64_t info = chain_in(lane, scope.chain, scope.disabled) if is_own else 0
     if not (lane.room(3) and lane.has(label) and lane.holds(parent) and lane.holds(info)):
         return FAILED
@@ -373,7 +382,7 @@ cdef inline int write_node(
 
 
 cdef inline bint put_node(Lane lane, Kind kind, Span span, uint64_t value) except -1:
-    cdef uint64_t traits = label_traits(span.suspendable, span.number)
+    cdef uint64_t traits = traits_of(span)
     cdef uint64_t first, label, parent, info
     cdef bint has_waited = False
     while True:
@@ -382,7 +391,10 @@ cdef inline bint put_node(Lane lane, Kind kind, Span span, uint64_t value) excep
             label = recent_label(
                 lane, <PyObject*>span.block.domain.name, <PyObject*>span.block.name,
                 variant_of(span.thread.serial, traits),
-            ) or find_label(lane, span.block.domain.name, span.block.name, span.thread, traits)
+            ) or find_label(
+                lane, span.block.domain.name, span.block.name, span.thread, traits,
+                span.block.extras,
+            )
             parent = 0 if span.outer is None else scope_in(lane, span.outer)
             info = 0 if span.chain is None else chain_in(lane, span.chain, span.disabled)
             if (
@@ -418,7 +430,7 @@ cdef inline int write_end(Span span, int64_t now, int64_t busy_ns) except -1:
         return 0
     with cython.critical_section(lane):
         if span.error is not None or busy_ns != AS_USUAL or span.is_not_carried or (
-            lane.needs_attention(now)
+            lane.needs_attention(now) or span.overhead_ns
         ):
             prepare_end(lane, span, now, busy_ns)
         lane.open_count -= 1
@@ -440,6 +452,8 @@ cdef int prepare_end(Lane lane, Span span, int64_t now, int64_t busy_ns) except 
         scope_in(lane, span)
     if span.error is not None:
         write_detail(lane, ERROR, None, span.error, span.address)
+    if span.overhead_ns > max((now - span.start_ns) // 20, <int64_t>LEAST_OVERHEAD_NS):
+        write_detail(lane, FIELD, OVERHEAD_FIELD, span.overhead_ns, span.address)
     if busy_ns != AS_USUAL:
         write_detail(lane, BUSY, None, None if busy_ns == UNKNOWN else busy_ns, span.address)
     return 0

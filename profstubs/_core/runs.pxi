@@ -7,7 +7,11 @@ cdef class Run:
     cdef bint timed  # False once its busy time cannot be known.
     cdef int64_t busy_ns, resumed_ns
 
+    cdef Function function  # If it is the source `functions` that times it.
+    cdef Part part
+
     # While it runs.
+    cdef Span step
     cdef bint running, awaits, wrapped
     cdef Runner* runner  # The generator's, or if it is wrapped, its resumer's.
     cdef Runner* thrown_into  # The runner whose next yield suspends this one too.
@@ -16,6 +20,8 @@ cdef class Run:
     cdef uint64_t switches
 
     cdef inline bint times(self, Runner* runner) noexcept:
+        if self.part == CONTEXT_MANAGER:  # Its blocks go on while it is suspended.
+            return False
         return self.timed and self.runner == (resumer_of(runner) if self.wrapped else runner)
 
     cdef inline int64_t busy_at(self, int64_t now) noexcept:
@@ -28,11 +34,14 @@ cdef class Run:
         return self.timed
 
     cdef int resume(self, Runner* runner, PyThreadState* ts) except -1:
-        if self.entry is None and not self.span.ended:
+        if self.span.ended:
+            return 0
+        if self.entry is None:
             self.entry = add(ENTER_SCOPE, self.span, BLOCK, ts)
             self.settle(ts)
         self.runner, self.thrown_into = runner, NULL
         if not self.running:
+            begin_step(self, ts)
             self.run_from(now_ns() if self.timed else 0, ts)
         return 0
 
@@ -48,7 +57,7 @@ cdef class Run:
         self.awaits = kind_of(self.runner) != GENERATOR
         # A context manager's range covers a body, during which its generator is suspended.
         if kind_of(self.runner) != COROUTINE and self.entry.lender is not None:
-            self.timed = False
+            self.timed &= self.function is not None  # That one is detached meanwhile.
 
     cdef inline int suspend(self, PyThreadState* ts) except -1:
         cdef Thread thread
@@ -60,21 +69,29 @@ cdef class Run:
             if thread.resumed is self:  # Not so if another greenlet has run.
                 thread.resumed = self.interrupted
             self.interrupted = None
+            if self.step is not None:
+                step, self.step = self.step, None
+                if step.recorded:
+                    write_end(step, now_ns(), AS_USUAL)
         return 0
 
     cdef int detach(self, PyThreadState* ts) except -1:
-        """The call has returned a generator, in which the range goes on."""
+        """Take the range out of force. It goes on when its generator is next resumed."""
         cdef Entry entry = self.entry
         self.suspend(ts)
         self.entry = None
-        return remove(entry, ts)
+        return 0 if entry is None else remove(entry, ts)
 
     cdef int finish(self, error, PyThreadState* ts) except -1:
         cdef Entry entry = self.entry
         self.entry = None
         try:
+            if self.function is not None:
+                self.function.runs.discard(self)
             if entry is None:
                 end(self.span, error, ts)
+            elif self.function is not None:
+                end_function(entry, error, ts)
             else:
                 leave(entry, error, ts)
         finally:

@@ -34,6 +34,9 @@ cdef class Span:
     cdef readonly uint32_t number
     cdef readonly bint suspendable, muted
     cdef bint holds_window
+    cdef bint is_dropped  # It is a function's, which is no longer traced.
+    cdef uint32_t nesting  # Of a function's: how many open ranges lie around it.
+    cdef int64_t overhead_ns  # Ours, within its self time, and not for any range.
     cdef uint32_t ended  # How often it has been told to end.
     cdef int disabled
     cdef uint32_t children, depth
@@ -79,7 +82,7 @@ cdef class Span:
     @property
     def scope(self):
         """Its path, such as `step.2/forward.1`."""
-        return path_of(self)
+        return path_of(self, is_function(self))
 
     def __repr__(self):
         return f"<profstubs.Span {self.name!r}>"
@@ -96,9 +99,20 @@ cdef inline Span parent_of(Span span):
         return span.outer
 
 
-cdef str path_of(Span span):
+cdef inline bint is_function(Span span) noexcept:
+    return span.block.extras is not None and span.block.extras.traits
+
+
+cdef inline Span past_functions(Span span):
+    """The program sees the scopes, numbers and fields that it would see if none were traced."""
+    while span is not None and is_function(span):
+        span = parent_of(span)
+    return span
+
+
+cdef str path_of(Span span, bint with_functions):
     cdef list parts = []
-    while span is not None:
+    while (span := span if with_functions else past_functions(span)) is not None:
         parts.append(f"{span.block.name}.{span.number}" if span.number else span.block.name)
         span = parent_of(span)
     parts.reverse()
@@ -114,7 +128,7 @@ def pack_scope(Span span, Py_ssize_t longest_path, /):
     cdef list parts = []
     cdef Span innermost = span
     cdef Origin origin
-    while span is not None:
+    while (span := past_functions(span)) is not None:
         span = span if longest_path > 0 else forgotten
         origin = origin_of(span)
         parts.append((clip(span.block.name), span.number, origin.token, origin.address))
@@ -147,7 +161,8 @@ cdef inline Span new_span(Block block, Span parent):
 
 
 cdef inline void number(Span span) noexcept:
-    span.number = next_root() if span.outer is None else count_up(&span.outer.children)
+    cdef Span parent = past_functions(span.outer)
+    span.number = next_root() if parent is None else count_up(&parent.children)
 
 
 cdef Span new_scope(Block block, PyThreadState* ts):

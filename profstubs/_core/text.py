@@ -31,6 +31,14 @@ def printable(text: str, longest: int) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def function_key(name: str, definition: str) -> int:
+    """The number by which a log says that a function was retired."""
+    import zlib
+
+    data = f"{name}\n{definition}".encode("utf-8", "surrogatepass")
+    return zlib.crc32(data) << 31 ^ zlib.adler32(data)
+
+
 def describe_error(error: BaseException) -> str:
     """`Type: message`."""
     try:

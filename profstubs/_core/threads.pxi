@@ -24,6 +24,8 @@ cdef class Thread:
     cdef Span top  # Of the ranges that backends hold on this thread's native stack.
     cdef uint64_t forks
     cdef bint in_backend
+    cdef int64_t quiet_in  # The epoch of tracing in which it runs a QUIET function, in that frame.
+    cdef void* quiet_frame
     cdef Stack recent
     cdef Identity identity
     cdef uint64_t identified_in  # The token of that log.

@@ -99,7 +99,17 @@ def _bound(block: hot.Block, function: Any) -> hot.Block:
     name = getattr(function, "__qualname__", type(function).__qualname__)
     code = getattr(inspect.unwrap(function), "__code__", None)
     location = code and str(SourceLocation(code.co_name, code.co_filename, code.co_firstlineno))
+    for covered in codes_of(function):
+        hot.leave_out(covered, True)
     return block.bound_to(name, location)
+
+
+def codes_of(function: Any) -> list[types.CodeType]:
+    """Its code, and that of each function that it wraps."""
+    layers: list[Any] = []
+    layers.append(inspect.unwrap(function, stop=layers.append))
+    codes = (getattr(layer, "__code__", None) for layer in layers)
+    return [code for code in codes if type(code) is types.CodeType]
 
 
 def _is_resumable(function: Any) -> bool:

@@ -11,6 +11,7 @@ import sys
 import threading
 import types
 import weakref
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
@@ -39,15 +40,20 @@ def _lock() -> threading.RLock:
     return _locks.setdefault(os.getpid(), threading.RLock())
 
 
-@cache
-def _claim_tool() -> int | None:
+def claim(name: str, callbacks: Mapping[str, Callable[..., object]]) -> int | None:
+    """Take a tool's id, if one is free, and give it the callbacks of those events."""
     for tool in _UNASSIGNED_TOOLS if _MONITORING else ():
         if _MONITORING.get_tool(tool) is None:
-            _MONITORING.use_tool_id(tool, "profstubs")
-            for event, callback in _CALLBACKS.items():
+            _MONITORING.use_tool_id(tool, name)
+            for event, callback in callbacks.items():
                 _MONITORING.register_callback(tool, getattr(_MONITORING.events, event), callback)
             return tool
     return None
+
+
+@cache
+def _claim_tool() -> int | None:
+    return claim("profstubs", _CALLBACKS)
 
 
 def is_available() -> bool:

@@ -25,11 +25,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--depth", type=int, metavar="N", help="show this many levels (16; all in JSON)")
     add("--limit", type=int, metavar="N", help="show about this many rows (60; all in JSON)")
+    add(
+        "--no-fold",
+        action="store_false",
+        dest="fold",
+        default=None,
+        help="show pass-through frames and nested imports, as JSON does",
+    )
     add("--json", action="store_true", help="print the report as JSON")
 
 
 def main(options: argparse.Namespace) -> int:
-    given = {name: getattr(options, name) for name in ("by", "flat", "sort", "depth", "limit")}
+    names = ("by", "flat", "sort", "depth", "limit", "fold")
+    given = {name: getattr(options, name) for name in names}
     given = {name: value for name, value in given.items() if value is not None}
     with selection.selected(options) as trace:
         if options.json:

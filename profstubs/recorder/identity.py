@@ -11,9 +11,10 @@ from contextlib import suppress
 from functools import cache
 
 from profstubs._core import hot
-from profstubs._core.logformat import Header
+from profstubs._core.logformat import CAVEAT_FACT, COST_FACT, Header
 from profstubs._core.text import Value
 from profstubs.annotating.values import describe
+from profstubs.sources import registry as sources
 
 
 def process_facts() -> dict[str, Value]:
@@ -22,6 +23,11 @@ def process_facts() -> dict[str, Value]:
     if rank.isdecimal():
         facts["rank"] = int(rank)
         facts["name"] = f"rank {int(rank)}: {facts['name']}"
+    for slot in sources.slots():
+        if slot.is_wanted:
+            facts[COST_FACT + slot.name] = int(slot.source.range_cost_ns) if slot.source else 0
+            if caveat := slot.caveat():
+                facts[CAVEAT_FACT + slot.name] = str(caveat)
     return facts
 
 
@@ -40,7 +46,10 @@ def _process_name() -> Value:
 
 
 def thread_facts() -> tuple[str, int]:
-    return str(threading.current_thread().name), threading.get_native_id()
+    # current_thread() would add a thread that is still starting to the program's list of them.
+    own, native_id = threading.get_ident(), threading.get_native_id()
+    found = (thread for thread in reversed(threading.enumerate()) if thread.ident == own)
+    return next((str(thread.name) for thread in found), f"Thread {native_id}"), native_id
 
 
 @cache

@@ -196,6 +196,7 @@ class Segments:
             if fact[0] is not None and self._facts.get(key) != fact:
                 self._facts[key] = fact
                 self._lane.write_fact(key, value)
+        self._lane.write_retired()
 
     def _trim(self, serial: int | None, slots: int | None) -> None:
         """Give back the unused end of a file."""

@@ -224,6 +224,8 @@ def leave(session: Session) -> None:
         if session not in _sessions:
             return
         _sessions.remove(session)
+        for segments in session.segments:  # While its sources still run.
+            segments.write_facts()
         _announce()
     session.close()
 
@@ -270,6 +272,8 @@ def _announce() -> None:
         config[VARIABLE] = invitation_to(session)
     options = Options() if recording is None else recording.control.options
     sources.request("recording", options.sources, options.functions)
+    if recording is not None:
+        recording.segments[0].write_facts()
 
 
 def _after_fork() -> None:

@@ -1,17 +1,139 @@
+"""A range for each call of a Python function. `_core/functions.pxi` retires the short ones."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+import re
+import sys
+from typing import TYPE_CHECKING, Any
+
+from profstubs._core import hot
+from profstubs._core.hot import Function
+from profstubs._core.text import clip
+from profstubs.annotating import monitoring
+from profstubs.context.scopes import WRAPPER_FILE, SourceLocation
+from profstubs.errors import warn_once
+from profstubs.sources import registry
 from profstubs.sources.interface import Source
-from profstubs.sources.registry import register_source
+
+if TYPE_CHECKING:
+    from types import CodeType
+
+# How many short calls it takes. The program's own functions get longer to show a slow call.
+_SHORT_CALLS, _OWN_SHORT_CALLS = 50, 500
+_IGNORED, _QUIET, _ON_TRIAL, _CHOSEN = hot.TREATMENTS
+_MOST_FUNCTIONS = 100_000
+_RESUMABLE = 0x20 | 0x80 | 0x200  # The flags of a generator, a coroutine and an async generator.
+_STANDARD_LIBRARY = os.path.dirname(os.__file__)
+
+# Ours that call the program. All else of ours is QUIET.
+_OURS_AROUND_THE_PROGRAM = re.compile(
+    r"profstubs_|profstubs\.(annotating\.(wrappers|decorators)|context\.carrying|integrations"
+    r"|recorder\.workitems|sources\.gc|_core\.importing)"
+)
+_PLUMBING = re.compile(
+    # Part of the function that they are written in.
+    r".*<(genexpr|listcomp|setcomp|dictcomp)>$"
+    # A new thread does not know its name yet.
+    r"|threading\.Thread\.(_[a-z]|run$)"
+    # A task's ranges are not children of the loop's, which would count their time once more.
+    r"|asyncio\.base_events\.BaseEventLoop\.(run_until_complete|run_forever|_run_once)$"
+    r"|asyncio\.events\.Handle\._run$|selectors\.\w+\.select$"
+    # Tracebacks leave these out too.
+    r"|_frozen_importlib|importlib\._bootstrap"
+)
+_CALLBACKS = {
+    "PY_START": hot.trace_start,
+    "PY_RESUME": hot.trace_resume,
+    "PY_YIELD": hot.trace_yield,
+    "PY_RETURN": hot.trace_return,
+    "PY_THROW": hot.trace_throw,
+    "PY_UNWIND": hot.trace_unwind,
+}
 
 
 class Functions(Source):
+    range_cost_ns = 250
+
+    def __init__(self) -> None:
+        self._tool: int | None = None
+        self._traced: dict[tuple[str, str], Function] = {}
+
     def start(self) -> None:
-        pass
+        self._chosen = re.compile("|".join(map(_expression, registry.patterns)))
+        hot.hooks.classify, hot.hooks.fail_tracing = self._classify, self.set_aside
+        hot.begin_tracing()
+        self._ignored, self._quiet = Function(_IGNORED), Function(_QUIET)
+        if sys.version_info < (3, 12):
+            hot.hooks.restart_events = tuple
+            hot.hook_threads()
+        elif (tool := monitoring.claim("profstubs functions", _CALLBACKS)) is None:
+            raise RuntimeError("other tools have taken the ids 3 and 4 of sys.monitoring")
+        else:
+            self._tool, hot.hooks.restart_events = tool, sys.monitoring.restart_events
+            sys.monitoring.restart_events()  # An earlier recording may have disabled some.
+            events = (getattr(sys.monitoring.events, name) for name in _CALLBACKS)
+            sys.monitoring.set_events(tool, sum(events))
 
     def stop(self) -> None:
-        pass
+        if sys.version_info < (3, 12):
+            hot.unhook_threads()
+        elif (tool := self._tool) is not None:
+            self._tool = None
+            sys.monitoring.set_events(tool, 0)
+            for name in _CALLBACKS:
+                sys.monitoring.register_callback(tool, getattr(sys.monitoring.events, name), None)
+            sys.monitoring.free_tool_id(tool)
+        traced, self._traced = self._traced, {}
+        hot.end_tracing(list(traced.values()))
+
+    def caveat(self) -> str | None:
+        if hot.is_displaced():
+            return "a thread had another profiler for a time, so its functions' counts are partial"
+        return None
+
+    def _classify(self, code: CodeType, names: dict[str, Any]) -> Function:
+        module = dict.get(names, "__name__")
+        module = "__main__" if module == "__mp_main__" else module if type(module) is str else ""
+        whole_name = f"{module}.{code.co_qualname}"
+        if module.startswith(("profstubs.", "profstubs_", "_profstubs")) or module == "profstubs":
+            is_transparent = code.co_flags & _RESUMABLE or _OURS_AROUND_THE_PROGRAM.match(module)
+            # A function that a pattern names is counted inside imports too.
+            if is_transparent or (registry.patterns and module == "profstubs.sources.imports"):
+                return self._ignored
+            return self._quiet
+        if code.co_filename == WRAPPER_FILE or _PLUMBING.match(whole_name):
+            return self._ignored
+        if registry.patterns:
+            if not self._chosen.match(whole_name):
+                return self._ignored
+        elif registry.is_replaced(code):
+            return self._ignored
+        return self._function(code, clip(code.co_qualname), f"{module}:{code.co_firstlineno}")
+
+    def _function(self, code: CodeType, name: str, definition: str) -> Function:
+        if (function := self._traced.get((name, definition))) is not None:
+            return function
+        if len(self._traced) >= _MOST_FUNCTIONS:
+            warn_once(f"only the first {_MOST_FUNCTIONS:,} functions are traced")
+            return self._ignored
+        file = code.co_filename
+        is_own = not (file.startswith((_STANDARD_LIBRARY, "<frozen")) or "-packages" in file)
+        function = Function(
+            _CHOSEN if registry.patterns else _ON_TRIAL,
+            name,
+            clip(definition),
+            str(SourceLocation(code.co_name, file, code.co_firstlineno)),
+            _OWN_SHORT_CALLS if is_own else _SHORT_CALLS,
+            is_own and not file.startswith("<"),
+        )
+        return self._traced.setdefault((name, definition), function)
 
 
-def replace_functions(functions: object) -> None:
-    pass
+def _expression(pattern: str) -> str:
+    """A module or a class stands for all that is in it."""
+    return f"(?i:{fnmatch.translate(pattern)}|{fnmatch.translate(pattern + '.*')})"
 
 
-register_source("functions", Functions())
+registry.register_source(registry.FUNCTIONS, Functions())

@@ -29,6 +29,10 @@ class Source(ABC):
     def stop(self) -> None:
         """Leave the program as it was. It is also called if `start` has raised."""
 
+    def caveat(self) -> str | None:
+        """What makes its numbers partial in this process, if anything. The report repeats it."""
+        return None
+
     def set_aside(self, error: BaseException) -> None:
         """Stop for good, with one warning. A hook calls this in place of raising."""
         hot.hooks.set_source_aside(self, error)
@@ -38,4 +42,4 @@ class Source(ABC):
 
         That lasts while the source runs.
         """
-        hot.hooks.replace_functions(functions)
+        hot.hooks.replace_functions(self, functions)

@@ -6,7 +6,7 @@ import _thread
 import atexit
 import os
 
-from profstubs._core import importing
+from profstubs._core import hot, importing
 from profstubs._core.text import describe_error
 from profstubs.backend import registry as backends
 from profstubs.errors import UnknownKeyError, warn_once
@@ -14,7 +14,9 @@ from profstubs.sources.interface import Source
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable
+    from types import CodeType
+    from typing import Any
 
 AUTO = "auto"
 FUNCTIONS = "functions"
@@ -34,6 +36,7 @@ class Slot:
         self.source: Source | None = None
         self.failure: str | None = None
         self.is_wanted = self.is_started = False
+        self.replaced: dict[int, CodeType] = {}  # By id, as like code objects are equal.
 
     def load(self) -> Source | None:
         if self.source is None and self.failure is None:
@@ -70,11 +73,19 @@ class Slot:
     def _stop(self) -> None:
         with _lock:
             if self.is_started and self.source:
-                self.is_started = False
+                self.is_started, self.replaced = False, {}
                 try:
                     self.source.stop()
                 except (Exception, SystemExit) as error:
                     self.set_aside(error)
+
+    def caveat(self) -> str | None:
+        try:
+            if self.failure is None:
+                return self.source and self.source.caveat()
+        except Exception as error:
+            self.set_aside(error)
+        return f"it failed and was set aside: {self.failure}"
 
     def set_aside(self, error: BaseException) -> None:
         if self.failure is None:
@@ -114,6 +125,21 @@ def set_aside(source: Source, error: BaseException) -> None:
     for found in slots():
         if found.source is source:
             found.set_aside(error)
+
+
+def replace(source: Source, functions: tuple[Callable[..., Any], ...]) -> None:
+    from profstubs.annotating.decorators import codes_of
+
+    codes = [code for function in functions for code in codes_of(function)]
+    for found in slots():
+        if found.source is source and found.is_started:
+            found.replaced.update({id(code): code for code in codes})
+            for code in () if patterns else codes:
+                hot.leave_out(code, False)
+
+
+def is_replaced(code: CodeType) -> bool:
+    return any(id(code) in found.replaced for found in slots())
 
 
 def is_auto(name: str) -> bool:

@@ -96,10 +96,11 @@ class Trace:
         sort: str | None = None,
         depth: int | None = None,
         limit: int | None = None,
+        fold: bool = False,
     ) -> Summary:
-        """All that a report says, as data."""
+        """All that a report says, as data. `fold` hides pass-through frames and nested imports."""
         return summarize(
-            self._recording, self._conditions, self._where, by, flat, sort, depth, limit
+            self._recording, self._conditions, self._where, by, flat, sort, depth, limit, fold
         )
 
     def rows(self, **options: Any) -> list[Row]:
@@ -116,7 +117,7 @@ class Trace:
         """The report, styled for Rich. Takes the options of `summarize`."""
         from profstubs.trace.write import report
 
-        options = {"depth": DEFAULT_DEPTH, "limit": DEFAULT_LIMIT, **options}
+        options = {"depth": DEFAULT_DEPTH, "limit": DEFAULT_LIMIT, "fold": True, **options}
         return report.render(self.summarize(**options), width)
 
     def summary(self, **options: Any) -> str:

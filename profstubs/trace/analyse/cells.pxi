@@ -5,7 +5,7 @@ DURATION_BYTES = 160 << 20  # For the durations that one table of cells keeps.
 cdef struct Cell:
     int32_t group, path
     int64_t calls, unfinished, errors, device_calls
-    double total_ns, self_ns, busy_ns, device_us
+    double total_ns, self_ns, busy_ns, device_us, running_ns, overhead_ns
     int64_t p50_ns, p99_ns, max_ns
     Durations* durations  # From the second finished range on. The first is the longest till then.
     int32_t search  # The first of its two, counted from 1.
@@ -102,7 +102,10 @@ cdef class Cells(Collector):
             cell.unfinished += 1
             return 0
         cell.total_ns += node.duration_ns
-        cell.self_ns += least_self_time(visit, less_batches)
+        cdef int64_t self_ns = least_self_time(visit, less_batches)
+        cell.self_ns += self_ns
+        cell.running_ns += running_time(visit, self_ns)
+        cell.overhead_ns += min(visit.overhead_ns, self_ns)
         cell.busy_ns += max(node.busy_ns, 0)
         cell.lacks_self |= visit.may_lack_children
         cell.lacks_busy |= node.busy_ns < 0
@@ -215,13 +218,14 @@ cdef class Cells(Collector):
             self.find_percentiles(range(len(self)))
         result = array("d", [0]) * len(self)
         cdef double* figures = <double*><size_t>result.buffer_info()[0]
-        cdef double[13] row
+        cdef double[14] row
         for i in range(len(self)):
             cell = self.at(i)
             row = [
                 cell.group, cell.path, path_at(self.walk.paths, cell.path).depth, cell.lacks_self,
                 cell.total_ns, cell.self_ns, cell.calls, -1 if cell.lacks_busy else cell.busy_ns,
                 cell.p50_ns, cell.p99_ns, cell.max_ns, cell.device_us, cell.errors,
+                cell.running_ns,
             ]
             figures[i] = row[which]
         return result
@@ -242,6 +246,7 @@ cdef class Cells(Collector):
             row.least_self_ns = int(cell.self_ns) if cell.lacks_self else None
             row.busy_ns = None if cell.lacks_busy else int(cell.busy_ns)
             row.p50_ns, row.p99_ns, row.max_ns = cell.p50_ns, cell.p99_ns, cell.max_ns
+            row.running_ns, row.overhead_ns = int(cell.running_ns), int(cell.overhead_ns)
         if cell.device_calls:
             row.device_us = cell.device_us
         return row
@@ -249,5 +254,5 @@ cdef class Cells(Collector):
 
 COLUMNS = (
     "group", "path", "depth", "lacks_self",
-    "total", "self", "calls", "busy", "p50", "p99", "max", "device", "errors",
+    "total", "self", "calls", "busy", "p50", "p99", "max", "device", "errors", "running",
 )

@@ -36,6 +36,8 @@ cdef struct Visit:  # What the walk knows of a node.
     int64_t end_ns  # INT64_MAX if it is unfinished.
     int64_t range_above, range_here  # The position of the nearest range; the second may be itself.
     Cover children, children_and_batches
+    int64_t children_busy_ns  # Of those that it has run itself, not in a task or another thread.
+    int64_t overhead_ns
     int64_t ordinal  # How many selected ranges arrived before it.
     int32_t seat  # No two visits have the same at one time, and the numbers stay small.
     uint8_t stage, is_selected, may_lack_children
@@ -84,6 +86,7 @@ cdef class Test:
 @cython.final
 cdef class Paths:
     cdef list names
+    cdef dict origins, retired
     cdef Vector paths
     cdef Map numbers
     cdef Pair[256] recent

@@ -5,7 +5,7 @@ from profstubs._core.text import Value
 from profstubs.errors import TraceError
 from profstubs.trace.analyse.keys import Condition, Key
 from profstubs.trace.analyse.stats import Row
-from profstubs.trace.read.reading import Reader
+from profstubs.trace.read.reading import Origin, Reader
 from profstubs.trace.read.recording import Recording
 
 RANGES: int
@@ -26,6 +26,8 @@ class Test:
 class Paths:
     def parent(self, path: int) -> int: ...
     def name(self, path: int) -> str: ...
+    def origin(self, path: int) -> Origin | None: ...
+    def retired_inside(self, by_name: bool) -> dict[int, dict[str, int]]: ...
 
 class Collector: ...
 

@@ -3,7 +3,7 @@
 @cython.final
 cdef class Paths:
     def __cinit__(self, Reader reader not None):
-        self.names = reader.names
+        self.names, self.origins, self.retired = reader.names, reader.origins, {}
         (<Path*>extend(&self.paths, sizeof(Path)))[0] = Path(0, -1, 0)
 
     def __dealloc__(self):
@@ -29,6 +29,19 @@ cdef class Paths:
     def name(self, size_t path):
         cdef int32_t name = checked_path(self, path).name
         return self.names[name >> 1] + " (linked)" * (name & 1)
+
+    def origin(self, size_t path):
+        return self.origins.get(checked_path(self, path).name >> 1)
+
+    def retired_inside(self, bint by_name):
+        """For each path, the retired functions that were seen in it, by the time seen there."""
+        found = {}
+        for (path, title), ns in self.retired.items():
+            if by_name and path:
+                path = self.child(0, path_at(self, path).name)
+            times = found.setdefault(path, {})
+            times[self.names[title]] = times.get(self.names[title], 0) + ns
+        return found
 
 
 cdef inline int32_t child_path(Paths paths, int32_t parent, int32_t name) except -1:

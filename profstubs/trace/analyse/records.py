@@ -82,7 +82,8 @@ class Records(Sequence[T]):
     @cached_property
     def _length(self) -> int:
         recording = self._recording
-        if self._kind == passes.RANGES and not self._conditions and recording.horizon_ns is None:
+        is_all = not (self._conditions or recording.index.has_functions)
+        if self._kind == passes.RANGES and is_all and recording.horizon_ns is None:
             return recording.index.ranges
         return passes.Walk(recording, self._conditions).count(self._kind)
 

@@ -54,7 +54,7 @@ cdef inline int descend(Walk walk, Node* node, Appearance* appearance, bint is_l
             # Other debug info takes a range out of its parent's selection. Another field does not.
             appearance.unmet |= <uint64_t>1 << test
     if walk.paths is not None:
-        appearance.path = child_path(walk.paths, appearance.path, 2 * node.name + is_linked)
+        appearance.path = child_path(walk.paths, appearance.path, 2 * node.title + is_linked)
     appearance.group_above = appearance.group_here
     if node.kind == RANGE:
         appearance.group_here = -1
@@ -166,6 +166,8 @@ cdef inline int place(Walk walk, Visit* visit, Visit* parent) except -1:
     """Work out a node's appearances. The walk has its parent, and what it links to."""
     cdef int test
     visit.original, visit.passed_on = parent.original, 0
+    if visit.node.part == STEP and visit.node.kind == RANGE:
+        return 0
     if parent.passed_on:
         spend(walk, parent.passed_on)
     if visit.node.kind == STAND_IN or not visit.node.kind:

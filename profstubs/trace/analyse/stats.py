@@ -5,11 +5,16 @@ from __future__ import annotations
 import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from math import inf
 
+from profstubs.trace.analyse.folding import Folding
 from profstubs.trace.analyse.passes import Cells, Paths, Walk
 
 LONGEST_PATH = 1000
+_LEAST_HOTSPOT = 0.002
 SORT_KEYS = ("total", "self", "calls", "busy", "p50", "p99", "max", "device", "errors", "name")
 
 
@@ -35,6 +40,16 @@ class Row:
     share: float | None = None
     least_self_ns: int | None = None
     """If some of its ranges may have lost children, the self time that they surely have."""
+    running_ns: int | None = None
+    """Its self time, less the time for which it is known to have been suspended."""
+    overhead_ns: int | None = None
+    """An estimate of how much of its self time the sources have added."""
+    module: str | None = None
+    """Of a function that was traced."""
+    includes: list[str] = field(default_factory=list)
+    """The retired functions that were seen inside it. Their time is in its self time."""
+    folded_above: int = 0
+    """How many rows between it and its parent are folded away."""
 
 
 @dataclass
@@ -91,41 +106,65 @@ class Stats:
         return Hotspot(name, int(own[cell]), own[cell] / sum(own), is_least)
 
     def rows(
-        self, totals: dict[int, float], sort: str, depth: int | None, limit: int | None
+        self, totals: dict[int, float], sort: str, depth: int | None, limit: int | None, fold: bool
     ) -> dict[int, list[Row]]:
         """For each group, given its total, the largest cells with those that lead to them."""
         cells = self._cells
         path_of, own = cells.column("path"), cells.column("self")
         sizes = cells.column("total" if sort == "name" else sort)
+        total = cells.column("total")
         of_group: dict[float, list[int]] = defaultdict(list)
         for cell, (group, level) in enumerate(
             zip(cells.column("group"), cells.column("depth"), strict=True)
         ):
-            if depth is None or level < depth:
+            if fold or depth is None or level < depth:
                 of_group[group].append(cell)
-        trees = {
-            group: self._tree(int(path_of[cell]) for cell in largest(of_group[group], sizes, limit))
-            for group in totals
-        }
-        shown = (cells.number(group, path) for group, tree in trees.items() for path in tree)
-        cells.find_percentiles(cell for cell in shown if cell is not None)
+        trees, deepest = {}, depth or inf
+        for group in totals:
+            times = {int(path_of[c]): (total[c], own[c]) for c in of_group[group]} if fold else None
+            folding = Folding(self._paths, times)
+            ranked = largest(of_group[group], sizes, None if fold else limit)
+            places = ((path, folding.place(path)) for path in (int(path_of[c]) for c in ranked))
+            shown = (p for p, place in places if place.shown_as == p and place.depth < deepest)
+            trees[group] = folding, _tree(islice(shown, limit), folding)
+        numbers = (cells.number(group, path) for group, (_, tree) in trees.items() for path in tree)
+        cells.find_percentiles(cell for cell in numbers if cell is not None)
         if self._flat:
             totals = {group: sum(map(own.__getitem__, of_group[group])) for group in totals}
-        return {g: list(self._rows(g, tree, totals[g], sort)) for g, tree in trees.items()}
+        return {g: list(self._rows(g, *trees[g], totals[g], sort)) for g in trees}
 
-    def _tree(self, ranked: Iterable[int]) -> dict[int, list[int]]:
-        """A path takes its place among its siblings from the first ranked one at or below it."""
-        children: dict[int, list[int]] = {0: []}
-        for path in ranked:
-            below: list[int] = []
-            while path not in children:
-                children[path], below = below, [path]
-                path = self._paths.parent(path)
-            children[path] += below
-        return children
+    def hotspots(self, most: int) -> list[Row]:
+        """Of flat cells, those that ran for longest. All imports count as one."""
+        cells, imports = self._cells, Row("imports", "imports", 0, running_ns=0)
+        running, path_of, calls = map(cells.column, ("running", "path", "calls"))
+        others = []
+        for cell, path in enumerate(path_of):
+            if (origin := self._paths.origin(int(path))) and origin.source == "imports":
+                imports.calls += int(calls[cell])
+                imports.running_ns = (imports.running_ns or 0) + int(running[cell])
+            else:
+                others.append(cell)
+        cells.find_percentiles(found := largest(others, running, most))
+        rows = [imports, *(self._row(int(path_of[cell]), cell, "", 0) for cell in found)]
+        whole = sum(running)
+        for row in rows:
+            row.share = (row.running_ns or 0) / (whole or 1)
+        ranked = sorted(rows, key=lambda row: row.running_ns or 0, reverse=True)
+        return [row for row in ranked[:most] if (row.share or 0) >= _LEAST_HOTSPOT]
+
+    @cached_property
+    def _retired(self) -> dict[int, dict[str, int]]:
+        return self._paths.retired_inside(self._flat)
+
+    def _row(self, path: int, cell: int | None, prefix: str, depth: int) -> Row:
+        name, origin = self._paths.name(path), self._paths.origin(path)
+        row = Row(name, prefix + name, depth, module=origin.module if origin else None)
+        if seen := self._retired.get(path):
+            row.includes = sorted(seen, key=seen.__getitem__, reverse=True)
+        return row if cell is None else self._cells.fill(row, cell)
 
     def _rows(
-        self, group: int, children: dict[int, list[int]], whole: float, sort: str
+        self, group: int, folding: Folding, children: dict[int, list[int]], whole: float, sort: str
     ) -> Iterator[Row]:
         """Parents first."""
         stack = [(0, Row("", "", -1))]
@@ -138,12 +177,23 @@ class Stats:
                 prefix = "…" + prefix[-LONGEST_PATH:]
             rows = []
             for child in children[path]:
-                name = self._paths.name(child)
-                rows.append((child, new := Row(name, prefix + name, row.depth + 1)))
-                if (cell := self._cells.number(group, child)) is not None:
-                    self._cells.fill(new, cell)
-                    part = new.least_self_ns or new.self_ns if self._flat else new.total_ns
-                    new.share = part / whole if part is not None and whole else None
+                new = self._row(child, self._cells.number(group, child), prefix, row.depth + 1)
+                new.folded_above = folding.place(child).folded_above
+                part = new.least_self_ns or new.self_ns if self._flat else new.total_ns
+                new.share = part / whole if part is not None and whole else None
+                rows.append((child, new))
             if sort == "name":
                 rows.sort(key=lambda pair: pair[1].name)
             stack += reversed(rows)
+
+
+def _tree(ranked: Iterable[int], folding: Folding) -> dict[int, list[int]]:
+    """A path takes its place among its siblings from the first ranked one at or below it."""
+    children: dict[int, list[int]] = {0: []}
+    for path in ranked:
+        below: list[int] = []
+        while path not in children:
+            children[path], below = below, [path]
+            path = folding.place(path).parent
+        children[path] += below
+    return children

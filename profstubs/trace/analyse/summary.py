@@ -14,6 +14,8 @@ from profstubs.trace.analyse.passes import Overview, TooManyCopiesError, Walk
 from profstubs.trace.analyse.stats import LONGEST_PATH, SORT_KEYS, Hotspot, Row, Stats
 from profstubs.trace.read.recording import Recording, Span
 
+_HOTSPOTS = 12
+
 
 @dataclass
 class Open:
@@ -60,6 +62,9 @@ class Summary:
     most_self_time: Hotspot | None
     most_running: Hotspot | None
     """The same among what was not mostly suspended."""
+    hotspots: list[Row]
+    """With sources, the names that have the most self time without suspension."""
+    retired_functions: int
     gaps: list[Gap]
     open: list[Open]
     open_left_out: int
@@ -77,6 +82,7 @@ def summarize(
     sort: str | None,
     depth: int | None,
     limit: int | None,
+    fold: bool,
 ) -> Summary:
     for name, number in (("depth", depth), ("limit", limit)):
         if number is not None and number < 1:
@@ -86,9 +92,15 @@ def summarize(
         raise TraceError(f"cannot sort by {sort!r}; choose from {', '.join(SORT_KEYS)}")
     key = None if by is None else keys.find(recording, by)
     walk = Walk(recording, conditions, key, with_paths=True)
+    has_sources = bool(recording.index.costs_ns) and not flat
+    hotspots = []
     if key is None:
         overview, stats = Overview(walk), Stats(walk, (), flat)
-        walk.run(overview, *stats.collectors)
+        by_name = [Stats(walk, (), True)] if has_sources else []
+        walk.run(overview, *(each for table in (stats, *by_name) for each in table.collectors))
+        for table in by_name:
+            table.finish()
+            hotspots = table.hotspots(_HOTSPOTS)
         groups, gaps, totals = None, [], {0: overview.outermost_ns}
     else:
         overview, groups = _find_groups(walk, key)
@@ -97,7 +109,8 @@ def summarize(
         stats = Stats(walk, list(totals), flat)
         walk.run(*stats.collectors)
     stats.finish()
-    rows_of = stats.rows(totals, sort, depth, limit and max(limit // max(len(totals), 1), 1))
+    rows_each = limit and max(limit // max(len(totals), 1), 1)
+    rows_of = stats.rows(totals, sort, depth, rows_each, fold and has_sources)
 
     few = None if limit is None else max(limit // 6, 1)
     unfinished = overview.unfinished()
@@ -124,6 +137,8 @@ def summarize(
         groups_left_out=0 if groups is None else len(groups) - len(totals),
         most_self_time=None if key else stats.most_self_time(),
         most_running=None if key else stats.most_self_time(running=True),
+        hotspots=hotspots,
+        retired_functions=len(recording.index.retired),
         gaps=[gap for _, gap in gaps],
         open=[_open(recording, walk, item) for item in innermost[:few]],
         open_left_out=len(innermost) - len(innermost[:few]),

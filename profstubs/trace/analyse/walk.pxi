@@ -134,7 +134,16 @@ cdef inline int64_t self_time(Visit* visit, bint less_batches) noexcept:
 
 cdef inline int64_t least_self_time(Visit* visit, bint less_batches) noexcept:
     cdef Cover* covered = &visit.children_and_batches if less_batches else &visit.children
+    if visit.node.part >= YIELDING and visit.node.busy_ns >= 0:  # Its pauses are its consumer's.
+        return max(visit.node.busy_ns - visit.children_busy_ns, 0)
     return visit.node.duration_ns - covered.total_ns
+
+
+cdef inline int64_t running_time(Visit* visit, int64_t self_ns) noexcept:
+    """Its self time, less the time for which it is known to have been suspended."""
+    if not visit.node.is_suspendable or visit.node.busy_ns < 0:
+        return self_ns
+    return min(max(visit.node.busy_ns - visit.children_busy_ns, 0), self_ns)
 
 
 # Moving on.
@@ -163,7 +172,15 @@ cdef inline int take_step(Walk walk, bint stops_at_starts) except -1:
             arrive(walk, visit)
             if visit.is_selected and (stops_at_starts or visit.node.kind != RANGE):
                 return ARRIVED
+        elif visit.node.is_retired and walk.paths is not None and not visit.original.unmet:
+            note_retired(walk.paths, visit)
     return DONE
+
+
+cdef int note_retired(Paths paths, Visit* visit) except -1:
+    key = visit.original.path, visit.node.title
+    paths.retired[key] = paths.retired.get(key, 0) + max(visit.node.duration_ns, 1)
+    return 0
 
 
 cdef inline int advance(Walk walk) except -1:
@@ -193,7 +210,17 @@ cdef inline void add_to(Cover* covered, Visit* parent, Visit* child) noexcept:
 cdef inline void cover(Walk walk, int64_t position, Visit* child, bint is_linked) noexcept:
     """An unfinished child covers the rest of its parent."""
     cdef Visit* parent = find(walk, position)
-    if parent != NULL and parent.stage != PAST:
+    if parent == NULL or parent.stage == PAST:
+        return
+    cdef bint is_elsewhere = is_linked or parent.node.thread != child.node.thread
+    if child.node.cost_ns and not is_elsewhere:
+        parent.overhead_ns += child.node.cost_ns
+    if child.node.part >= YIELDING:  # Its steps do this for it.
+        return
+    if parent.node.is_suspendable and not is_elsewhere and child.node.part != TASK:
+        parent.children_busy_ns += max(child.node.busy_ns, 0)
+    # A plain function does not wait for other threads, unless in a call that has a range too.
+    if not (is_elsewhere and parent.node.part and not parent.node.is_suspendable):
         add_to(&parent.children_and_batches, parent, child)
         if not is_linked:
             add_to(&parent.children, parent, child)
@@ -320,6 +347,7 @@ cdef inline int complete(Walk walk, Visit* visit, Visit* parent) except -1:
         whole_from = walk.index.whole_from(node)
     visit.may_lack_children = whole_from > node.start_ns
     visit.children = visit.children_and_batches = Cover(whole_from - node.start_ns, whole_from)
+    visit.children_busy_ns, visit.overhead_ns = 0, node.overhead_ns
     place(walk, visit, parent)
     if is_timed(node.kind) and (
         node.position >= walk.position if node.start_ns == walk.now_ns

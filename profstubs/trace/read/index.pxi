@@ -10,6 +10,7 @@ cdef class Index:
         cdef Source* source
         cdef Py_ssize_t i, page
         self.segments, self.adopted, self.horizon_ns = list(segments), {}, INT64_MIN
+        self.retired, self.costs_ns = set(), {}
         self.sources = <Source*>zeroed(len(self.segments), sizeof(Source))
         for i, segment in enumerate(self.segments):
             source, header, stored = &self.sources[i], segment.header, segment.stored

@@ -36,6 +36,7 @@ cdef class Reader:
     def __cinit__(self, Index index not None):
         self.index, self.room = index, FEWEST_PAGES
         self.names, self.name_numbers, self.info_shortcuts = [DAMAGED], {DAMAGED: 0}, {}
+        self.origins = {}
         self.pages = <Page**>zeroed(index.page_count, sizeof(Page*))
         self.was_loaded = <uint8_t*>zeroed(index.page_count, 1)
         self.labels = <Label*>zeroed(1 << LABEL_BITS, sizeof(Label))
@@ -50,6 +51,7 @@ cdef class Reader:
         free(self.raw.data)
         free(self.chain.data)
         free(self.place_of_key.data)
+        clear(&self.settled_parents)
 
     # Pages.
 
@@ -131,16 +133,34 @@ cdef class Reader:
 
     cdef Label* load_label(self, int64_t position) except NULL:
         cdef Record record = record_at(self, position)[0]
-        cdef Label label = Label(position, 0, 0, -1, 0, 0, False)
+        cdef Label label = Label(position, 0, 0, -1, 0, 0, 0, 0, False, NO_FUNCTION, False)
         if record.kind == LABEL:
-            label.name = self.name(back(position, record.key))
+            label.name = label.title = self.name(back(position, record.key))
             label.domain = self.name(back(position, record.parent))
             label.thread = get(&self.index.thread_at, back(position, record.thread))
             label.high_number, label.is_suspendable = record.number, record.is_suspendable
+            if record.part or self.index.costs_ns and self.names[label.domain] in self.index.costs_ns:
+                self.describe(&label, &record)
         elif record.kind == TEXT:
             label.text = self.intern(self.text(position))
         self.labels[scatter(position, LABEL_BITS)] = label
         return &self.labels[scatter(position, LABEL_BITS)]
+
+    cdef int describe(self, Label* label, Record* record) except -1:
+        """Fill in a source's label."""
+        name, source = self.names[label.name], self.names[label.domain]
+        origin = Origin(source, None, None, False)
+        if record.part:
+            definition = self.text(back(label.position, record.info))
+            module, _, line = definition.rpartition(":")
+            origin = Origin(source, module, line, record.value_type != 0)
+            label.is_retired = function_key(name, definition) in self.index.retired
+        label.part, label.cost_ns = record.part, self.index.costs_ns.get(source, 0)
+        label.title = self.name_numbers.setdefault((name, origin[:3]), len(self.names))
+        if label.title == len(self.names):
+            self.names.append(name)
+            self.origins[label.title] = origin
+        return 0
 
     cdef int follow(self, Node* node, Record* record) except -1:
         """Make a STAND_IN what it stands for: another name for a range, a range, or a scope."""
@@ -177,7 +197,8 @@ cdef class Reader:
         cdef Label* label = label_at(self, back(position, record.key))
         node.kind, node.name, node.domain = record.kind, label.name, label.domain
         node.parent, node.info = back(position, record.parent), back(position, record.info)
-        node.thread = label.thread
+        node.title, node.cost_ns, node.overhead_ns = label.title, label.cost_ns, 0
+        node.part, node.is_retired, node.thread = label.part, label.is_retired, label.thread
         if record.thread:
             node.thread = get(&self.index.thread_at, position - record.thread)
         if node.thread < 0:
@@ -194,6 +215,31 @@ cdef class Reader:
         return 0
 
     cdef int read(self, int64_t position, Node* node) except -1:
+        self.read_alone(position, node)
+        return self.settle(node) if self.index.has_functions else 0
+
+    cdef int settle(self, Node* node) except -1:
+        """Give it the parent that it ran in, and leave it out if it is a retired function's.
+
+        A task outlives the function that has started it, and a block the `__enter__` that has
+        opened it, so those pass them on to their own callers.
+        """
+        cdef Node above
+        cdef int64_t end_ns = end_of(node), climbed = 0, position = node.parent, known
+        while position and node.kind != STAND_IN and climbed <= self.index.nodes:
+            self.read_alone(position, &above)
+            if above.kind != STAND_IN and not passes_on(&above, node, end_ns):
+                break
+            known = get(&self.settled_parents, position)
+            position, climbed = above.parent if known < 0 else known, climbed + 1
+        if climbed > LONG_CHAIN:  # Callbacks that schedule each other make endless chains.
+            put(&self.settled_parents, node.position, position)
+        node.parent = position
+        if node.is_retired:
+            node.kind = STAND_IN
+        return 0
+
+    cdef int read_alone(self, int64_t position, Node* node) except -1:
         """What ended before the horizon is left out, so such a range is only a scope."""
         self.outline(position, node)
         node.busy_ns = -1 if node.is_suspendable else INT64_MAX
@@ -210,7 +256,7 @@ cdef class Reader:
     cdef int apply_details(self, Node* node) except -1:
         cdef Page* page = page_with_details(self, node.position)
         cdef Note* note = detail_at(page, page.first_detail[node.position & PAGE_RECORDS - 1])
-        cdef int64_t device = -1
+        cdef int64_t device = -1, overhead = 0, overhead_key = 0
         cdef uint32_t seen = 0
         while note != NULL:
             node.details += 1
@@ -224,11 +270,15 @@ cdef class Reader:
                     if note.value_type == FLOAT_VALUE:
                         memcpy(&node.value, &note.value, 8)
                     device = note.key if 0 <= node.value < 2.0**52 else -1
+            if note.kind == FIELD and note.value_type == INT_VALUE and self.index.has_functions:
+                overhead, overhead_key = note.value, note.key  # It is a range's last field.
             seen |= 1 << note.kind
             note = detail_at(page, note.following)
         node.has_error, node.has_links = seen >> ERROR & 1, seen >> LINK & 1
         if device >= 0:
             node.device = self.name(device)
+        if overhead_key and self.names[self.name(overhead_key)] == OVERHEAD_FIELD:
+            node.overhead_ns = min(max(overhead, 0), max(node.duration_ns, 0))
         return 0
 
     def scope(self, int64_t position, double longest):
@@ -239,7 +289,10 @@ cdef class Reader:
         check_position(self, position)
         while position and position not in seen and size <= longest:
             seen.add(position)
-            self.outline(position, &node)
+            if self.index.has_functions:
+                self.read(position, &node)
+            else:
+                self.outline(position, &node)
             if parts and node.kind != STAND_IN and node.kind != RANGE and node.kind != SCOPE:
                 position = 0
                 break
@@ -383,6 +436,21 @@ cdef class Reader:
         if number == len(self.names):
             self.names.append(text)
         return number
+
+
+cdef inline bint passes_on(Node* parent, Node* child, int64_t end_ns) noexcept:
+    if not parent.part:
+        return False
+    # A block that a context manager's generator holds open is around the body of a `with`.
+    if parent.part == CONTEXT_MANAGER and child.is_suspendable and not child.part:
+        return True
+    return parent.is_retired or end_of(parent) < end_ns
+
+
+cdef inline int64_t end_of(Node* node) noexcept:
+    if node.kind == MARK or node.kind == COUNTER:
+        return node.start_ns
+    return node.start_ns + node.duration_ns if node.duration_ns >= 0 else INT64_MAX
 
 
 cdef int check_position(Reader reader, int64_t position) except -1:

@@ -17,6 +17,7 @@ cdef enum:
 cdef struct Record:  # A slot of either format. Its kind is 0 if it is damaged.
     uint8_t kind, value_type
     uint8_t is_suspendable
+    uint8_t part  # Of a LABEL, whose definition is in `info`, and whose `value_type` says "own".
     uint32_t number  # Of a node; of a LABEL, its high bits; of a TEXT, its length.
     # How far back the slots are that it refers to, or 0.
     uint32_t key  # A TEXT, or a node's LABEL.
@@ -33,19 +34,23 @@ cdef struct Node:
     int64_t position, parent, info
     int64_t start_ns
     int64_t duration_ns, busy_ns  # -1 if unknown.
+    int64_t overhead_ns  # Ours, within its self time, besides that of its children.
+    int32_t cost_ns  # What it adds to its parent's.
     double value  # A counter's value, or a range's device time in µs.
     int32_t name, domain, device  # Places in `Reader.names`. No device is -1.
+    int32_t title  # Its name again, but apart from like names that a source has given to others.
     int32_t thread
     uint32_t number
     int32_t details
     uint8_t kind  # A STAND_IN is only another name for its parent. 0 is no node at all.
     uint8_t is_suspendable, has_error, has_links
+    uint8_t part, is_retired
 
 cdef struct Label:  # What was found at a position: a LABEL, or a TEXT that is used as a name.
     int64_t position
-    int32_t name, domain, thread, text
+    int32_t name, domain, thread, text, title, cost_ns
     uint32_t high_number
-    bint is_suspendable
+    uint8_t is_suspendable, part, is_retired
 
 cdef struct Source:  # A segment, or a log of format 1.
     const char* memory  # Its bytes are here, or else in that file.
@@ -84,6 +89,9 @@ cdef class Index:
     cdef dict adopted
     cdef int64_t horizon_ns
     cdef readonly int64_t ranges, nodes
+    cdef readonly bint has_functions
+    cdef readonly set retired
+    cdef readonly dict costs_ns
 
     cdef int64_t position_of(self, int process, uint64_t address) except -1
     cdef int add_far_detail(self, int64_t owner, int64_t detail) except -1
@@ -95,7 +103,9 @@ cdef class Index:
 cdef class Reader:
     cdef Index index
     cdef readonly list names
+    cdef readonly dict origins
     cdef dict name_numbers, info_shortcuts
+    cdef Map settled_parents
     cdef Page** pages
     cdef uint8_t* was_loaded
     cdef Page* oldest
@@ -112,6 +122,9 @@ cdef class Reader:
     cdef int follow(self, Node* node, Record* record) except -1
     cdef int outline(self, int64_t position, Node* node) except -1
     cdef int read(self, int64_t position, Node* node) except -1
+    cdef int read_alone(self, int64_t position, Node* node) except -1
+    cdef int settle(self, Node* node) except -1
+    cdef int describe(self, Label* label, Record* record) except -1
     cdef int apply_details(self, Node* node) except -1
     cdef int details(self, int64_t position, Vector* notes) except -1
     cdef int keep_last(self, Vector* notes) except -1

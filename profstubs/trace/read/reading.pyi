@@ -1,4 +1,5 @@
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from profstubs._core.text import Value
 from profstubs.trace.read.recording import Recording
@@ -6,7 +7,18 @@ from profstubs.trace.read.segments import Segment
 
 DAMAGED: str
 
+class Origin(NamedTuple):
+    """Of a range that a source has made. The last three are a function's."""
+
+    source: str
+    module: str | None
+    line: str | None
+    is_own: bool
+
 class Index:
+    has_functions: bool
+    retired: set[int]
+    costs_ns: dict[str, int]
     ranges: int
     nodes: int
     def __init__(self, segments: Iterable[Segment]) -> None: ...

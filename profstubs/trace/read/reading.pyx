@@ -16,10 +16,14 @@ from profstubs._core.logformat cimport *
 from profstubs.trace.read.containers cimport *
 
 import os
+from collections import namedtuple
 
+from profstubs._core.logformat import COST_FACT, OVERHEAD_FIELD, RETIRED_FACT
+from profstubs._core.text import function_key
 from profstubs.errors import TraceError
 
 DAMAGED = "<damaged>"
+Origin = namedtuple("Origin", "source module line is_own")
 
 include "slots.pxi"
 include "index.pxi"

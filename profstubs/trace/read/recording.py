@@ -88,6 +88,7 @@ class Recording:
         """How many records were dropped, by the reason."""
         self.dropped = sum(self.drops.values())
         self.problems = [*contents.problems, *(p for s in segments for p in s.problems()), *missing]
+        self.problems += self._caveats()
         if self.holds and (count := sum(process.not_carried for process in self.processes)):
             self.problems.append(
                 f"up to {count} open ranges are missing, as keep_last is too small"
@@ -102,7 +103,17 @@ class Recording:
             "drops": self.drops,
             "problems": self.problems,
             "holds": self.holds,
+            "retired_functions": len(self.index.retired),
         }
+
+    def _caveats(self) -> list[str]:
+        found = (
+            f"source {key.removeprefix(logformat.CAVEAT_FACT)}: {value}"
+            for process in self.processes
+            for key, value in process.facts.items()
+            if key.startswith(logformat.CAVEAT_FACT)
+        )
+        return list(dict.fromkeys(found))
 
     def _find_processes(self) -> None:
         numbers: dict[object, int] = {}

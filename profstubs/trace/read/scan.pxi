@@ -65,6 +65,8 @@ cdef class Scan:
                     last_key, other_key = key, last_key
             elif record.kind == THREAD or record.kind == PROCESS:
                 self.tell(segment, record[0], position)
+            elif record.kind == LABEL:
+                index.has_functions |= record.part != NO_FUNCTION
             elif record.kind == STAND_IN:
                 self.adopt(source, segment, position)
             elif not record.kind and position < counted:
@@ -81,7 +83,11 @@ cdef class Scan:
     cdef int tell(self, segment, Record record, int64_t position) except -1:
         cdef Note note = note_in(&record, position)
         key, value = self.reader.text(note.key), self.reader.value(&note)
-        if record.kind == PROCESS:
+        if record.kind == PROCESS and key == RETIRED_FACT:
+            self.index.retired.add(value)
+        elif record.kind == PROCESS and key.startswith(COST_FACT) and type(value) is int:
+            self.index.costs_ns[key.removeprefix(COST_FACT)] = min(max(value, 0), 10**9)
+        elif record.kind == PROCESS:
             self.recording.processes[segment.process].facts[key] = value
         else:
             identity = position if segment.version == 1 else record.b

@@ -47,6 +47,8 @@ cdef inline void decode(Slot slot, uint64_t place, uint64_t serial, Record* reco
         record.parent, record.thread = distance(place, y_in(slot)), distance(place, slot.a)
         record.is_suspendable = is_suspendable(slot)
         record.number = number_in(Slot(0, 0, 0), slot)
+        record.part, record.info = part_in(slot), distance(place, definition_in(slot))
+        record.value_type = is_own_code(slot)
     elif THREAD <= kind <= END:
         if kind == LINK:
             record.a, record.info = distance(place, <uint32_t>slot.a), distance(place, slot.a >> 32)

@@ -16,10 +16,15 @@ from profstubs.trace.read.recording import Span
 _BAR_CELLS = 6
 _DEEPEST_INDENT = 12
 _LONGEST_NAME = 160
+_WIDE = 110
+_MOST_LISTED = 4
+_MOST_EXPLAINED = 12
+_LARGE_OVERHEAD = 0.2
 _DAY_NS = 86_400 * 10**9
 
 _HOW_TO_ANNOTATE = """\
-No ranges were recorded. Mark the parts of the program that you want to see:
+No ranges were recorded. To see code that nobody annotated, add --auto, as in
+`profstubs run --auto app.py`. Or mark the parts that you want to see:
 
     import profstubs as ps
 
@@ -86,6 +91,9 @@ _COLUMNS: dict[str, Callable[[Row], str]] = {
 }
 
 
+_HOTSPOT_COLUMNS = {"calls": _COLUMNS["calls"], "self": lambda row: duration(row.running_ns)}
+
+
 def _with_unaccounted(rows: list[Row]) -> Iterator[Row]:
     """After a range's children, a row for the time that none of them covers."""
     parents: list[Row] = []
@@ -104,18 +112,27 @@ def _with_unaccounted(rows: list[Row]) -> Iterator[Row]:
 
 
 def _label(row: Row) -> str:
-    name = printable(row.name, _LONGEST_NAME)
+    name = "… " * bool(row.folded_above) + printable(row.name, _LONGEST_NAME)
+    if row.module and not row.depth and row.module != "__main__":
+        name += f" ({printable(row.module, _LONGEST_NAME)})"
     if row.depth > _DEEPEST_INDENT:
         return f"{'  ' * _DEEPEST_INDENT}({row.depth + 1}) {name}"
     return "  " * row.depth + name
 
 
-def _table(summary: Summary, width: int) -> Iterator[Text]:
-    rows = list(_with_unaccounted(summary.rows)) if summary.where else summary.rows
-    columns = [[title, *map(cell, rows)] for title, cell in _COLUMNS.items()]
+def _columns_for(summary: Summary, width: int) -> dict[str, Callable[[Row], str]]:
+    """The names that sources find are long, and on a narrow page they need the room more."""
+    left_out = ("p50", "max") if summary.hotspots and width < _WIDE else ()
+    return {title: cell for title, cell in _COLUMNS.items() if title not in left_out}
+
+
+def _table(
+    heading: str, rows: list[Row], figures_of: dict[str, Callable[[Row], str]], width: int
+) -> Iterator[Text]:
+    columns = [[title, *map(cell, rows)] for title, cell in figures_of.items()]
     columns = [column for column in columns if any(column[1:])]
     widths = [max(map(len, column)) for column in columns]
-    labels = ["range", *map(_label, rows)]
+    labels = [heading, *map(_label, rows)]
     room = max(
         min(width - sum(widths) - len(widths) - 1 - _BAR_CELLS, max(map(cell_len, labels))), 0
     )
@@ -135,6 +152,27 @@ def _table(summary: Summary, width: int) -> Iterator[Text]:
         yield line
 
 
+def _listed(names: list[str]) -> str:
+    shown = ", ".join(printable(name, 60) for name in names[:_MOST_LISTED])
+    return shown + f" and {len(names) - _MOST_LISTED:,} more" * (len(names) > _MOST_LISTED)
+
+
+def _what_self_times_hold(summary: Summary) -> Iterator[str]:
+    """Of the rows that have the most."""
+    ranked = sorted(summary.hotspots or summary.rows, key=lambda row: -(row.running_ns or 0))
+    rows = [row for row in ranked[:_MOST_EXPLAINED] if row.running_ns]
+    if summary.retired_functions:
+        count = _count(summary.retired_functions, "function")
+        yield f"{count} proved too short to time. Their time is their callers' self time."
+    for row in rows:
+        if row.includes:
+            yield f"  {printable(row.name, 60)} includes {_listed(row.includes)}"
+    for row in rows:
+        if (share := (row.overhead_ns or 0) / (row.running_ns or 1)) >= _LARGE_OVERHEAD:
+            name = printable(row.name, 60)
+            yield f"Tracing is roughly {min(share, 0.9):.0%} of the self time of {name}."
+
+
 def _findings(summary: Summary) -> Iterator[str]:
     if summary.holds:
         yield _holds(summary.holds)
@@ -143,10 +181,12 @@ def _findings(summary: Summary) -> Iterator[str]:
     if summary.groups_left_out:
         yield f"{_count(summary.groups_left_out, 'group')} left out; see --limit."
     elif summary.rows_left_out:
-        yield f"{_count(summary.rows_left_out, 'row')} left out; see --limit and --depth."
+        also = ", --no-fold" * bool(summary.hotspots)
+        yield f"{_count(summary.rows_left_out, 'row')} left out; see --limit{also} and --depth."
+    yield from _what_self_times_hold(summary)
     most, running = summary.most_self_time, summary.most_running
     for title, spot in (("", most), (" without suspension", running != most and running)):
-        if spot and len(summary.rows) > 1:
+        if spot and len(summary.rows) > 1 and not summary.hotspots:
             name, own = printable(spot.name, _LONGEST_NAME), duration(spot.self_ns)
             yield f"Most self time{title}: {name}, {own}{'+' * spot.is_least} ({spot.share:.0%})"
     for gap in summary.gaps:
@@ -223,7 +263,11 @@ def render(summary: Summary, width: int) -> Text:
             * summary.live,
             width,
         )
-        lines += [Text(), *_table(summary, width)]
+        if summary.hotspots:
+            heading = "most self time, not suspended"
+            lines += [Text(), *_table(heading, summary.hotspots, _HOTSPOT_COLUMNS, width)]
+        rows = list(_with_unaccounted(summary.rows)) if summary.where else summary.rows
+        lines += [Text(), *_table("range", rows, _columns_for(summary, width), width)]
     elif summary.live or any(_findings(summary)) or any(_warnings(summary)):
         lines.append(Text("No ranges yet; still recording." if summary.live else "No ranges."))
     else:

@@ -1,0 +1,112 @@
+# How the source `functions` gets its events on Python 3.11: from each thread's profile function.
+# That is called for every call, retired or not, and a thread has only one.
+
+cdef enum:
+    EVENT_NS = 45  # About what the interpreter takes to send one.
+    EVENTS_BETWEEN_CHECKS = 1 << 16
+
+cdef uint64_t newest_hooked = 0  # The id of a thread state.
+cdef bint was_displaced = False
+
+
+@cython.final
+@cython.no_gc
+cdef class ProfileHook:
+    """What `sys.getprofile()` returns."""
+
+    cdef uint64_t thread, events, charged
+    cdef int64_t epoch
+
+    def __call__(self, _frame, _event, _argument):
+        """The program has had a profiler of its own, and puts back the one that it found."""
+        global was_displaced
+        was_displaced |= self.epoch == tracing_epoch
+        self.epoch = 0
+        sys.setprofile(None)
+        if tracing_epoch & 1:
+            hook_thread(PyThreadState_Get())
+
+    def __dealloc__(self):
+        global was_displaced
+        cdef PyThreadState* ts = PyThreadState_Get()
+        if self.epoch == tracing_epoch and thread_state_id(ts) == self.thread:
+            was_displaced |= frame_address(ts) != NULL  # With no frame, the thread is ending.
+
+
+cdef int on_profile_event(PyObject* hook, PyFrameObject* frame, int what, PyObject* value) except -1:
+    (<ProfileHook>hook).events += 1
+    if what == PyTrace_CALL:
+        trace(<Event>entering_event(frame), code_in(frame), <PyObject*>None, PyThreadState_Get())
+    elif what == PyTrace_RETURN:
+        value = <PyObject*>None if value == NULL else value
+        trace(YIELDS if has_yielded(frame) else RETURNS, code_in(frame), value, PyThreadState_Get())
+    elif what == PyTrace_C_RETURN and thread_state_id(newest_thread()) > newest_hooked:
+        hook_threads()  # One that has just been started has not had the GIL yet.
+    if (<ProfileHook>hook).events % EVENTS_BETWEEN_CHECKS == 0:
+        check_recording()
+    return 0
+
+
+cdef int check_recording() except -1:
+    """With all that runs retired, no range would find out that the recording has stopped."""
+    cdef PyThreadState* ts = PyThreadState_Get()
+    add_recursion_room(ts, RECURSION_ROOM)
+    try:
+        if (log := functions_domain.route_for(no_keys).log) is not None:
+            (<Log>log).keep_up()
+    finally:
+        add_recursion_room(ts, -RECURSION_ROOM)
+    return 0
+
+
+cdef int hook_thread(PyThreadState* ts) except -1:
+    global was_displaced
+    cdef ProfileHook hook = ProfileHook.__new__(ProfileHook)
+    hook.thread, hook.epoch = thread_state_id(ts), tracing_epoch
+    if profile_function(ts) == NULL:
+        set_profile(ts, <void*>on_profile_event, <PyObject*>hook)
+    else:
+        hook.epoch, was_displaced = 0, True
+    return 0
+
+
+cpdef hook_threads():
+    global newest_hooked
+    cdef PyThreadState* ts = newest_thread()
+    cdef uint64_t known = newest_hooked
+    if is_ready(ts):
+        newest_hooked = thread_state_id(ts)
+    while ts != NULL and is_ready(ts) and thread_state_id(ts) > known:
+        hook_thread(ts)
+        ts = PyThreadState_Next(ts)
+
+
+def unhook_threads():
+    global newest_hooked, was_displaced
+    cdef PyThreadState* ts = newest_thread()
+    while ts != NULL:
+        if profile_function(ts) == <void*>on_profile_event:
+            unhooked.append(<object>profile_object(ts))  # Its call may be what is running.
+            set_profile(ts, NULL, NULL)
+        ts = PyThreadState_Next(ts)
+    del unhooked[:-MOST_REMEMBERED]
+    newest_hooked, was_displaced = 0, False
+
+
+cdef list unhooked = []
+
+
+def is_displaced():
+    """Whether a thread has had another profile function, and so has gone untraced."""
+    return was_displaced
+
+
+cdef inline int charge_untimed_events(Span span, PyThreadState* ts) except -1:
+    """Put the events since the last charge down to that range, or else to the one in force."""
+    if profile_function(ts) != <void*>on_profile_event:
+        return 0
+    cdef ProfileHook hook = <ProfileHook>profile_object(ts)
+    if span is not None or (span := in_force(ts).scope) is not None:
+        span.overhead_ns += EVENT_NS * (hook.events - hook.charged)
+    hook.charged = hook.events
+    return 0

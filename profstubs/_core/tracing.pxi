@@ -1,0 +1,177 @@
+# From the interpreter's events to the ranges of the source `functions`.
+
+cdef enum:
+    RECURSION_ROOM = 100  # For our Python, which may have to run at the program's deepest point.
+
+
+cdef inline bint trace(Event event, PyObject* code, PyObject* value, PyThreadState* ts) except -1:
+    """Returns whether that code's events are of no more use."""
+    cdef PyObject* known = known_function(code)
+    if known != NULL and is_done_with(known, event):
+        return True
+    return trace_safely(event, <object>code, <object>value, ts)
+
+
+cdef inline bint is_done_with(PyObject* function, Event event) noexcept:
+    if (<Function>function).treatment == RETIRED:
+        return event != STARTS or (<Function>function).sighted_in == sighting_round
+    return (<Function>function).treatment == IGNORED
+
+
+cdef bint trace_safely(Event event, code, value, PyThreadState* ts) except -1:
+    cdef PyObject* known = known_function(<PyObject*>code)
+    cdef Function function
+    if not tracing_epoch & 1:
+        return False
+    add_recursion_room(ts, RECURSION_ROOM)
+    try:
+        function = meet(code) if known == NULL else <Function>known
+        with cython.critical_section(own_lock()):
+            trace_function(function, event, (<PyCodeObject*>code).co_flags, value, ts)
+        return function.treatment == IGNORED or function.treatment == RETIRED
+    except BaseException as error:
+        if is_the_programs(error):
+            raise
+        _hooks.fail_tracing(error)
+        return False
+    finally:
+        add_recursion_room(ts, -RECURSION_ROOM)
+
+
+cdef inline bint is_quiet(Thread thread) noexcept:
+    return thread.in_backend or thread.quiet_in == tracing_epoch
+
+
+cdef inline int trace_function(
+    Function function, Event event, int flags, value, PyThreadState* ts
+) except -1:
+    cdef Thread thread = this_thread(ts)
+    cdef void* frame = frame_address(ts)
+    if function.treatment < ON_TRIAL:
+        if function.treatment == RETIRED and event == STARTS:
+            sight(function, ts)
+        elif function.treatment == QUIET and event == STARTS and thread.quiet_in != tracing_epoch:
+            thread.quiet_in, thread.quiet_frame = tracing_epoch, frame
+        elif function.treatment == QUIET and event != STARTS and thread.quiet_frame == frame:
+            thread.quiet_in = 0
+        return 0
+
+    # Its trial goes on while nothing records it, or it would cost as much as ever there.
+    cdef bint awaits = flags & (CO_COROUTINE | CO_ITERABLE_COROUTINE | CO_ASYNC_GENERATOR)
+    cdef bint is_short = False, has_yielded_item
+    if event <= IS_THROWN_INTO:
+        has_yielded_item = flags & CO_ASYNC_GENERATOR and function.latest == NULL
+        function.enters(frame, event == STARTS or not awaits or has_yielded_item)
+    if flags & RESUMABLE_CODE:
+        charge_untimed_events(None, ts)
+        handle_generator(event, None, value, ts)
+    elif event != STARTS and function.calls:
+        if (entry := function.calls.pop(<size_t>frame, None)) is not None:
+            end_function(<Entry>entry, value if event == UNWINDS else None, ts)
+    if event == STARTS and listening and not is_quiet(thread):
+        is_short = begin_function(function, flags, frame, ts)
+    elif event > IS_THROWN_INTO:
+        is_short = function.proves_short(
+            frame, event != YIELDS or not awaits or is_async_yield(value)
+        )
+    if is_short and function.treatment == ON_TRIAL:
+        retire_function(function, ts)
+    return 0
+
+
+cdef inline bint begin_function(
+    Function function, int flags, void* frame, PyThreadState* ts
+) except -1:
+    """Returns whether it is nested too deeply in itself."""
+    cdef Entry entry
+    cdef Run run
+    if not flags & RESUMABLE_CODE:
+        if (entry := begin(function.block_for(CALLED), AROUND_CALL, ts)) is None:
+            return False
+        function.calls[<size_t>frame] = entry
+    elif (run := begin_run(function, ts)) is not None:
+        entry = run.entry
+    else:
+        return False
+    cdef Span span = <Span>entry.value
+    cdef Span caller = parent_of(span)
+    if caller is not None and not caller.ended:
+        span.nesting = (caller.nesting or caller.depth) + 1
+    if function.treatment == RETIRED or function.epoch != tracing_epoch:  # It came just too late.
+        drop_calls([function], function.treatment == RETIRED, ts)
+    return (
+        span.nesting > DEEPEST_NESTING
+        and len(function.calls) + len(function.runs) > DEEPEST_NESTING // 8
+    )
+
+
+cdef inline Run begin_run(Function function, PyThreadState* ts):
+    cdef Walk walk = walk_from(innermost_runner(ts))
+    cdef Tag tag = known(walk)
+    cdef Part part = CALLED
+    if tag.role == LENDS:
+        part = CONTEXT_MANAGER
+    elif tag.role == HOLDS:
+        part = YIELDING
+    elif walk_out(walk).at == NULL:
+        part = TASK
+    cdef Run run = new_run(function.block_for(part), ts)
+    if run is not None:
+        run.function, run.part = function, part
+        run.settle(ts)
+        tag.runs = [run] if tag.runs is None else [*tag.runs, run]
+        function.runs.add(run)
+        begin_step(run, ts)
+    return run
+
+
+cdef inline int begin_step(Run run, PyThreadState* ts) except -1:
+    """A generator's time belongs under whoever resumes it, and a hidden range there says so."""
+    if run.part < YIELDING or run.step is not None or run.entry is None or not run.span.recorded:
+        return 0
+    in_force(ts)  # This lays the generator's entries over those of its present resumer.
+    cdef Span step = new_span(run.function.block_for(STEP), <Span>run.entry.saved)
+    step.route = run.span.route
+    if step.route.log.is_open():
+        run.step = step
+        write_node(RANGE, step, this_thread(ts), 0, None)
+    return 0
+
+
+cdef inline int end_function(Entry entry, error, PyThreadState* ts) except -1:
+    entry.pushes_before = pushes  # What it has pushed outlives an exception, as it would untraced.
+    return leave(entry, error, ts)
+
+
+# Python 3.12 and newer: the callbacks of sys.monitoring.
+
+cdef object DISABLE = getattr(getattr(sys, "monitoring", None), "DISABLE", None)
+
+
+cdef inline object monitored(Event event, code, value):
+    cdef bint is_done = trace(event, <PyObject*>code, <PyObject*>value, PyThreadState_Get())
+    return DISABLE if is_done and event != IS_THROWN_INTO and event != UNWINDS else None
+
+
+def trace_start(code, _offset, /):
+    return monitored(STARTS, code, None)
+
+
+def trace_resume(code, _offset, /):
+    return monitored(RESUMES, code, None)
+
+
+def trace_throw(code, _offset, _error, /):
+    return monitored(IS_THROWN_INTO, code, None)
+
+
+def trace_yield(code, _offset, value, /):
+    return monitored(YIELDS, code, value)
+
+
+def trace_return(code, _offset, _value, /):
+    return monitored(RETURNS, code, None)
+
+
+def trace_unwind(code, _offset, error, /):
+    return monitored(UNWINDS, code, error)
