@@ -1,4 +1,4 @@
-"""Whole programs under `profstubs run --auto`, beside the tracer and the sampler that people use."""
+"""Whole programs under `profstubs run --auto`, beside a tracer and a sampler."""
 
 import os
 import shutil

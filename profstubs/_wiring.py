@@ -53,10 +53,18 @@ def connect() -> None:
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=carrying.start_workers_empty)
 
-    if recording := os.getenv("PROFSTUBS_RECORDING"):
+    # All is read first, as `functions` would trace these calls once it has been started.
+    recording = os.getenv("PROFSTUBS_RECORDING")
+    wanted, chosen = os.getenv("PROFSTUBS_SOURCES", ""), os.getenv("PROFSTUBS_FUNCTIONS", "")
+    if recording:
         from profstubs.recorder.session import join
 
         join(recording)
+    _accept_invitations()
+    sources.request("environment", sources.split(wanted), sources.split(chosen, lower=False))
+
+
+def _accept_invitations() -> None:
     hot.hang_doorbell()
     kin = (os.getpid(), os.getppid(), os.getpgrp()) if sys.platform == "linux" else ()
     if any(os.path.islink(f"{hot.NOTE_PREFIX}{pid}") for pid in kin):
@@ -64,5 +72,3 @@ def connect() -> None:
 
         if invitation := ringing.find_note():
             session.join(*invitation)
-    wanted, chosen = os.getenv("PROFSTUBS_SOURCES", ""), os.getenv("PROFSTUBS_FUNCTIONS", "")
-    sources.request("environment", sources.split(wanted), sources.split(chosen, lower=False))

@@ -97,15 +97,14 @@ cdef inline bint call_prepared(Span span, Route route) except -1:
     try:
         if calls is None:
             calls = prepare_calls(span, route, key)
-        if not calls:
-            return False
-        handle = calls[0]()
-        span.closers = [PyMethod_New(calls[1], handle)] if span.suspendable else <list>calls[2]
-        span.unclosed = 1
+        if calls:
+            handle = calls[0]()
+            span.closers = [PyMethod_New(calls[1], handle)] if span.suspendable else <list>calls[2]
+            span.unclosed = 1
     except Exception as error:
         span.closers = []
         route.backends[0].set_aside(error)
-    return True
+    return span.closers is not None
 
 
 cdef tuple prepare_calls(Span span, Route route, key):

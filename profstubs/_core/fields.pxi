@@ -168,11 +168,11 @@ cdef object without_data(value, int depth):
             items = (<dict>value).values() if kind is dict else value
             if depth and has_data(items, depth - 1):
                 stripped = [without_data(item, depth - 1) for item in items]
-                return kind(zip(value, stripped) if kind is dict else stripped)
+                value = kind(zip(value, stripped) if kind is dict else stripped)
         elif (array_type := array_type_of(value)) is not None and not array_type.describes_itself:
-            return outlined(value, array_type)
+            value = outlined(value, array_type)
     except Exception:
-        return f"<{kind.__name__}>"
+        value = f"<{kind.__name__}>"
     return value
 
 

@@ -3,6 +3,10 @@
 
 cdef enum:
     SHORT_NS = 20_000
+    # A library's function is also retired if it only passes on, often and to something brief.
+    PASSING_CALLS = 200
+    PASSING_OWN_NS = 10_000
+    PASSING_BUSY_NS = 500_000
     # A recursion is retired at this depth, as taking out its open calls takes quadratic time.
     DEEPEST_NESTING = 500
 
@@ -40,6 +44,7 @@ cdef class Function:
     cdef void* outermost
     cdef void* latest
     cdef int64_t outermost_since_ns, latest_since_ns
+    cdef int64_t ranges, own_ns, busy_ns  # Of its finished ranges.
 
     cdef bint is_own  # It is the program's own, and in no library.
     cdef int64_t sighted_in  # The last round of sightings in which it was seen after it retired.
@@ -73,12 +78,28 @@ cdef class Function:
             if self.outermost == NULL:
                 self.outermost, self.outermost_since_ns = frame, self.latest_since_ns
 
-    cdef inline bint proves_short(self, void* frame, bint ends_call) noexcept:
+    cdef inline void count_range(self, Span span, int64_t now, int64_t busy_ns) noexcept:
+        cdef int64_t duration_ns = now - span.start_ns
+        cdef Span caller = parent_of(span)
+        self.ranges += 1
+        self.own_ns += max(duration_ns - span.callees_ns, 0)
+        self.busy_ns += duration_ns if busy_ns < 0 else busy_ns
+        if caller is not None:
+            caller.callees_ns += duration_ns
+
+    cdef inline bint only_passes_on(self) noexcept:
+        return (
+            self.ranges >= PASSING_CALLS and not self.is_own
+            and self.own_ns < self.ranges * PASSING_OWN_NS
+            and self.busy_ns < self.ranges * PASSING_BUSY_NS
+        )
+
+    cdef inline bint proves_short(self, void* frame, int64_t now, bint ends_call) noexcept:
         """Whether enough calls have been short, and so has the mean.
 
         The mean counts the time of nested calls once, or a recursion would never be short.
         """
-        cdef int64_t now = now_ns(), open_ns = 0
+        cdef int64_t open_ns = 0
         if self.latest == frame and ends_call:
             self.short_calls_left -= now - self.latest_since_ns < SHORT_NS
             self.latest = NULL

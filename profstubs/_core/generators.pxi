@@ -60,13 +60,15 @@ cdef bint any_async_owner = False
 cdef Tag known(Walk walk):
     """The tag of a running generator or coroutine, with its role worked out."""
     global any_async_owner
+    cdef Role role
     cdef Tag tag = tag_on(walk.at)
     if tag is None:
         tag = tagged(<object>generator_of(walk.at))
     if not tag.has_role:
-        tag.role = role_of(walk)
-        if tag.role == HOLDS and tag.stack is None:
+        role = role_of(walk)
+        if role == HOLDS and tag.stack is None:
             tag.stack = new_generator_stack()
+        tag.role = role  # Only now, as the collector may have opened a range in that allocation.
         tag.has_role, tag.closed_by_loop = True, kind_of(walk.at) == ASYNC_GENERATOR
         if tag.closed_by_loop and not any_async_owner:
             any_async_owner = True

@@ -7,7 +7,9 @@ Each call from Python that has work to do takes `own_lock()`, which locks.h expl
 where there is a GIL. Any call into Python may switch threads, run a signal handler or run a
 finalizer, and each of those may open ranges, so nothing is left half done across such a call.
 Cython frees a field's old value before it stores the new one, so where that could run a finalizer,
-a local variable called `previous` keeps the old value until the function returns.
+a local variable called `previous` keeps the old value until the function returns. A
+`return` inside a `try` that has an `except` would copy the exception that an outer frame is
+handling into the running generator, so there is none.
 """
 
 cimport cython
@@ -29,7 +31,6 @@ import os
 import sys
 from types import CoroutineType, GetSetDescriptorType, MethodType
 
-from profstubs._core.logformat import OVERHEAD_FIELD, RETIRED_FACT
 from profstubs._core.text import clip, describe_error, function_key
 from profstubs.errors import warn_once
 

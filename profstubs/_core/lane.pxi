@@ -144,7 +144,7 @@ cdef class Lane:
             while self.retired and self.retired_written < len(self.retired):
                 key = self.retired[self.retired_written]
                 self.retired_written += 1  # First, as making room comes back here.
-                if write_note(self, PROCESS, RETIRED_FACT, key, 0) == FAILED:
+                if write_note(self, PROCESS, retired_fact(), key, 0) == FAILED:
                     self.retired_written = max(self.retired_written - 1, 0)
                     break
 

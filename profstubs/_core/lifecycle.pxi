@@ -174,9 +174,10 @@ cdef double to_float(number) except? -1:
     try:
         if type(number) is not int and type(number) is not float and hasattr(number, "item"):
             number = number.item()  # float() of a tensor may warn.
-        return float(number)
+        number = float(number)
     except Exception:
-        return float("nan")
+        number = float("nan")
+    return number
 
 
 cdef int add_fields(Domain domain, dict fields) except -1:

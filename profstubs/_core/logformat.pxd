@@ -55,6 +55,14 @@ cdef struct ControlWords:
     int64_t[8] dropped
 
 
+cdef inline str overhead_field():
+    return "profstubs_overhead_ns"
+
+
+cdef inline str retired_fact():
+    return "retired"
+
+
 cdef inline uint64_t low_bits(uint64_t word, int bits) noexcept nogil:
     return word & ((<uint64_t>1 << bits) - 1)
 

@@ -67,13 +67,15 @@ cdef object call_hook(Span span, Py_ssize_t index, str name, PyThreadState* ts):
     if type(hook) is MethodType and PyMethod_Function(hook) == <PyObject*>_hooks.unused_mode_hook:
         return None
     cdef Entry mask = add(SET_MODES, span.modes[:index], BLOCK, ts)
+    answer = None
     try:
-        return hook(span)
+        answer = hook(span)
     except Exception as error:
         object.__setattr__(mode, "_failed", True)  # It may be a frozen dataclass.
         warn_once(f"mode {type(mode).__name__} failed and was set aside: {describe_error(error)}")
     finally:
         remove(mask, ts)
+    return answer
 
 
 @cython.final

@@ -453,7 +453,7 @@ cdef int prepare_end(Lane lane, Span span, int64_t now, int64_t busy_ns) except 
     if span.error is not None:
         write_detail(lane, ERROR, None, span.error, span.address)
     if span.overhead_ns > max((now - span.start_ns) // 20, <int64_t>LEAST_OVERHEAD_NS):
-        write_detail(lane, FIELD, OVERHEAD_FIELD, span.overhead_ns, span.address)
+        write_detail(lane, FIELD, overhead_field(), span.overhead_ns, span.address)
     if busy_ns != AS_USUAL:
         write_detail(lane, BUSY, None, None if busy_ns == UNKNOWN else busy_ns, span.address)
     return 0

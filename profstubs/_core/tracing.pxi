@@ -2,6 +2,7 @@
 
 cdef enum:
     RECURSION_ROOM = 100  # For our Python, which may have to run at the program's deepest point.
+    AWAITING_CODE = CO_COROUTINE | CO_ITERABLE_COROUTINE | CO_ASYNC_GENERATOR
 
 
 cdef inline bint trace(Event event, PyObject* code, PyObject* value, PyThreadState* ts) except -1:
@@ -21,6 +22,7 @@ cdef inline bint is_done_with(PyObject* function, Event event) noexcept:
 cdef bint trace_safely(Event event, code, value, PyThreadState* ts) except -1:
     cdef PyObject* known = known_function(<PyObject*>code)
     cdef Function function
+    cdef bint is_done = False
     if not tracing_epoch & 1:
         return False
     add_recursion_room(ts, RECURSION_ROOM)
@@ -28,14 +30,14 @@ cdef bint trace_safely(Event event, code, value, PyThreadState* ts) except -1:
         function = meet(code) if known == NULL else <Function>known
         with cython.critical_section(own_lock()):
             trace_function(function, event, (<PyCodeObject*>code).co_flags, value, ts)
-        return function.treatment == IGNORED or function.treatment == RETIRED
+        is_done = function.treatment == IGNORED or function.treatment == RETIRED
     except BaseException as error:
         if is_the_programs(error):
             raise
         _hooks.fail_tracing(error)
-        return False
     finally:
         add_recursion_room(ts, -RECURSION_ROOM)
+    return is_done
 
 
 cdef inline bint is_quiet(Thread thread) noexcept:
@@ -47,6 +49,7 @@ cdef inline int trace_function(
 ) except -1:
     cdef Thread thread = this_thread(ts)
     cdef void* frame = frame_address(ts)
+    cdef bint is_short
     if function.treatment < ON_TRIAL:
         if function.treatment == RETIRED and event == STARTS:
             sight(function, ts)
@@ -57,26 +60,48 @@ cdef inline int trace_function(
         return 0
 
     # Its trial goes on while nothing records it, or it would cost as much as ever there.
-    cdef bint awaits = flags & (CO_COROUTINE | CO_ITERABLE_COROUTINE | CO_ASYNC_GENERATOR)
-    cdef bint is_short = False, has_yielded_item
     if event <= IS_THROWN_INTO:
-        has_yielded_item = flags & CO_ASYNC_GENERATOR and function.latest == NULL
-        function.enters(frame, event == STARTS or not awaits or has_yielded_item)
-    if flags & RESUMABLE_CODE:
-        charge_untimed_events(None, ts)
-        handle_generator(event, None, value, ts)
-    elif event != STARTS and function.calls:
-        if (entry := function.calls.pop(<size_t>frame, None)) is not None:
-            end_function(<Entry>entry, value if event == UNWINDS else None, ts)
-    if event == STARTS and listening and not is_quiet(thread):
-        is_short = begin_function(function, flags, frame, ts)
-    elif event > IS_THROWN_INTO:
-        is_short = function.proves_short(
-            frame, event != YIELDS or not awaits or is_async_yield(value)
-        )
+        is_short = enter_frame(function, event, flags, frame, thread, ts)
+    else:
+        is_short = leave_frame(function, event, flags, frame, value, ts)
     if is_short and function.treatment == ON_TRIAL:
         retire_function(function, ts)
     return 0
+
+
+cdef inline bint enter_frame(
+    Function function, Event event, int flags, void* frame, Thread thread, PyThreadState* ts
+) except -1:
+    """Returns whether it should be retired."""
+    cdef bint has_yielded_item = flags & CO_ASYNC_GENERATOR and function.latest == NULL
+    function.enters(frame, event == STARTS or not flags & AWAITING_CODE or has_yielded_item)
+    if event != STARTS:
+        charge_untimed_events(None, ts)
+        handle_generator(event, None, None, ts)
+        return False
+    return listening and not is_quiet(thread) and begin_function(function, flags, frame, ts)
+
+
+cdef inline bint leave_frame(
+    Function function, Event event, int flags, void* frame, value, PyThreadState* ts
+) except -1:
+    """Returns whether it should be retired."""
+    cdef int64_t now = now_ns()
+    cdef Tag tag
+    cdef Run run
+    if flags & RESUMABLE_CODE:
+        if event == YIELDS:
+            charge_untimed_events(None, ts)
+        elif (tag := tag_on(innermost_runner(ts))) is not None and tag.runs:
+            run = tag.runs[-1]
+            if run.function is function and run.part < YIELDING:
+                function.count_range(run.span, now, run.busy_at(now) if run.timed else -1)
+        handle_generator(event, None, value, ts)
+    elif function.calls and (entry := function.calls.pop(<size_t>frame, None)) is not None:
+        function.count_range(<Span>(<Entry>entry).value, now, -1)
+        end_function(<Entry>entry, value if event == UNWINDS else None, ts)
+    cdef bint ends_call = event != YIELDS or not flags & AWAITING_CODE or is_async_yield(value)
+    return function.proves_short(frame, now, ends_call) or function.only_passes_on()
 
 
 cdef inline bint begin_function(
@@ -95,6 +120,7 @@ cdef inline bint begin_function(
         return False
     cdef Span span = <Span>entry.value
     cdef Span caller = parent_of(span)
+    span.start_ns = span.start_ns or now_ns()
     if caller is not None and not caller.ended:
         span.nesting = (caller.nesting or caller.depth) + 1
     if function.treatment == RETIRED or function.epoch != tracing_epoch:  # It came just too late.

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from importlib.metadata import EntryPoint, entry_points
+
 import pluggy
-from importlib_metadata import EntryPoint, entry_points
 
 GROUP = "profstubs"
 

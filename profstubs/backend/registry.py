@@ -17,9 +17,8 @@ from profstubs.errors import BackendNotEnabledError, UnknownKeyError, warn_once
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from importlib.metadata import EntryPoint
     from typing import Any, TypeVar
-
-    from importlib_metadata import EntryPoint
 
     F = TypeVar("F", bound=Callable[..., Any])
 

@@ -1,4 +1,4 @@
-"""Show what each backend can do here, and the remedy for any that cannot work."""
+"""Show what each backend and source can do here, and the remedy for any that cannot work."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import argparse
 import json
 import textwrap
 import warnings
+from importlib.util import find_spec
 from typing import Any
 
 from profstubs._core.text import describe_error, printable
@@ -13,6 +14,7 @@ from profstubs.backend import registry
 from profstubs.backend.status import BackendStatus, backends
 from profstubs.backend.stubs import DefaultStubs
 from profstubs.errors import ProfstubsWarning
+from profstubs.sources import registry as sources
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,6 +35,34 @@ def _examine(status: BackendStatus) -> dict[str, Any]:
     return found
 
 
+def _examine_source(name: str) -> dict[str, Any]:
+    slot, entry = sources.slot(name), registry.plugins(registry.SOURCE).get(name)
+    source, distribution = slot.load(), entry.dist if entry else None
+    state, reason = "enabled", None
+    if source is None:
+        state, reason = (
+            "broken",
+            f"Upgrade or uninstall its plugin, which failed with {slot.failure}",
+        )
+    elif source.library and not find_spec(package := source.library.partition(".")[0]):
+        state, reason = (
+            "disabled",
+            f"It is for programs that use {package}, which is not installed.",
+        )
+    return {
+        "name": registry.SOURCE + name,
+        "reason": reason,
+        "distribution": distribution.name if distribution else None,
+        "version": distribution.version if distribution else None,
+        "state": state,
+        "annotates": reason is None,
+        "times": False,
+        "untimed_reason": None,
+        "devices": [],
+        "library": source.library if source else None,
+    }
+
+
 def _show(found: dict[str, Any]) -> None:
     source = f" ({found['distribution']} {found['version']})" if found["distribution"] else ""
     print(printable(f"{found['name']}: {found['state']}{source}", 200))
@@ -41,6 +71,9 @@ def _show(found: dict[str, Any]) -> None:
         "times: " + ("yes" if found["times"] else f"no. {found['untimed_reason'] or ''}"),
         *(f"device: {device}" for device in found["devices"]),
     ]
+    if "library" in found:
+        when = f"once the program imports {found['library']}" if found["library"] else "always"
+        lines = [found["reason"] or f"starts under --auto: {when}"]
     for line in lines:
         print(
             textwrap.fill(printable(line, 2000), 80, initial_indent="  ", subsequent_indent="    ")
@@ -50,6 +83,7 @@ def _show(found: dict[str, Any]) -> None:
 def main(options: argparse.Namespace) -> int:
     with warnings.catch_warnings(action="ignore", category=ProfstubsWarning):
         findings = [_examine(status) for status in backends()]
+        findings += map(_examine_source, sources.names())
     if options.json:
         print(json.dumps(findings, indent=2))
     else:

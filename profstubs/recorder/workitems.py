@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable
-from concurrent.futures import Executor, Future
-from multiprocessing.pool import Pool
 from typing import Any
 
-from profstubs._core import hot
+from profstubs._core import hot, importing
 
 # Where each takes functions to run, by position and by name. The pools' other methods call these.
 # A callback counts, as it often submits more work: joblib's does.
 _FUNCTION = {0: "func"}
 _WITH_CALLBACKS = {0: "func", 3: "callback", 4: "error_callback"}
-_METHODS: dict[tuple[type, str], dict[int, str]] = {
-    (Future, "add_done_callback"): {0: "fn"},
-    **{(Pool, name): _FUNCTION for name in ("imap", "imap_unordered", "map", "starmap")},
-    **{(Pool, name): _WITH_CALLBACKS for name in ("apply_async", "map_async", "starmap_async")},
+_POOL_METHODS = {
+    **dict.fromkeys(("imap", "imap_unordered", "map", "starmap"), _FUNCTION),
+    **dict.fromkeys(("apply_async", "map_async", "starmap_async"), _WITH_CALLBACKS),
 }
 # Libraries such as joblib have their own copies of these. Any other executor is left alone, as it
 # may look at the function, or run it where profstubs is not installed.
 _EXECUTORS = ("ThreadPoolExecutor", "ProcessPoolExecutor")
+_FUTURES, _POOLS = "concurrent.futures._base", "multiprocessing.pool"
 
 _patches: dict[tuple[type, str], Any] = {}
 _carrying = False
@@ -57,27 +56,41 @@ def _patch(owner: type, name: str, places: dict[int, str]) -> None:
 
 
 def _patch_executor(executor: type) -> None:
-    if executor.__name__ in _EXECUTORS and Executor in executor.__bases__:
+    if executor.__name__ in _EXECUTORS and sys.modules[_FUTURES].Executor in executor.__bases__:
         _patch(executor, "submit", _FUNCTION)
 
 
 def _on_new_executor(executor: Any, /, **options: Any) -> None:
-    super(Executor, executor).__init_subclass__(**options)
+    super(sys.modules[_FUTURES].Executor, executor).__init_subclass__(**options)
     _patch_executor(executor)
 
 
 _WATCH = classmethod(_on_new_executor)
 
 
+def _patch_futures() -> None:
+    future, base = sys.modules[_FUTURES].Future, sys.modules[_FUTURES].Executor
+    _patch(future, "add_done_callback", {0: "fn"})
+    for executor in base.__subclasses__():
+        _patch_executor(executor)
+    present = vars(base).get("__init_subclass__")
+    if _carrying and present is None:
+        base.__init_subclass__ = _WATCH
+    elif not _carrying and present is _WATCH:
+        del base.__init_subclass__
+
+
+def _patch_pools() -> None:
+    for name, places in _POOL_METHODS.items():
+        _patch(sys.modules[_POOLS].Pool, name, places)
+
+
 def carry(wanted: bool) -> None:
+    """It imports neither kind of pool, which would slow the start of every process."""
     global _carrying
     _carrying = wanted
-    for (owner, name), places in _METHODS.items():
-        _patch(owner, name, places)
-    for executor in Executor.__subclasses__():
-        _patch_executor(executor)
-    present = vars(Executor).get("__init_subclass__")
-    if wanted and present is None:
-        Executor.__init_subclass__ = _WATCH  # type: ignore[method-assign, assignment]
-    elif not wanted and present is _WATCH:
-        del Executor.__init_subclass__
+    for module, patch in ((_FUTURES, _patch_futures), (_POOLS, _patch_pools)):
+        importing.cancel(patch)
+        importing.when_imported(module, patch)
+        if not wanted:
+            importing.cancel(patch)

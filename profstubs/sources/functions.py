@@ -39,9 +39,9 @@ _PLUMBING = re.compile(
     r"|threading\.Thread\.(_[a-z]|run$)"
     # A task's ranges are not children of the loop's, which would count their time once more.
     r"|asyncio\.base_events\.BaseEventLoop\.(run_until_complete|run_forever|_run_once)$"
-    r"|asyncio\.events\.Handle\._run$|selectors\.\w+\.select$"
-    # Tracebacks leave these out too.
-    r"|_frozen_importlib|importlib\._bootstrap"
+    r"|asyncio\.(events\.Handle\._|runners\.Runner\.)run$|selectors\.\w+\.select$"
+    # The machinery of imports and of Python's own start.
+    r"|_frozen_importlib|importlib\._bootstrap|zipimport\.|site\.exec"
 )
 _CALLBACKS = {
     "PY_START": hot.trace_start,

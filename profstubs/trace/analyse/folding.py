@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
+from math import inf
 from typing import NamedTuple
 
 from profstubs.trace.analyse.passes import Paths
@@ -10,6 +12,8 @@ from profstubs.trace.analyse.passes import Paths
 _DOMINANT = 0.9  # A frame passes through if one callee has this much of its time.
 _LONGEST_OWN_RUN = 3
 _LEAST_SHARE = 0.01  # Of the outermost range.
+_NOTABLE_PAUSE_NS = 10_000_000
+_LEAST_ROOT = 0.001  # Of the largest outermost range.
 
 
 class Place(NamedTuple):
@@ -27,48 +31,58 @@ class Place(NamedTuple):
     """A function below it that has less is not worth a row."""
 
 
-class Folding:
-    """Given no times, it folds nothing."""
+class Times(NamedTuple):
+    total_ns: float = 0
+    self_ns: float = 0
+    max_ns: float = 0
 
-    def __init__(self, paths: Paths, times: Mapping[int, tuple[float, float]] | None) -> None:
-        """`times` has the total and the self time of each path that has a row."""
+
+class Folding:
+    """Given the times of no path, it folds nothing."""
+
+    def __init__(self, paths: Paths, times: Mapping[int, Times]) -> None:
         self._paths, self._times = paths, times
         self._places = {0: Place(0)}
-        self._largest_child: dict[int, float] = {}
-        for path, (total, _) in (times or {}).items():
+        self._largest_child: dict[int, float] = defaultdict(float)
+        self._all_children: dict[int, float] = defaultdict(float)
+        for path, figures in times.items():
             parent = paths.parent(path)
-            self._largest_child[parent] = max(self._largest_child.get(parent, 0), total)
+            self._largest_child[parent] = max(self._largest_child[parent], figures.total_ns)
+            self._all_children[parent] += figures.total_ns
 
     def place(self, path: int) -> Place:
         missing = []
         while path not in self._places:
             missing.append(path)
             path = self._paths.parent(path)
-        place, is_folded = self._places[path], self._places[path].shown_as != path
-        for path in reversed(missing):
-            place = self._places[path] = self._below(place, place.folded_above * is_folded, path)
-            is_folded = place.shown_as != path
-        return place
+        for below in reversed(missing):
+            self._places[below] = self._place_below(path, below)
+            path = below
+        return self._places[path]
 
-    def _below(self, above: Place, folded_above: int, path: int) -> Place:
-        total, own = self._times.get(path, (0, 0)) if self._times else (0, 0)
-        least_ns = above.least_ns or total * _LEAST_SHARE
+    def _place_below(self, parent: int, path: int) -> Place:
+        above, times = self._places[parent], self._times.get(path, Times())
+        folded_above = above.folded_above if above.shown_as != parent else 0
+        least_ns = above.least_ns or times.total_ns * _LEAST_SHARE
         shown = Place(path, above.shown_as, above.depth + 1, folded_above, least_ns=least_ns)
-        if self._times is None or (origin := self._paths.origin(path)) is None:
+        origin = self._paths.origin(path) if times.total_ns else None
+        if origin is None or origin.source not in ("functions", "gc", "imports"):
             return shown
         folded = above._replace(folded_above=folded_above + 1, least_ns=least_ns)
-        if above.in_import and origin.source in ("imports", "gc"):
+        if above.in_import:
             return folded
+        # A generator's total has its consumer's time too.
+        size = min(times.total_ns, times.self_ns + self._all_children[path])
+        is_small = size < (above.least_ns or self._largest_child[0] * _LEAST_ROOT)
+        if is_small and not (origin.source == "gc" and times.max_ns >= _NOTABLE_PAUSE_NS):
+            return folded._replace(least_ns=inf)
         shown = shown._replace(in_import=origin.source == "imports", in_own_code=origin.is_own)
-        if origin.module is None or not total:
+        in_one_callee = min(self._largest_child[path], times.total_ns - times.self_ns)
+        if origin.source != "functions" or in_one_callee < _DOMINANT * times.total_ns:
             return shown
-        if total < least_ns:
-            return folded
-        if min(self._largest_child.get(path, 0), total - own) < _DOMINANT * total:
-            return shown
-        # What stays is the program's own, and the call by which it enters a library.
-        if "<locals>" in self._paths.name(path):
-            return folded
-        if origin.is_own and above.own_run < _LONGEST_OWN_RUN:
-            return shown._replace(own_run=above.own_run + 1)
-        return shown if above.in_own_code and not origin.is_own else folded
+        # Of the frames that pass through, the program's own stay, and its call into a library.
+        if origin.is_own:
+            is_kept = above.own_run < _LONGEST_OWN_RUN
+        else:
+            is_kept = above.in_own_code and "<locals>" not in self._paths.name(path)
+        return shown._replace(own_run=(above.own_run + 1) * origin.is_own) if is_kept else folded

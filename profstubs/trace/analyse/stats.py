@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import islice
 from math import inf
 
-from profstubs.trace.analyse.folding import Folding
+from profstubs.trace.analyse.folding import Folding, Times
 from profstubs.trace.analyse.passes import Cells, Paths, Walk
 
 LONGEST_PATH = 1000
@@ -112,7 +112,7 @@ class Stats:
         cells = self._cells
         path_of, own = cells.column("path"), cells.column("self")
         sizes = cells.column("total" if sort == "name" else sort)
-        total = cells.column("total")
+        times = [cells.column(name) for name in ("total", "self", "max")] if fold else []
         of_group: dict[float, list[int]] = defaultdict(list)
         for cell, (group, level) in enumerate(
             zip(cells.column("group"), cells.column("depth"), strict=True)
@@ -121,8 +121,10 @@ class Stats:
                 of_group[group].append(cell)
         trees, deepest = {}, depth or inf
         for group in totals:
-            times = {int(path_of[c]): (total[c], own[c]) for c in of_group[group]} if fold else None
-            folding = Folding(self._paths, times)
+            folded = of_group[group] if fold else []
+            folding = Folding(
+                self._paths, {int(path_of[c]): Times(*(t[c] for t in times)) for c in folded}
+            )
             ranked = largest(of_group[group], sizes, None if fold else limit)
             places = ((path, folding.place(path)) for path in (int(path_of[c]) for c in ranked))
             shown = (p for p, place in places if place.shown_as == p and place.depth < deepest)

@@ -277,7 +277,7 @@ cdef class Reader:
         node.has_error, node.has_links = seen >> ERROR & 1, seen >> LINK & 1
         if device >= 0:
             node.device = self.name(device)
-        if overhead_key and self.names[self.name(overhead_key)] == OVERHEAD_FIELD:
+        if overhead_key and self.names[self.name(overhead_key)] == overhead_field():
             node.overhead_ns = min(max(overhead, 0), max(node.duration_ns, 0))
         return 0
 

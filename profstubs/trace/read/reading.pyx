@@ -18,7 +18,7 @@ from profstubs.trace.read.containers cimport *
 import os
 from collections import namedtuple
 
-from profstubs._core.logformat import COST_FACT, OVERHEAD_FIELD, RETIRED_FACT
+from profstubs._core.logformat import COST_FACT
 from profstubs._core.text import function_key
 from profstubs.errors import TraceError
 

@@ -83,7 +83,7 @@ cdef class Scan:
     cdef int tell(self, segment, Record record, int64_t position) except -1:
         cdef Note note = note_in(&record, position)
         key, value = self.reader.text(note.key), self.reader.value(&note)
-        if record.kind == PROCESS and key == RETIRED_FACT:
+        if record.kind == PROCESS and key == retired_fact():
             self.index.retired.add(value)
         elif record.kind == PROCESS and key.startswith(COST_FACT) and type(value) is int:
             self.index.costs_ns[key.removeprefix(COST_FACT)] = min(max(value, 0), 10**9)

@@ -17,7 +17,8 @@ _BAR_CELLS = 6
 _DEEPEST_INDENT = 12
 _LONGEST_NAME = 160
 _WIDE = 110
-_MOST_LISTED = 4
+_LONGEST_WITH_MODULE = 58
+_MOST_LISTED = 3
 _MOST_EXPLAINED = 12
 _LARGE_OVERHEAD = 0.2
 _DAY_NS = 86_400 * 10**9
@@ -113,8 +114,9 @@ def _with_unaccounted(rows: list[Row]) -> Iterator[Row]:
 
 def _label(row: Row) -> str:
     name = "… " * bool(row.folded_above) + printable(row.name, _LONGEST_NAME)
-    if row.module and not row.depth and row.module != "__main__":
-        name += f" ({printable(row.module, _LONGEST_NAME)})"
+    if row.module not in (None, "", "__main__") and not row.depth:
+        whole = f"{name} ({printable(row.module or '', _LONGEST_NAME)})"
+        name = whole if len(whole) <= _LONGEST_WITH_MODULE else name
     if row.depth > _DEEPEST_INDENT:
         return f"{'  ' * _DEEPEST_INDENT}({row.depth + 1}) {name}"
     return "  " * row.depth + name
@@ -153,7 +155,7 @@ def _table(
 
 
 def _listed(names: list[str]) -> str:
-    shown = ", ".join(printable(name, 60) for name in names[:_MOST_LISTED])
+    shown = ", ".join(printable(name, _LONGEST_NAME) for name in names[:_MOST_LISTED])
     return shown + f" and {len(names) - _MOST_LISTED:,} more" * (len(names) > _MOST_LISTED)
 
 
@@ -166,10 +168,10 @@ def _what_self_times_hold(summary: Summary) -> Iterator[str]:
         yield f"{count} proved too short to time. Their time is their callers' self time."
     for row in rows:
         if row.includes:
-            yield f"  {printable(row.name, 60)} includes {_listed(row.includes)}"
+            yield f"  {printable(row.name, _LONGEST_NAME)} includes {_listed(row.includes)}"
     for row in rows:
         if (share := (row.overhead_ns or 0) / (row.running_ns or 1)) >= _LARGE_OVERHEAD:
-            name = printable(row.name, 60)
+            name = printable(row.name, _LONGEST_NAME)
             yield f"Tracing is roughly {min(share, 0.9):.0%} of the self time of {name}."
 
 

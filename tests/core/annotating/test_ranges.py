@@ -302,7 +302,7 @@ def test_idle_use_imports_nothing_heavy_and_describes_nothing():
             ps.mark("m"), ps.counter("c", 1), ps.range_push("p"), ps.range_pop()
             assert ps.range_start("s") is None
             assert ps.annotate(lambda: 1)() == 1
-        heavy = {"numpy", "rich", "pluggy", "importlib_metadata", "nvtx", "cuda", "ittapi", "torch"}
+        heavy = {"numpy", "rich", "pluggy", "importlib.metadata", "nvtx", "cuda", "ittapi", "torch"}
         assert not heavy & set(sys.modules)
     """)
 

@@ -1,0 +1,525 @@
+"""Which calls become ranges, and with which times."""
+
+import _thread
+import asyncio
+import contextlib
+import cProfile
+import difflib
+import functools
+import gc
+import pstats
+import sys
+import threading
+import time
+import weakref
+from collections import Counter
+
+import pytest
+
+import profstubs as ps
+from profstubs.testing import capturing
+from support import MS, Recorded, Stopwatch, recording
+
+HERE = [f"{__name__}.*"]
+
+
+def traced(**options):
+    return recording(sources=["functions"], **options)
+
+
+def nap(ms=2):
+    time.sleep(ms / 1000)
+
+
+def tiny(x):
+    return x
+
+
+def hot_loop():
+    for i in range(20_000):
+        tiny(i)
+
+
+def other_hot_loop():
+    for i in range(20_000):
+        tiny(i)
+
+
+def fib(n):
+    return n if n < 2 else fib(n - 1) + fib(n - 2)
+
+
+def outer():
+    nap()
+    nap()
+
+
+def row(run, name, **options):
+    [found] = [row for row in run.trace.rows(**options) if row.name == name]
+    return found
+
+
+def test_a_call_is_a_range_named_after_its_function():
+    with traced() as run, Stopwatch() as watch:
+        outer()
+    assert (run["outer"].domain, row(run, "outer").module) == ("functions", __name__)
+    assert [run.parent(r).name for r in run.all("nap")] == ["outer", "outer"]
+    assert 4 * MS <= sum(r.duration_ns for r in run.all("nap")) <= run["outer"].duration_ns
+    assert run["outer"].duration_ns <= watch.ns
+
+
+def test_none_of_our_own_work_is_traced():
+    with traced() as run:
+        for i in range(20_000):  # The log grows, and values are described.
+            with ps.annotate("block", value=[i]):
+                pass
+    assert set(run.names) == {"block"} | {name for name in run.names if "recording" in name} | {
+        "_GeneratorContextManager.__exit__"
+    }
+
+
+def test_a_short_function_is_in_its_callers_self_time_and_has_no_count():
+    with traced() as run:
+        hot_loop()
+    assert "tiny" not in run.names and len(run.trace.ranges()) == len(run.ranges)
+    assert run["hot_loop"].self_ns == run["hot_loop"].duration_ns
+    assert row(run, "hot_loop").includes == row(run, "hot_loop", flat=True).includes == ["tiny"]
+    assert "hot_loop includes tiny" in run.trace.summary()
+    assert not run.trace.marks()
+
+
+def test_a_later_caller_of_a_retired_function_says_that_it_includes_it():
+    with traced() as run:
+        hot_loop()
+        time.sleep(0.05)
+        other_hot_loop()
+    assert row(run, "other_hot_loop").includes == ["tiny"]
+
+
+def test_a_recursion_is_retired_while_it_is_open():
+    def compute():
+        fib(20)
+        with ps.annotate("after"):
+            pass
+
+    with traced() as run:
+        compute()
+    assert "fib" not in run.names
+    assert run.parent("after").name.endswith("compute")
+
+
+def test_what_a_retired_function_calls_is_still_counted():
+    def dispatch(i):
+        if i in (3, 15_000):
+            nap(1)
+
+    def drive():
+        for i in range(20_000):
+            dispatch(i)
+
+    with traced() as run:
+        drive()
+    assert not any(name.endswith("dispatch") for name in run.names)
+    assert [run.parent(r).name.rpartition(".")[2] for r in run.all("nap")] == ["drive"] * 2
+    assert all("dispatch" not in r.scope for r in run.all("nap"))
+
+
+def test_a_function_that_is_slow_now_and_then_is_kept():
+    def lookup(i):
+        if i % 100 == 0:
+            time.sleep(0.01)
+
+    with traced() as run:
+        for i in range(2000):
+            lookup(i)
+    assert len(run.all(lookup.__qualname__)) == 2000
+
+
+def test_like_named_functions_are_retired_and_summed_apart():
+    modules = [{"__name__": name, "time": time} for name in ("quick", "slow", "slower")]
+    for module, body in zip(modules, ["pass", *["time.sleep(0.001)"] * 2], strict=True):
+        exec(f"def load(): {body}", module)
+    with traced() as run:
+        for module, calls in zip(modules, [20_000, 2, 3], strict=True):
+            for _ in range(calls):
+                module["load"]()
+    rows = [row for row in run.trace.rows(flat=True) if row.name == "load"]
+    assert {row.module: row.calls for row in rows} == {"slow": 2, "slower": 3}
+
+
+def test_a_librarys_frames_that_only_pass_on_are_retired_and_the_programs_own_are_not():
+    library = {"__name__": "library"}
+    exec(compile("def layer(f): f()", "/site-packages/library.py", "exec"), library)
+
+    def work():
+        end = time.perf_counter() + 40e-6
+        while time.perf_counter() < end:
+            pass
+
+    def own_layer():
+        library["layer"](work)
+
+    with traced() as run:
+        for _ in range(5000):
+            own_layer()
+    assert Counter(run.names)[work.__qualname__] == 5000
+    assert {run.parent(r).name for r in run.all(work.__qualname__)} == {own_layer.__qualname__}
+
+
+def test_the_counts_are_those_of_cprofile():
+    lines = [f"line {i * i} of the text " * 8 for i in range(60)]
+
+    def work():
+        return list(difflib.ndiff(lines, [line.replace("4", "5") for line in lines]))
+
+    work()
+    with cProfile.Profile() as profiler:
+        work()
+    expected = Counter()
+    for (file, _, name), (_, calls, *_) in pstats.Stats(profiler).stats.items():
+        expected[name] += calls * (file == difflib.__file__)
+    with traced() as run:
+        work()
+    rows = [row for row in run.trace.rows(flat=True) if row.module == "difflib"]
+    plain = {row.name for row in rows} - {r.name for r in run.ranges if r.busy_ns != r.duration_ns}
+    counts = Counter()
+    for found in rows:
+        counts[found.name.rpartition(".")[2]] += found.calls * (found.name in plain)
+    del counts["__init__"]  # Two classes have one.
+    assert len(+counts) >= 4 and all(expected[name] == calls for name, calls in (+counts).items())
+
+
+@pytest.mark.parametrize("pattern", ["*.tiny", " *.TINY , nothing", f"{__name__}.t?ny"])
+def test_a_pattern_traces_just_those_and_never_retires_them(pattern):
+    with recording(functions=[pattern]) as run:
+        hot_loop()
+    assert Counter(run.names) == {"tiny": 20_000}
+
+
+def test_a_module_or_class_as_a_pattern_stands_for_all_in_it():
+    with recording(functions="difflib.SequenceMatcher") as run:
+        difflib.get_close_matches("a", ["a"])
+    assert {name.partition(".")[0] for name in run.names} == {"SequenceMatcher"}
+
+
+def test_a_second_recording_starts_afresh():
+    with traced():
+        hot_loop()
+    with recording("second", sources="functions") as run:
+        tiny(1)
+    assert "tiny" in run.names
+
+
+def items():
+    for i in range(3):
+        time.sleep(0.004)
+        yield i
+
+
+def pull(iterator):
+    return next(iterator, None)
+
+
+def consume():
+    for _ in items():
+        time.sleep(0.02)
+
+
+def test_a_generator_is_one_range_and_its_pauses_are_its_consumers_time():
+    with traced() as run:
+        consume()
+    generator, consumer = run["items"], run["consume"]
+    assert 12 * MS <= generator.self_ns == generator.busy_ns <= consumer.duration_ns - 60 * MS
+    assert 60 * MS <= consumer.self_ns <= consumer.duration_ns - generator.busy_ns
+
+
+def test_a_generators_time_is_not_the_self_time_of_a_helper_that_resumes_it():
+    with traced() as run:
+        iterator = items()
+        while pull(iterator) is not None:
+            pass
+    pulls = row(run, "pull")
+    assert pulls.calls == 4 and pulls.self_ns <= pulls.total_ns - 12 * MS
+    assert run.parent("items") is None
+
+
+def test_an_abandoned_generator_ends():
+    with traced() as run:
+        for _ in items():
+            break
+    assert run["items"].duration_ns >= 4 * MS and run["items"].error is None
+
+
+@contextlib.contextmanager
+def managed():
+    nap(3)
+    with ps.annotate("held"):
+        yield
+
+
+class Opening:
+    def __enter__(self):
+        self.block = ps.annotate("held")
+        self.block.__enter__()
+
+    def __exit__(self, *error):
+        self.block.__exit__(*error)
+
+
+@pytest.mark.parametrize("manager", [managed, Opening])
+def test_the_body_of_a_with_is_not_inside_its_context_manager(manager):
+    def use():
+        with manager():
+            time.sleep(0.03)
+
+    with traced() as run:
+        use()
+    assert run.parent("held").name.endswith("use")
+    assert sum(r.self_ns or 0 for r in run.ranges if r.scope.startswith(use.__qualname__)) <= (
+        run[use.__qualname__].duration_ns + MS
+    )
+
+
+async def handle():
+    await asyncio.sleep(0.02)
+    time.sleep(0.003)
+
+
+async def serve():
+    time.sleep(0.005)
+    await asyncio.gather(handle(), handle(), handle())
+
+
+def test_coroutines_have_busy_time_and_the_loop_does_not_count_it_again():
+    with traced() as run, Stopwatch() as watch:
+        asyncio.run(serve())
+    for r in run.all("handle"):
+        assert run.parent(r).name == "serve"
+        assert 3 * MS <= r.busy_ns <= r.duration_ns - 19 * MS
+    rows = {row.name: row for row in run.trace.rows(flat=True)}
+    assert rows["handle"].running_ns >= 9 * MS and rows["serve"].running_ns >= 5 * MS
+    assert sum(row.running_ns or 0 for row in rows.values()) <= watch.ns - 10 * MS
+
+
+def test_many_coroutines_that_start_at_once_and_wait_are_kept():
+    async def wait():
+        await asyncio.sleep(0.01)
+
+    async def main():
+        await asyncio.gather(*[wait() for _ in range(2000)])
+
+    with traced() as run:
+        asyncio.run(main())
+    assert len(run.all(wait.__qualname__)) == 2000
+
+
+def test_a_cancelled_task_ends():
+    async def main():
+        task = asyncio.create_task(handle())
+        await asyncio.sleep(0)
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+
+    with traced() as run:
+        asyncio.run(main())
+    assert run["handle"].duration_ns is not None
+
+
+def test_threads_are_covered_whenever_and_however_they_began():
+    go, done = threading.Event(), threading.Event()
+    old = threading.Thread(target=lambda: (go.wait(), nap()), name="old")
+    old.start()
+    before = threading.enumerate()
+    with traced() as run:
+        go.set()
+        new = threading.Thread(target=nap, name="new")
+        new.start()
+        _thread.start_new_thread(lambda: (nap(), done.set()), ())
+        assert done.wait(30)
+        assert set(threading.enumerate()) <= {*before, new}
+        old.join()
+        new.join()
+    assert len({r.thread_id for r in run.all("nap")}) == 3
+    assert {"old", "new"} <= {name.split()[0] for name in run.trace.by("thread")}
+
+
+def test_other_threads_work_does_not_lessen_a_functions_self_time():
+    def beside():
+        thread = threading.Thread(target=ps.wrap(functools.partial(nap, 20)))
+        thread.start()
+        time.sleep(0.03)
+        thread.join()
+
+    with traced() as run:
+        beside()
+    assert run.parent("nap").name.endswith("beside")
+    assert run.parent("nap").self_ns >= 30 * MS
+
+
+def passing_on(function):
+    return functools.wraps(function)(lambda: function())
+
+
+@pytest.mark.parametrize("between", [lambda function: function, passing_on, functools.cache])
+@pytest.mark.parametrize("options", [{"sources": "functions"}, {"functions": "*"}])
+def test_an_annotated_function_is_counted_once(between, options):
+    def plain():
+        nap()
+
+    def generator():
+        yield nap()
+
+    plain, generator = ps.annotate(between(plain)), ps.annotate(generator)
+    with recording(**options) as run:
+        plain()
+        list(generator())
+    assert [run.parent(r).domain for r in run.all("nap")] == [ps.DEFAULT_DOMAIN] * 2
+    assert len(run.all(plain.__qualname__)) == len(run.all(generator.__qualname__)) == 1
+
+
+def test_scopes_numbers_fields_and_pushes_are_what_they_are_untraced():
+    def label():
+        ps.set_fields(rows=3)
+        return ps.current_scope()
+
+    def push_and_fail():
+        ps.range_push("pushed")
+        raise KeyError
+
+    def program():
+        ps.context.scopes.reset_scopes()
+        for _ in range(2):
+            nap(0)
+            with ps.annotate("step"):
+                scope = label()
+        with contextlib.suppress(KeyError):
+            push_and_fail()
+        nap(3)
+        ps.range_pop()
+        return scope
+
+    with traced() as run:
+        assert program() == "step.2"
+    assert [r.fields["rows"] for r in run.all("step")] == [3, 3]
+    assert run["pushed"].error is None and run["pushed"].duration_ns >= 3 * MS
+
+
+def test_no_argument_is_recorded_or_kept_alive():
+    class Secret(Exception):
+        def __str__(self):
+            raise AssertionError("the program's code was run")
+
+    def fail(argument):
+        raise Secret(argument)
+
+    with traced() as run:
+        argument = Opening()
+        reference = weakref.ref(argument)
+        with contextlib.suppress(Secret):
+            fail(argument)
+        del argument
+        assert reference() is None
+    assert run[fail.__qualname__].error == ("Secret" if sys.version_info >= (3, 12) else None)
+
+
+def test_the_recursion_limit_is_where_it_was():
+    def depth(n=0):
+        try:
+            return depth(n + 1)
+        except RecursionError:
+            return n
+
+    expected = depth()
+    for options in ({"sources": "functions"}, {"functions": "*.depth"}):
+        with recording(overwrite=True, **options) as run:
+            assert depth() == expected
+        assert all(r.duration_ns is not None for r in run.ranges if r.name.endswith("depth"))
+
+
+def test_stopping_leaves_no_hook_and_no_open_scope():
+    def stop_inside(profile):
+        profile.stop()
+        with capturing() as captured, ps.annotate("after"):
+            nap(0)
+        return captured
+
+    profile = ps.profile("run", auto=True)
+    before = sys.getprofile(), list(gc.callbacks), list(sys.meta_path)
+    captured = stop_inside(profile.start())
+    assert (sys.getprofile(), gc.callbacks, sys.meta_path) == before
+    assert captured.names == ["after"] and ps.capture().scope is None
+    assert Recorded("run")[stop_inside.__qualname__].duration_ns is None
+    if sys.version_info >= (3, 12):
+        assert "profstubs functions" not in map(sys.monitoring.get_tool, range(6))
+
+
+def test_a_window_can_count_a_short_function():
+    with traced(window=("tiny", 15_000, 15_002)) as run:
+        hot_loop()
+    assert run.names == ["tiny"] * 3
+
+
+def test_a_flight_recording_still_knows_what_was_retired():
+    with traced(keep_last=100_000) as run:
+        hot_loop()
+        for _ in range(30_000):
+            with ps.annotate("filler"):
+                pass
+    summary = run.trace.summarize()
+    assert summary.holds and summary.retired_functions >= 1
+
+
+def test_backends_get_balanced_ranges_and_a_mark_for_each_retirement():
+    def kept():
+        fib(18)
+        nap()
+
+    with capturing() as captured, traced():
+        kept()
+    assert "retired fib" in [mark.name for mark in captured.marks]
+    assert Counter(captured.names)[kept.__qualname__] == 1
+    assert all(r.duration_ns is not None for r in captured.ranges if r.name == "fib")
+
+
+def test_a_tracer_such_as_a_debugger_keeps_working():
+    seen = []
+
+    def tracer(frame, event, _):
+        if frame.f_code is nap.__code__:
+            seen.append(event)
+            return tracer
+
+    with traced() as run:
+        sys.settrace(tracer)
+        try:
+            outer()
+        finally:
+            sys.settrace(None)
+    assert seen == ["call", "line", "return"] * 2 and len(run.all("nap")) == 2
+
+
+def test_the_programs_own_profiler_works_and_no_count_is_silently_partial():
+    with ps.profile("run", sources="functions"):
+        with cProfile.Profile() as profiler:
+            outer()
+        outer()
+    assert any(name == "nap" for _, _, name in pstats.Stats(profiler).stats)
+    trace = ps.load("run")
+    if sys.version_info >= (3, 12):
+        assert [r.name for r in trace.ranges()].count("nap") == 4 and not trace.problems
+    else:
+        assert "another profiler" in trace.problems[0]
+
+
+def test_a_generator_does_not_keep_the_exception_that_its_resumer_was_handling():
+    def generator():
+        yield ps.counter("count", 1)
+        yield sys.exception()
+
+    with traced():
+        running = generator()
+        try:
+            raise KeyError
+        except KeyError:
+            next(running)
+        assert next(running) is None
