@@ -31,7 +31,7 @@ def _say(line: str) -> None:
 
 def main(options: argparse.Namespace) -> int:
     settings = recording.settings(options)
-    attachment = Attachment(options.pid, _say)
+    attachment = Attachment(options.pid, _say, settings.has_sources)
     shared = folder.begin(options.output, settings, options.overwrite, leashed=True)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
@@ -50,6 +50,7 @@ def main(options: argparse.Namespace) -> int:
     finally:
         attachment.close()
     shared.stop()
+    attachment.explain_if_nobody_joined(shared)
     recording.report_on(shared, options.output)
     return 0
 

@@ -4,39 +4,45 @@ from __future__ import annotations
 
 import os
 import re
-import sys
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 
 from profstubs._core import logformat as fmt
 from profstubs.errors import RecordingError
-from profstubs.recorder import files, procfs
+from profstubs.recorder import files, procfs, summoning
 from profstubs.recorder.control import Recording
 from profstubs.recorder.procfs import Process
 from profstubs.recorder.ringing import Doorbell, Notes
 
-_SUMMONS = os.path.join(os.path.dirname(os.path.abspath(__file__)), "summons.py")
+# A process declines a summons that comes at a bad moment, or if it cannot import profstubs.
+_MOST_SUMMONSES = 20
 _YAMA = "/proc/sys/kernel/yama/ptrace_scope"
 
 
 class Attachment:
-    def __init__(self, pid: int, say: Callable[[str], None]) -> None:
-        """Raises unless some process there can be recorded."""
+    def __init__(self, pid: int, say: Callable[[str], None], has_sources: bool) -> None:
+        """Raises unless some process there can be recorded.
+
+        With sources there may be no range at which to answer, so each process is summoned.
+        """
         if not procfs.IS_PRESENT:
             raise RecordingError("attach needs Linux; start a recording with ps.profile instead")
         if not (root := procfs.process(pid)):
             raise RecordingError(f"there is no process {pid}")
-        self._root, self._say = root, say
+        self._root, self._say, self._has_sources = root, say, has_sources
         self._bells: dict[Process, Doorbell] = {}
         self._visits: Counter[Process] = Counter()
+        self._summonses: Counter[Process] = Counter()
+        self._any_answered = False
         self._refused: dict[Process, str] = {}
         self._notes: Notes | None = None
         obstacles = {process: self._find_bell(process) for process in self._family()}
         unaware = [p for p, obstacle in obstacles.items() if p not in self._bells and not obstacle]
-        self._summoned = [process for process in unaware if _summon(process)]
+        self._summoned = [p for p in unaware if summoning.prepare(p.pid, has_sources)]
         if not (self._bells or self._summoned):
-            raise RecordingError(next(filter(None, obstacles.values()), None) or _not_imported(pid))
+            first = next(filter(None, obstacles.values()), None)
+            raise RecordingError(first or _not_imported(pid, has_sources))
         for obstacle in filter(None, obstacles.values()):
             say(f"Left out: {obstacle}")
 
@@ -76,6 +82,7 @@ class Attachment:
             if process not in self._notes and procfs.may_debug(process.pid):
                 self._notes.leave(process)
         self._notes.take_back(sparing=family)
+        answered = set()
         for process, bell in list(self._bells.items()):
             try:
                 self._visits[process] += 1
@@ -85,30 +92,44 @@ class Attachment:
                 elif bell.is_ringing:
                     if self._visits[process] == 2:
                         bell.remind()
-                elif process not in self._refused and (refusal := bell.refusal):
-                    self._refused[process] = _explained(process.pid, refusal)
-                    if self._bells.keys() - self._refused.keys():
-                        self._say(f"Left out: {self._refused[process]}")
+                else:
+                    answered.add(process)
+                    self._hear_refusal(process, bell)
             except OSError:  # It has ended, or runs another program.
                 self._bells.pop(process).close()
-                del self._visits[process]
+                del self._visits[process], self._summonses[process]
+        self._any_answered |= bool(answered)
+        # Last, so that the process finds its note, or its bell ringing.
+        for process in set(family) - answered if self._has_sources else ():
+            self._summon(recording, process)
         all_refuse = self._bells and self._bells.keys() <= self._refused.keys()
         if all_refuse and not files.names_in(recording.folder, fmt.SEGMENT_SUFFIX):
             raise RecordingError(self._refused[next(reversed(self._refused))])
         return bool(family or self._bells)
 
+    def _hear_refusal(self, process: Process, bell: Doorbell) -> None:
+        if process not in self._refused and (refusal := bell.refusal):
+            self._refused[process] = _explained(process.pid, refusal)
+            if self._bells.keys() - self._refused.keys():
+                self._say(f"Left out: {self._refused[process]}")
+
+    def _summon(self, recording: Recording, process: Process) -> None:
+        if process in self._summoned:  # It will join by its note, before its bell is found.
+            _hand_over(recording, process)
+        if self._summonses[process] < _MOST_SUMMONSES:
+            self._summonses[process] += summoning.summon(process.pid)
+
+    def explain_if_nobody_joined(self, recording: Recording) -> None:
+        has_joined = self._any_answered or files.names_in(recording.folder, fmt.SEGMENT_SUFFIX)
+        if self._has_sources and not has_joined:
+            self._say(
+                "No process joined. One joins when its main thread next runs Python code, so not "
+                "during one long call, and only if it can import profstubs."
+            )
+
     def close(self) -> None:
         if self._notes:
             self._notes.take_back()
-
-
-def _summon(process: Process) -> bool:
-    """Have it import profstubs. That needs Python 3.14 or newer, and the same one at both ends."""
-    if sys.version_info >= (3, 14) and os.path.exists(f"/proc/{process.pid}/root{_SUMMONS}"):
-        with suppress(RuntimeError, OSError):
-            sys.remote_exec(process.pid, _SUMMONS)
-            return True
-    return False
 
 
 def _hand_over(recording: Recording, process: Process) -> None:
@@ -130,10 +151,11 @@ def _explained(pid: int, refusal: str) -> str:
     )
 
 
-def _not_imported(pid: int) -> str:
+def _not_imported(pid: int, has_sources: bool) -> str:
+    which = "" if has_sources else ", with --auto or on 3.14 or newer"
     return (
         f"neither process {pid} nor one below it has imported profstubs. Import it in the program, "
-        "or run both the program and this command on the same Python, 3.14 or newer"
+        f"or run both the program and this command on the same Python{which}"
     )
 
 

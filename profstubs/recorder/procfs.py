@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import time
 from collections import defaultdict
@@ -10,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 IS_PRESENT = sys.platform == "linux"
+_CODE = re.compile(rb"^(\w+)-(\w+) r-xp (\w+) (\S+) ([1-9]\d*)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,22 @@ def descendants(pid: int) -> list[Process]:
     for other in found:
         found += children.pop(other.pid, [])
     return found
+
+
+@dataclass(frozen=True)
+class Region:
+    """A stretch of a process's memory."""
+
+    start: int
+    end: int
+    source: tuple[bytes, ...]
+    """The offset, device and inode of the file that it shows."""
+
+
+def code_regions(pid: int | str) -> list[Region]:
+    with open(f"/proc/{pid}/maps", "rb") as file:
+        found = _CODE.findall(file.read())
+    return [Region(int(start, 16), int(end, 16), tuple(rest)) for start, end, *rest in found]
 
 
 def user_of(pid: int) -> int | None:

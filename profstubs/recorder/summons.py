@@ -1,6 +1,100 @@
-"""The script that `profstubs attach` runs in a process that has not imported profstubs."""
+"""The script that `profstubs attach` runs in a process, so that it imports profstubs and joins.
 
-import contextlib
+It runs between two instructions of the program, as a signal handler does, and profstubs may be
+missing there. It prints nothing. Of the exceptions, only the program's own get out.
+"""
 
-with contextlib.suppress(ImportError):
-    __import__("profstubs")
+import _imp
+import _thread
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
+
+_MOST_TRIES = 100
+
+
+def _programs_frames() -> "list[FrameType]":
+    """Innermost first."""
+    frames = []
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        frames.append(frame)
+        frame = frame.f_back
+    last_own = max(at for at, frame in enumerate(frames) if frame.f_globals is globals())
+    # The text of a pending call has a frame too.
+    return frames[last_own + 1 + (sys.version_info < (3, 14)) :]
+
+
+def _is_good_moment() -> bool:
+    """If it is not, the command summons again."""
+    frames = _programs_frames()
+    if not frames or _imp.lock_held():  # With no frame, the interpreter is exiting.
+        return False
+    if frames[0].f_code.co_filename.startswith("<frozen importlib"):
+        return False
+    for frame in frames:  # We would import a module that is only half there.
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        is_needed = package in sys.stdlib_module_names or package == "profstubs"
+        if is_needed and frame.f_code.co_name == "<module>":
+            return False
+    # Before 3.13, the thread that imports `threading` is taken for the main one.
+    return "threading" in sys.modules or _thread.get_native_id() == __import__("posix").getpid()
+
+
+def _is_the_programs(error: BaseException) -> bool:
+    """Whether a signal handler raised it. A handler is given the frame that it interrupts."""
+    traceback = error.__traceback__
+    while traceback is not None:
+        frame, traceback = traceback.tb_frame, traceback.tb_next
+        if frame.f_back is not None and frame.f_globals is not globals():
+            for value in list(frame.f_locals.values()):
+                if any(one is frame.f_back for one in (value if type(value) is tuple else [value])):
+                    return True
+    return not isinstance(error, Exception)
+
+
+class _Raiser:
+    """Raises an error in the program, once this script has ended.
+
+    Whatever runs the script would print the error and drop it. But the interpreter passes on the
+    error of a pending call, and `PyObject_IsTrue` can be one.
+    """
+
+    def __init__(self, error: BaseException) -> None:
+        import ctypes
+
+        self._errors = [error]
+        self._api, self._self = ctypes.pythonapi, ctypes.py_object(self)
+        self._api.Py_IncRef(self._self)  # The queue holds no reference.
+
+    def queue(self) -> None:
+        self._api.Py_AddPendingCall(self._api.PyObject_IsTrue, self._self)
+
+    def __bool__(self) -> bool:
+        frame = sys._getframe().f_back
+        while frame is not None and frame.f_globals is not globals():
+            frame = frame.f_back
+        if frame is not None:  # Under sys.remote_exec, pending calls run inside the script too.
+            self.queue()
+        elif self._errors:
+            raise self._errors.pop()
+        return False
+
+
+try:
+    if "INTERRUPTED" in globals():  # See pendingcalls.py.
+        raise
+    if _is_good_moment():
+        __import__("profstubs").enabled()  # The import reads the note, and this answers the bell.
+except BaseException as error:
+    for _ in range(_MOST_TRIES):
+        try:
+            if _is_the_programs(error):
+                raiser = _Raiser(error)
+                raiser.queue()
+                raiser.queue()  # Python 3.14 overlooks a lone call that has queued itself again.
+            break
+        except BaseException:  # Another signal has come, or there is no ctypes.
+            pass

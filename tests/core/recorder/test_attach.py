@@ -5,7 +5,10 @@ import os
 import signal
 import sys
 import tempfile
+import time
 from pathlib import Path
+
+import pytest
 
 import profstubs as ps
 from support import Recorded, cli, python, refused, script, started, wait_until
@@ -207,6 +210,154 @@ def test_root_attaches_to_another_users_process():
             assert ask(process) == "True"
             command.terminate()
             assert "1 range" in command.stderr.read()
+
+
+# Nothing is annotated. Its main thread keeps running Python, and collects garbage when asked to.
+PLAIN = """
+import gc, select, sys
+
+gc.disable()
+print(flush=True)
+while True:
+    try:
+        while not select.select([sys.stdin], [], [], 0.005)[0]:
+            pass
+    except BaseException as error:
+        print(repr(error), flush=True)
+    else:
+        if not (line := sys.stdin.readline()):
+            break
+        print(eval(line), flush=True)
+"""
+JOINED = "'Collections' in repr(gc.callbacks)"
+
+
+@contextlib.contextmanager
+def plain(source=PLAIN, launcher=(), flags=()):
+    Path("plain.py").write_text(source)
+    with started(*launcher, sys.executable, *flags, "plain.py") as process:
+        process.stdout.readline()
+        yield process
+        process.stdin.close()
+        assert process.wait() == 0 and not process.stderr.read()
+
+
+def collect_once(process, command):
+    wait_until(lambda: ask(process, JOINED) == "True")
+    ask(process, "gc.collect()")
+    command.terminate()
+    assert "No process joined" not in command.stderr.read()
+
+
+@pytest.mark.parametrize("first", ["", "import profstubs", "open = exec = compile = None"])
+def test_a_source_reaches_a_program_that_nobody_annotated(first):
+    with plain(first + PLAIN) as process:
+        ask(process, "0")
+        names = ask(process, "sorted(globals())")
+        for folder in ("first", "second"):
+            with attached(process, "--source", "gc", "-o", folder) as command:
+                collect_once(process, command)
+            assert Recorded(folder).names == ["gc"]
+            ask(process, "gc.collect()")
+            assert ask(process, JOINED) == "False"
+        assert ask(process, "sorted(globals())") == names
+
+
+def test_a_source_reaches_a_loop_that_never_waits():
+    spinning = "import gc\nprint(flush=True)\nwhile len(gc.callbacks) < 2: pass\ngc.collect()"
+    with plain(spinning) as process:
+        cli("attach", process.pid, "--source", "gc", "-o", "run", "--duration", 60)
+    assert "gc" in Recorded("run").names
+
+
+def test_a_source_reaches_a_new_child_of_a_shell():
+    launcher = ["sh", "-c", '"$0" "$1"; "$0" "$1"']
+    with plain(PLAIN, launcher) as shell, attached(shell, "--source", "gc", "-o", "run") as command:
+        wait_until(lambda: ask(shell, JOINED) == "True")
+        ask(shell, "sys.exit()")
+        collect_once(shell, command)
+    assert "gc" in Recorded("run").names
+
+
+def test_a_blocked_process_is_explained_and_is_unharmed_when_it_wakes():
+    with plain("print(flush=True); input()" + PLAIN) as process:
+        wait_until(lambda: ") S " in Path(f"/proc/{process.pid}/stat").read_text())
+        for folder in ("first", "second"):
+            done = cli("attach", process.pid, "--source", "gc", "-o", folder, "--duration", "300ms")
+            assert "No process joined" in done.stderr
+        ask(process, "")
+        assert ask(process, JOINED) == "False"
+
+
+def test_a_process_that_cannot_import_profstubs_is_unharmed():
+    with plain(flags=["-I", "-S"]) as process:
+        done = cli("attach", process.pid, "--source", "gc", "--duration", "300ms")
+        assert "No process joined" in done.stderr
+        assert ask(process, "'profstubs' in sys.modules") == "False"
+
+
+def test_a_process_is_not_summoned_in_the_middle_of_an_import_that_we_need():
+    Path("tabnanny.py").write_text(PLAIN.replace("print(eval(line), flush=True)", "break"))
+    with plain("import tabnanny" + PLAIN) as process:
+        with attached(process, "--source", "gc", "-o", "run") as command:
+            time.sleep(0.3)
+            assert "/profstubs/_core/" not in Path(f"/proc/{process.pid}/maps").read_text()
+            ask(process)
+            collect_once(process, command)
+
+
+@pytest.mark.parametrize(
+    ("handler", "raised"),
+    [("signal.default_int_handler", "KeyboardInterrupt()"), ("on_alarm", "TimeoutError()")],
+)
+def test_an_exception_of_a_signal_handler_passes_through_the_summons(handler, raised):
+    interrupted = f"""
+import signal, sys
+
+def on_alarm(*_):
+    raise TimeoutError
+
+def on_import(event, arguments):
+    if event == "import" and arguments[0] == "profstubs" and not raised:
+        raised.append(signal.signal(signal.SIGALRM, {handler}))
+        signal.raise_signal(signal.SIGALRM)
+
+raised = []
+sys.addaudithook(on_import)
+"""
+    with plain(interrupted + PLAIN) as process:
+        with attached(process, "--source", "gc", "-o", "run") as command:
+            assert process.stdout.readline().strip() == raised
+            collect_once(process, command)
+
+
+def test_a_source_does_not_reach_what_is_not_python():
+    with started("sleep", 60) as process:
+        assert "has imported profstubs" in refused("attach", process.pid, "--source", "gc")
+
+
+if sys.version_info < (3, 14):
+
+    def test_without_a_source_a_plain_program_is_not_touched():
+        with plain() as process:
+            assert "with --auto" in refused("attach", process.pid)
+            assert ask(process, "'profstubs' in sys.modules") == "False"
+
+    def test_the_programs_own_pending_calls_are_left_alone():
+        own = """
+import ctypes
+calls, api = [], ctypes.pythonapi
+call = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(lambda _: calls.append(1) or 0)
+api.Py_AddPendingCall(call, None)
+"""
+        with plain(own + PLAIN) as process:
+            if sys.version_info < (3, 12):  # It has one queue only.
+                assert "has imported profstubs" in refused("attach", process.pid, "--source", "gc")
+            else:
+                with attached(process, "--source", "gc", "-o", "run") as command:
+                    collect_once(process, command)
+            ask(process, "api.Py_AddPendingCall(call, None)")
+            assert ask(process, "calls") == "[1, 1]"
 
 
 if sys.version_info >= (3, 14):
