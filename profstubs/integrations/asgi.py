@@ -193,7 +193,7 @@ class Middleware:
 
 class Requests(ps.Source):
     library = "starlette.applications"
-    range_cost_ns = 4000
+    range_cost_ns = 6000
 
     def __init__(self) -> None:
         self._patch: CallPatch | None = None

@@ -10,13 +10,12 @@ from contextlib import suppress
 
 from profstubs._core import logformat as fmt
 from profstubs.errors import RecordingError
-from profstubs.recorder import files, procfs, summoning
+from profstubs.recorder import files, procfs
 from profstubs.recorder.control import Recording
 from profstubs.recorder.procfs import Process
 from profstubs.recorder.ringing import Doorbell, Notes
+from profstubs.recorder.summoning import Summons
 
-# A process declines a summons that comes at a bad moment, or if it cannot import profstubs.
-_MOST_SUMMONSES = 20
 _YAMA = "/proc/sys/kernel/yama/ptrace_scope"
 
 
@@ -33,13 +32,13 @@ class Attachment:
         self._root, self._say, self._has_sources = root, say, has_sources
         self._bells: dict[Process, Doorbell] = {}
         self._visits: Counter[Process] = Counter()
-        self._summonses: Counter[Process] = Counter()
-        self._any_answered = False
+        self._summonses: dict[Process, Summons] = {}
+        self._any_joined = False
         self._refused: dict[Process, str] = {}
         self._notes: Notes | None = None
         obstacles = {process: self._find_bell(process) for process in self._family()}
         unaware = [p for p, obstacle in obstacles.items() if p not in self._bells and not obstacle]
-        self._summoned = [p for p in unaware if summoning.prepare(p.pid, has_sources)]
+        self._summoned = [p for p in unaware if self._summons(p).is_possible(has_sources)]
         if not (self._bells or self._summoned):
             first = next(filter(None, obstacles.values()), None)
             raise RecordingError(first or _not_imported(pid, has_sources))
@@ -56,6 +55,9 @@ class Attachment:
         return [
             p for p in (self._root, *procfs.descendants(self._root.pid)) if p.pid != os.getpid()
         ]
+
+    def _summons(self, process: Process) -> Summons:
+        return self._summonses.setdefault(process, Summons(process.pid))
 
     def _find_bell(self, process: Process) -> str | None:
         """Returns what prevents it."""
@@ -97,11 +99,15 @@ class Attachment:
                     self._hear_refusal(process, bell)
             except OSError:  # It has ended, or runs another program.
                 self._bells.pop(process).close()
-                del self._visits[process], self._summonses[process]
-        self._any_answered |= bool(answered)
-        # Last, so that the process finds its note, or its bell ringing.
-        for process in set(family) - answered if self._has_sources else ():
-            self._summon(recording, process)
+                del self._visits[process]
+        # One that imports profstubs only now joins by its note.
+        self._any_joined |= bool(answered or self._bells.keys() & self._summoned)
+        if self._has_sources:  # Last, so that a process finds its note, or its bell ringing.
+            self._summonses = {p: self._summons(p) for p in family if p not in answered}
+            for process, summons in self._summonses.items():
+                if process in self._summoned and not summons.deliveries:
+                    _hand_over(recording, process)
+                summons.send()
         all_refuse = self._bells and self._bells.keys() <= self._refused.keys()
         if all_refuse and not files.names_in(recording.folder, fmt.SEGMENT_SUFFIX):
             raise RecordingError(self._refused[next(reversed(self._refused))])
@@ -113,14 +119,8 @@ class Attachment:
             if self._bells.keys() - self._refused.keys():
                 self._say(f"Left out: {self._refused[process]}")
 
-    def _summon(self, recording: Recording, process: Process) -> None:
-        if process in self._summoned:  # It will join by its note, before its bell is found.
-            _hand_over(recording, process)
-        if self._summonses[process] < _MOST_SUMMONSES:
-            self._summonses[process] += summoning.summon(process.pid)
-
     def explain_if_nobody_joined(self, recording: Recording) -> None:
-        has_joined = self._any_answered or files.names_in(recording.folder, fmt.SEGMENT_SUFFIX)
+        has_joined = self._any_joined or files.names_in(recording.folder, fmt.SEGMENT_SUFFIX)
         if self._has_sources and not has_joined:
             self._say(
                 "No process joined. One joins when its main thread next runs Python code, so not "

@@ -4,42 +4,56 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 from contextlib import suppress
 
 _SCRIPT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "summons.py")
-
-
-def _sees_script(pid: int) -> bool:
-    return os.path.exists(f"/proc/{pid}/root{_SCRIPT}")
-
+_MOST_DELIVERIES = 20
 
 if sys.version_info >= (3, 14):
+    _PAUSE_SECONDS = 1.0  # A second script would run in the middle of the first one's imports.
 
-    def summon(pid: int) -> bool:
-        """Returns whether a summons was delivered."""
-        if _sees_script(pid):
-            with suppress(RuntimeError, OSError):
-                sys.remote_exec(pid, _SCRIPT)
-                return True
-        return False
+    def _deliver(pid: int) -> bool:
+        sys.remote_exec(pid, _SCRIPT)
+        return True
 
-    def prepare(pid: int, has_sources: bool) -> bool:
-        """Whether a process without profstubs can be reached. Only trying tells."""
-        return summon(pid)
+    def _is_our_python(pid: int) -> bool:
+        return os.path.samefile(f"/proc/{pid}/exe", "/proc/self/exe")
 
 else:
+    from profstubs.recorder import pendingcalls
 
-    def summon(pid: int) -> bool:
-        from profstubs.recorder import pendingcalls
+    _PAUSE_SECONDS = 0.0
+    _is_our_python = pendingcalls.can_reach
 
+    def _deliver(pid: int) -> bool:
+        return pendingcalls.run(pid, _SCRIPT)
+
+
+class Summons:
+    """For one process. It declines at a bad moment, or if it cannot import profstubs."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._next_time = 0.0
+        self.deliveries = 0
+
+    def _sees_script(self) -> bool:
+        return os.path.exists(f"/proc/{self._pid}/root{_SCRIPT}")
+
+    def is_possible(self, has_sources: bool) -> bool:
+        """Whether the process can be made to import profstubs. It may be tried, to find out."""
         with suppress(OSError):
-            return _sees_script(pid) and pendingcalls.run(pid, _SCRIPT)
-        return False
+            if has_sources and self._sees_script() and _is_our_python(self._pid):
+                return True
+        if sys.version_info >= (3, 14):  # It also reaches another build of the same version.
+            self.send()
+        return self.deliveries > 0
 
-    def prepare(pid: int, has_sources: bool) -> bool:
-        """A process without profstubs has no ranges but a source's, so only then is it touched."""
-        from profstubs.recorder import pendingcalls
-
-        with suppress(OSError):
-            return has_sources and _sees_script(pid) and pendingcalls.can_reach(pid)
-        return False
+    def send(self) -> None:
+        """Call it for as long as the process has not answered."""
+        is_due = self.deliveries < _MOST_DELIVERIES and time.monotonic() >= self._next_time
+        with suppress(RuntimeError, OSError):
+            if is_due and self._sees_script() and _deliver(self._pid):
+                self.deliveries += 1
+                self._next_time = time.monotonic() + _PAUSE_SECONDS

@@ -55,46 +55,63 @@ def _is_the_programs(error: BaseException) -> bool:
     return not isinstance(error, Exception)
 
 
-class _Raiser:
-    """Raises an error in the program, once this script has ended.
+def _join() -> None:
+    try:
+        if _is_good_moment():
+            __import__("profstubs").enabled()  # The import reads a note; this answers the bell.
+    except Exception as error:
+        if _is_the_programs(error):
+            raise
 
-    Whatever runs the script would print the error and drop it. But the interpreter passes on the
+
+class _Later:
+    """Raises an error in the program, or else joins, once this script has ended.
+
+    Whatever runs the script would print an error and drop it. But the interpreter passes on the
     error of a pending call, and `PyObject_IsTrue` can be one.
     """
 
-    def __init__(self, error: BaseException) -> None:
+    def __init__(self, error: BaseException | None) -> None:
         import ctypes
 
-        self._errors = [error]
+        self._to_do = [error]
         self._api, self._self = ctypes.pythonapi, ctypes.py_object(self)
         self._api.Py_IncRef(self._self)  # The queue holds no reference.
+        self._queue()
+        self._queue()  # Python 3.14 overlooks a lone call that has queued itself again.
 
-    def queue(self) -> None:
+    def _queue(self) -> None:
         self._api.Py_AddPendingCall(self._api.PyObject_IsTrue, self._self)
 
     def __bool__(self) -> bool:
         frame = sys._getframe().f_back
         while frame is not None and frame.f_globals is not globals():
             frame = frame.f_back
-        if frame is not None:  # Under sys.remote_exec, pending calls run inside the script too.
-            self.queue()
-        elif self._errors:
-            raise self._errors.pop()
+        if self._to_do and frame is not None:  # Under sys.remote_exec, it is still in the script.
+            self._queue()
+        elif self._to_do:
+            if (error := self._to_do.pop()) is not None:
+                raise error
+            _join()
         return False
 
 
 try:
     if "INTERRUPTED" in globals():  # See pendingcalls.py.
         raise
-    if _is_good_moment():
-        __import__("profstubs").enabled()  # The import reads the note, and this answers the bell.
+    if sys.version_info < (3, 14):
+        _join()
+    elif _is_good_moment():
+        # From here an error could only be raised some instructions late, perhaps past its `try`.
+        try:
+            _Later(None)
+        except ImportError:
+            _join()
 except BaseException as error:
     for _ in range(_MOST_TRIES):
         try:
             if _is_the_programs(error):
-                raiser = _Raiser(error)
-                raiser.queue()
-                raiser.queue()  # Python 3.14 overlooks a lone call that has queued itself again.
+                _Later(error)
             break
         except BaseException:  # Another signal has come, or there is no ctypes.
             pass
