@@ -37,32 +37,36 @@ class Routes:
             self._look_into(scope["app"])  # A middleware that is a closure hides the router.
         method, path = scope["method"], scope["path"]
         if self._app is None:
-            return method if method in _METHODS else "OTHER"
+            return _name(method)
         # FastAPI puts its own into the scope, but only after a middleware around it has run.
         root = getattr(self._app, "root_path", None) or scope.get("root_path")
         if root and self._strips_root and f"{path}/".startswith(f"{root}/"):
             path = path[len(root) :]
-        template, is_declared = self.find(method, path, scope)
-        if not (is_declared or method in _METHODS):
-            method = "OTHER"
-        return f"{method} {template or '(no route)'}"
+        return self.find(method, path, scope) or _name(method, "(no route)")
 
-    def find(self, method: str, path: str, scope: Mapping[str, Any]) -> tuple[str | None, bool]:
-        """The template, and whether its route lists that method."""
+    def find(self, method: str, path: str, scope: Mapping[str, Any]) -> str | None:
         table, routes = self._table, self._router.routes
-        if table is None or table.lists[0] is not routes or table.lists != table.copies:
+        # Comparing every route is slow, so that waits until a request finds none.
+        if table is None or [*map(len, table.lists)] != table.sizes or table.lists[0] is not routes:
             table = self._table = _Table(routes)
         route, rest = table.match(method, path, scope)
         if route is None:
+            if table.lists != table.copies:
+                self._table = None
+                return self.find(method, path, scope)
             if path != "/" and getattr(self._router, "redirect_slashes", False):
                 other = path.rstrip("/") if path.endswith("/") else f"{path}/"
                 if route := table.match(method, other, scope)[0]:
-                    return f"{route.template} (redirect)", False
-            return None, False
+                    return _name(method, f"{route.template} (redirect)")
+            return None
         if route.inner is None:
-            return route.template, method in route.methods
-        template, is_declared = route.inner.find(method, rest, scope)
-        return template and route.template.removesuffix("/{path}") + template, is_declared
+            return route.names.get(method) or _name(method, route.template)
+        name = route.inner.find(method, rest, scope)
+        return name and name.replace(" ", f" {route.template.removesuffix('/{path}')}", 1)
+
+
+def _name(method: str, template: str = "") -> str:
+    return f"{method if method in _METHODS else 'OTHER'} {template}".rstrip()
 
 
 def _unwrapped(app: Any) -> Any:
@@ -77,8 +81,10 @@ def _unwrapped(app: Any) -> Any:
 class _Route:
     """A route, a mount or a host."""
 
+    __slots__ = ("host", "inner", "names", "regex", "template")
+
     def __init__(self, route: Any, prefix: str) -> None:
-        self.methods = getattr(route, "methods", None) or ()
+        methods = getattr(route, "methods", None) or ()
         self.host = getattr(route, "host_regex", None)
         has_routes = hasattr(route, "routes")
         inner = _unwrapped(getattr(route, "_base_app", route.app)) if has_routes else None
@@ -88,10 +94,13 @@ class _Route:
             self.regex, self.template, _ = sys.modules["starlette.routing"].compile_path(path)
         else:
             self.regex, self.template = route.path_regex, route.path_format
+        self.names = {method: f"{method} {self.template}" for method in methods}
 
 
 class _Branch:
     """The routes that a path may match if it begins with certain segments, in the app's order."""
+
+    __slots__ = ("branches", "routes")
 
     def __init__(self, routes: list[_Route]) -> None:
         self.routes = routes
@@ -114,6 +123,7 @@ class _Table:
         self.copies: list[list[Any]] = []  # To notice a change by.
         self._root = _Branch([])
         self._add(routes, "")
+        self.sizes = [*map(len, self.copies)]
 
     def _add(self, routes: list[Any], prefix: str) -> None:
         self.lists.append(routes)
@@ -129,14 +139,14 @@ class _Table:
         """The route, which may refuse the method, and the part of the path that is left for it."""
         branch = self._root
         for segment in path.split("/"):
-            if segment not in branch.branches:
+            if (further := branch.branches.get(segment)) is None:
                 break
-            branch = branch.branches[segment]
+            branch = further
         refusing = None
         for route in branch.routes:
             found = route.regex.match(path)
             if found and (route.host is None or route.host.match(_host(scope))):
-                if not route.methods or method in route.methods:
+                if method in route.names or not route.names:
                     return route, f"/{found['path']}" if route.inner else ""
                 refusing = refusing or route
         return refusing, ""

@@ -149,7 +149,9 @@ def test_a_route_that_is_added_later_is_found():
             serve(app, f"GET {path}")
             owner.get(path)(nothing)
             serve(app, f"GET {path}")
-    assert recorded.names == ["GET (no route)", "GET /a", "GET (no route)", "GET /b"]
+        app.routes[-1] = Route("/c", PlainTextResponse(""))
+        serve(app, "GET /c")
+    assert recorded.names == ["GET (no route)", "GET /a", "GET (no route)", "GET /b", "GET /c"]
 
 
 def test_routes_are_found_behind_a_middleware_that_is_a_closure():
