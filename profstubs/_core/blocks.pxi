@@ -25,8 +25,9 @@ cdef class Extras:
     cdef object color
     cdef tuple links
     cdef str location
-    cdef str definition  # Of a function that the source `functions` traces: `module:line`.
-    cdef uint64_t traits  # Its part in the log's terms, and a number of its own above that.
+    cdef Function function  # If the source `functions` has made it.
+    cdef Part part
+    cdef uint64_t traits  # The part in the log's terms, and the function's number above that.
 
 
 @cython.final

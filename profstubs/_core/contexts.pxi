@@ -29,6 +29,7 @@ cdef inline bint is_for(PyObject* stack, PyThreadState* ts) noexcept:
     return reference != <PyObject*>None and weak_target(reference) == current_context(ts)
 
 
+cdef object weak_reference = _weakref.ref, weak_references_to = _weakref.getweakrefs
 cdef Stack no_stack = Stack.__new__(Stack)
 cdef Stack recent = no_stack  # That of the context last used. Without a GIL each thread has one.
 share(no_stack)
@@ -74,6 +75,13 @@ cdef int on_context_freed(Stack stack) except -1:
     return forget_unpopped(stack) if stack.loose else 0
 
 
+cdef Stack stack_of_context(context):
+    for reference in weak_references_to(context):
+        if type(reference) is weak_reference and type(reference.__callback__) is Stack:
+            return reference.__callback__
+    return None
+
+
 cdef Stack first_use(PyThreadState* ts):
     """Give the current context a stack, over the snapshot that it inherited."""
     cdef Stack stack = None
@@ -85,9 +93,7 @@ cdef Stack first_use(PyThreadState* ts):
         context = <object>current_context(ts)
         # It may have one already: asgiref, for one, copies variables from context to context.
         if context_has_weakrefs(ts):
-            for reference in _weakref.getweakrefs(context):
-                if type(reference) is _weakref.ref and type(reference.__callback__) is Stack:
-                    stack = reference.__callback__
+            stack = stack_of_context(context)
         # pytest-asyncio runs a fixture in a task, and copies the variables to the thread's context.
         found = <Published>borrow_published()
         fixtures = () if context_was_entered(ts) else fixtures_lending_to(found.stack)

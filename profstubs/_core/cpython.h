@@ -118,6 +118,8 @@ static void set_profile(PyThreadState *ts, void *function, PyObject *object) {
 #endif
 
 #define current_context(ts) ((ts)->context)
+/* The one that was current when that one was entered. */
+#define context_beneath(context) ((context) ? (PyObject *)((PyContext *)(context))->ctx_prev : NULL)
 #define context_has_weakrefs(ts) (((PyContext *)(ts)->context)->ctx_weakreflist != NULL)
 /* True in a task or under Context.run(), and false in the context that a thread begins with. */
 #define context_was_entered(ts) ((ts)->context && ((PyContext *)(ts)->context)->ctx_entered)

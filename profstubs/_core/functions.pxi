@@ -32,7 +32,8 @@ cdef class Function:
 
     cdef Treatment treatment
     cdef int64_t epoch
-    cdef str name, definition, location
+    cdef str name, location
+    cdef str definition  # `module:line`
     cdef uint64_t serial
     cdef list blocks  # For each Part that it has played.
     cdef dict calls  # Those that are open, by the address of their frame.
@@ -64,7 +65,7 @@ cdef class Function:
         if block is None:
             block = new_annotation(functions_domain, self.name)
             block.extras = new_extras(None, None, self.location)
-            block.extras.definition = self.definition
+            block.extras.function, block.extras.part = self, part
             block.extras.traits = function_traits(part, self.is_own)
             block.extras.traits |= self.serial << DEFINITION_SHIFT
             self.blocks[<int>part] = block
@@ -84,7 +85,7 @@ cdef class Function:
         self.ranges += 1
         self.own_ns += max(duration_ns - span.callees_ns, 0)
         self.busy_ns += duration_ns if busy_ns < 0 else busy_ns
-        if caller is not None:
+        if caller is not None and span.shadow is None:
             caller.callees_ns += duration_ns
 
     cdef inline bint only_passes_on(self) noexcept:

@@ -101,6 +101,7 @@ cdef extern from "cpython.h":
     void begin_callback(PyThreadState* ts)
     void end_callback(PyThreadState* ts)
     PyObject* current_context(PyThreadState* ts)
+    PyObject* context_beneath(PyObject* context)
     bint has_own_path_to(PyThreadState* ts, PyObject* value)
     bint context_has_weakrefs(PyThreadState* ts)
     bint context_was_entered(PyThreadState* ts)
@@ -219,6 +220,7 @@ include "monitoring.pxi"
 # The source `functions`.
 include "functions.pxi"
 include "tracing.pxi"
+include "shadows.pxi"
 include "profilehook.pxi"
 
 include "doorbell.pxi"

@@ -87,6 +87,8 @@ cdef Entry begin(Block block, How how, PyThreadState* ts):
             write_node(RANGE, span, thread, 0, block.extras)
             if span.timekeeper is not None:
                 span.busy_before_ns = span.timekeeper.busy_at(span.start_ns)
+            if tracing_epoch & 1 and how != BY_HANDLE:
+                shadow_if_apart(entry, ts)
         interrupted = False
     finally:
         if interrupted:  # By an exception from a signal handler, such as KeyboardInterrupt.
@@ -129,6 +131,8 @@ cdef inline int release(Span span, PyThreadState* ts) except -1:
         span.route.log.on_trigger_end()
     if span.timekeeper is not None:
         span.timekeeper = None
+    if span.shadow is not None:
+        span.shadow = None
     if may_forget_parent(span):
         with cython.critical_section(lock_of(span)):
             previous, span.outer = span.outer, forgotten
@@ -150,6 +154,8 @@ cdef inline int record_end(Span span, PyThreadState* ts) except -1:
             busy_ns = max(span.timekeeper.busy_at(now) - span.busy_before_ns, 0)
     elif not span.suspendable and greenlet_may_have_run(span.switches, ts):
         busy_ns = UNKNOWN
+    if span.shadow is not None:
+        end_shadow(span.shadow, now, busy_ns)
     return write_end(span, now, busy_ns)
 
 

@@ -22,7 +22,7 @@ cdef enum ValueType:
     NONE_VALUE, BOOL_VALUE, INT_VALUE, FLOAT_VALUE, TEXT_VALUE, BIG_INT_VALUE
 
 cdef enum Part:  # What a range of the source `functions` is.
-    NO_FUNCTION, CALLED, TASK, STEP, YIELDING, CONTEXT_MANAGER
+    NO_FUNCTION, CALLED, TASK, SHADOW, YIELDING, CONTEXT_MANAGER
     PARTS
 
 cdef enum SegmentState:

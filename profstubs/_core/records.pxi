@@ -119,7 +119,8 @@ cdef int64_t write_label(
 ) except -1:
     cdef uint64_t x = text_in(lane, name), y = text_in(lane, domain)
     cdef uint64_t a = 0 if thread is None else thread_in(lane, thread)
-    cdef uint64_t b = text_in(lane, extras.definition) if extras and extras.definition else 0
+    cdef bint is_traced = extras is not None and extras.function is not None
+    cdef uint64_t b = text_in(lane, extras.function.definition) if is_traced else 0
     if lane.room(1) and lane.has(x) and lane.has(y) and lane.holds(a) and lane.holds(b):
         return lane.put(LABEL, x, y, low_bits(a, SLOT_BITS), with_definition(traits, b))
     return FAILED

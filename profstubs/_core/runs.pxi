@@ -11,7 +11,7 @@ cdef class Run:
     cdef Part part
 
     # While it runs.
-    cdef Span step
+    cdef Span shadow
     cdef bint running, awaits, wrapped
     cdef Runner* runner  # The generator's, or if it is wrapped, its resumer's.
     cdef Runner* thrown_into  # The runner whose next yield suspends this one too.
@@ -41,7 +41,7 @@ cdef class Run:
             self.settle(ts)
         self.runner, self.thrown_into = runner, NULL
         if not self.running:
-            begin_step(self, ts)
+            shadow_step(self, ts)
             self.run_from(now_ns() if self.timed else 0, ts)
         return 0
 
@@ -69,10 +69,9 @@ cdef class Run:
             if thread.resumed is self:  # Not so if another greenlet has run.
                 thread.resumed = self.interrupted
             self.interrupted = None
-            if self.step is not None:
-                step, self.step = self.step, None
-                if step.recorded:
-                    write_end(step, now_ns(), AS_USUAL)
+            if self.shadow is not None:
+                shadow, self.shadow = self.shadow, None
+                end_shadow(shadow, now_ns(), AS_USUAL)
         return 0
 
     cdef int detach(self, PyThreadState* ts) except -1:

@@ -28,6 +28,7 @@ cdef class Span:
     cdef list closers  # One for each backend.
     cdef Span beneath  # On its thread's native stack.
     cdef Run timekeeper  # The decorated generator or coroutine whose clock gives its busy time.
+    cdef Span shadow
     cdef Identity thread  # On which it was recorded.
 
     # wipe() needs the numbers to follow the references.

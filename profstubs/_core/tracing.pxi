@@ -147,21 +147,8 @@ cdef inline Run begin_run(Function function, PyThreadState* ts):
         run.settle(ts)
         tag.runs = [run] if tag.runs is None else [*tag.runs, run]
         function.runs.add(run)
-        begin_step(run, ts)
+        shadow_step(run, ts)
     return run
-
-
-cdef inline int begin_step(Run run, PyThreadState* ts) except -1:
-    """A generator's time belongs under whoever resumes it, and a hidden range there says so."""
-    if run.part < YIELDING or run.step is not None or run.entry is None or not run.span.recorded:
-        return 0
-    in_force(ts)  # This lays the generator's entries over those of its present resumer.
-    cdef Span step = new_span(run.function.block_for(STEP), <Span>run.entry.saved)
-    step.route = run.span.route
-    if step.route.log.is_open():
-        run.step = step
-        write_node(RANGE, step, this_thread(ts), 0, None)
-    return 0
 
 
 cdef inline int end_function(Entry entry, error, PyThreadState* ts) except -1:

@@ -91,22 +91,32 @@ def report_on(recording: Recording, output: str | None) -> None:
     """Print to standard error, from a process of its own, so that no failure can end this one."""
     if sys.stderr is None:
         return
-    has_window = recording.options.delay or recording.options.window
     command = [sys.executable, "-P", "-c", f"import {__name__} as m; m._print_report()"]
     environment = {**os.environ, VARIABLE: "", "PYTHONPATH": os.pathsep.join(sys.path)}
     with suppress(KeyboardInterrupt, OSError):
         folder = os.path.relpath(recording.folder) if output is None else output
         print(file=sys.stderr, flush=True)
-        if subprocess.call([*command, folder, *["window"] * bool(has_window)], env=environment) < 0:
+        if subprocess.call([*command, folder, _if_empty(recording.options)], env=environment) < 0:
             print("profstubs: the report was killed", file=sys.stderr)
         print(f"\nRecorded in {printable(folder, 1000)}", file=sys.stderr, flush=True)
+
+
+def _if_empty(options: Options) -> str:
+    """What to say of a recording with no ranges, if not how to get some."""
+    if options.delay or options.window:
+        return "No range began inside the window that was asked for."
+    if options.functions:
+        return (
+            f"No function was called whose module.qualname matches {', '.join(options.functions)}."
+        )
+    return "The sources found no range." * options.has_sources
 
 
 def _print_report() -> None:
     try:
         with selection.reading(sys.argv[1]) as trace:
-            if sys.argv[2:] and not trace.dropped and not len(trace.ranges()):
-                print("No range began inside the window that was asked for.", file=sys.stderr)
+            if sys.argv[2] and not trace.dropped and not len(trace.ranges()):
+                print(printable(sys.argv[2], 1000), file=sys.stderr)
             else:
                 report.show(trace, sys.stderr)
     except (KeyboardInterrupt, BrokenPipeError):

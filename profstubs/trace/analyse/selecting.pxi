@@ -166,7 +166,7 @@ cdef inline int place(Walk walk, Visit* visit, Visit* parent) except -1:
     """Work out a node's appearances. The walk has its parent, and what it links to."""
     cdef int test
     visit.original, visit.passed_on = parent.original, 0
-    if visit.node.part == STEP and visit.node.kind == RANGE:
+    if visit.node.part == SHADOW and visit.node.kind == RANGE:
         return 0
     if parent.passed_on:
         spend(walk, parent.passed_on)

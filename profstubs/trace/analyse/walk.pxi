@@ -215,7 +215,7 @@ cdef inline void cover(Walk walk, int64_t position, Visit* child, bint is_linked
     cdef bint is_elsewhere = is_linked or parent.node.thread != child.node.thread
     if child.node.cost_ns and not is_elsewhere:
         parent.overhead_ns += child.node.cost_ns
-    if child.node.part >= YIELDING:  # Its steps do this for it.
+    if child.node.part >= YIELDING:  # Its shadows do this for it.
         return
     if parent.node.is_suspendable and not is_elsewhere and child.node.part != TASK:
         parent.children_busy_ns += max(child.node.busy_ns, 0)

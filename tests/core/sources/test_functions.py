@@ -3,6 +3,7 @@
 import _thread
 import asyncio
 import contextlib
+import contextvars
 import cProfile
 import difflib
 import functools
@@ -13,6 +14,7 @@ import threading
 import time
 import weakref
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -523,3 +525,43 @@ def test_a_generator_does_not_keep_the_exception_that_its_resumer_was_handling()
         except KeyError:
             next(running)
         assert next(running) is None
+
+
+def in_new_context():
+    with ps.new_context(), ps.annotate("request"):
+        nap(20)
+
+
+def in_copied_context():
+    contextvars.Context().run(nap, 20)
+
+
+def in_a_pool():
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(nap, 20).result()
+
+
+def in_an_older_loop():
+    async def main():
+        nap(20)
+
+    def drive(loop, task):
+        loop.run_until_complete(task)
+
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+        drive(loop, loop.create_task(main()))
+
+
+@pytest.mark.parametrize("way", [in_new_context, in_copied_context, in_a_pool, in_an_older_loop])
+def test_what_a_function_runs_in_another_context_is_not_its_self_time(way):
+    with traced() as run:
+        way()
+    thread, duration_ns = run["nap"].thread_id, run["nap"].duration_ns
+    start_ns = run["nap"].start_ns
+    around = [
+        r
+        for r in run.ranges
+        if r.thread_id == thread and r.start_ns < start_ns < r.start_ns + (r.duration_ns or 0)
+    ]
+    assert around and all(r.self_ns <= r.duration_ns - 0.95 * duration_ns for r in around)
+    assert "shadow" not in run.names

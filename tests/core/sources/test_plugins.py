@@ -163,6 +163,7 @@ def test_bad_input_is_refused_with_its_cause():
 def test_a_run_that_recorded_nothing_suggests_auto_and_imports_nothing():
     program = unaware("import sys\nassert 'profstubs' not in sys.modules")
     assert "--auto" in cli("run", program).stderr
+    assert "matches mypkg.*" in cli("run", "--functions", "mypkg.*", unaware("")).stderr
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
