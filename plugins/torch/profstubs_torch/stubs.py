@@ -10,6 +10,9 @@ from importlib.util import find_spec
 
 from profstubs import HostStubs, Span, c_text
 
+MADE_BY_BACKEND = "made_by_profstubs"
+"""An attribute of our own `record_function` objects, which the source must not take in again."""
+
 
 def _open(name: str) -> Callable[[], object] | None:
     profiler = sys.modules.get("torch.autograd.profiler")
@@ -18,6 +21,7 @@ def _open(name: str) -> Callable[[], object] | None:
         return None
     # One for each entry, as it is not re-entrant. It ends by handle, so in any order.
     annotation = profiler.record_function(c_text(name))
+    setattr(annotation, MADE_BY_BACKEND, True)
     annotation.__enter__()
     return partial(annotation.__exit__, None, None, None)
 

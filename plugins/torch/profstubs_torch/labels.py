@@ -1,0 +1,117 @@
+"""Which ranges a module has, and who asked for them."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from abc import ABC, abstractmethod
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import profstubs
+
+if TYPE_CHECKING:
+    from torch.nn import Module
+
+T = TypeVar("T")
+ByModule = dict[int, tuple[T, weakref.ref[Any]]]
+"""Keyed by `id`, since a module may be unhashable or equal to another."""
+
+
+def remember(table: ByModule[T], module: Module, value: T) -> T:
+    """Keep a value for as long as the module lives. The first one stays."""
+    key = id(module)
+    return table.setdefault(key, (value, weakref.ref(module, partial(table.pop, key))))[0]
+
+
+DOUBLE_BACKWARD = 1
+"""Set in the number of a backward range, it gives the range for the backward of that backward."""
+
+backward_ranges: dict[int, tuple[profstubs.Domain, str]] = {}
+"""A number leaves with its labeller, which silences the graphs that were made before."""
+
+_numbers = itertools.count(0, 2)
+
+
+class Label:
+    """The ranges of the modules that have one name."""
+
+    __slots__ = ("backward", "enabled", "forward", "recomputed")
+
+    def __init__(self, domain: profstubs.Domain, name: str) -> None:
+        self.enabled = domain.enabled
+        self.forward = domain.annotate(name)
+        self.recomputed = domain.annotate(f"{name} (recomputed)")
+        self.backward = next(_numbers)
+        backward_ranges[self.backward] = domain, f"{name} (backward)"
+        backward_ranges[self.backward | DOUBLE_BACKWARD] = domain, f"{name} (double backward)"
+
+
+class Labeller(ABC):
+    """The source, or one call of `annotate_modules`."""
+
+    def __init__(self, domain: profstubs.Domain) -> None:
+        self.domain = domain
+        self._labels: dict[str, Label] = {}
+
+    @abstractmethod
+    def name_of(self, module: Module) -> str | None:
+        """None if the module is not one of its own."""
+
+    @abstractmethod
+    def fail(self, error: Exception) -> None:
+        """Stop, with one warning."""
+
+    def prepare(self, module: Module) -> None:  # noqa: B027
+        """The module is about to make its first range, whoever has named it."""
+
+    def label(self, name: str) -> Label:
+        return self._labels.get(name) or self._labels.setdefault(name, Label(self.domain, name))
+
+    def drop_labels(self) -> None:
+        while self._labels:
+            number = self._labels.popitem()[1].backward
+            del backward_ranges[number], backward_ranges[number | DOUBLE_BACKWARD]
+
+
+labellers: tuple[Labeller, ...] = ()
+"""Those that are on. The first that has a name for a module labels it."""
+
+known: ByModule[Label | None] = {}
+"""Their answers. It is replaced when they change, so a late answer goes to the old table."""
+
+
+def set_labellers(*present: Labeller) -> None:
+    global labellers, known
+    labellers, known = present, {}
+
+
+def any_enabled() -> bool:
+    for labeller in labellers:  # noqa: SIM110 (a generator would cost more than the question)
+        if labeller.domain.enabled():
+            return True
+    return False
+
+
+def find(module: Module) -> Label | None:
+    """The label of a module that is not in `known`."""
+    table = known
+    try:
+        if not any_enabled():  # Naming it can wait until someone listens.
+            return None
+        for labeller in labellers:
+            labeller.prepare(module)
+        for labeller in labellers:
+            if (name := labeller.name_of(module)) is not None:
+                return remember(table, module, labeller.label(name))
+        return remember(table, module, None)
+    except Exception as error:
+        fail(error)
+        return None
+
+
+def fail(error: Exception) -> None:
+    """The hooks are shared, so an error in one stops every labeller."""
+    if not isinstance(error, RecursionError):  # That is the program's, and comes again at once.
+        for labeller in labellers:
+            labeller.fail(error)

@@ -1,0 +1,63 @@
+"""The source `torch`. Importing it registers it, and does not import PyTorch."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+from weakref import WeakSet
+
+import profstubs
+from profstubs_torch.labels import Labeller
+
+if TYPE_CHECKING:
+    from torch.nn import Module
+
+_DOMAIN = profstubs.Domain("torch")
+
+
+class _EveryModule(Labeller):
+    def __init__(self, source: profstubs.Source) -> None:
+        from profstubs_torch.naming import Names
+
+        super().__init__(_DOMAIN)
+        self._source, self._names = source, Names()
+        self._replaced: WeakSet[type] = WeakSet()
+
+    def name_of(self, module: Module) -> str:
+        return self._names.of(module)
+
+    def prepare(self, module: Module) -> None:
+        for kind in type(module).__mro__:  # A subclass's `forward` often calls its base's.
+            forward = vars(kind).get("forward")
+            if callable(forward) and kind not in self._replaced:
+                self._replaced.add(kind)
+                self._source.replaces(forward)
+
+    def fail(self, error: Exception) -> None:
+        self._source.set_aside(error)
+
+
+class TorchSource(profstubs.Source):
+    library = "torch"
+    range_cost_ns = 2000
+
+    def __init__(self) -> None:
+        self._modules: _EveryModule | None = None
+
+    def start(self) -> None:
+        from profstubs_torch import internals, record_function, watching
+
+        self.replaces(*internals.CALL_PLUMBING, *record_function.PLUMBING)
+        self._modules = _EveryModule(self)
+        watching.add(self._modules, overrides_others=False)
+        record_function.start(self, _DOMAIN)
+
+    def stop(self) -> None:
+        modules, self._modules = self._modules, None
+        if modules is not None:
+            from profstubs_torch import record_function, watching
+
+            record_function.stop()
+            watching.remove(modules)
+
+
+profstubs.register_source("torch", TorchSource())
