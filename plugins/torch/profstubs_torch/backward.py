@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,11 @@ _NO_CHANGE = profstubs.debug_info()
 _running: dict[int, _Pass] = {}
 
 
+def _hook(node: timeline.Node, hook: Callable[[Any], None]) -> Callable[[], None]:
+    remove: Callable[[], None] = node.register_prehook(hook).remove
+    return remove
+
+
 class _Pass:
     """One call of `backward` or `grad`. Its hooks run on whichever thread has the node."""
 
@@ -29,7 +35,7 @@ class _Pass:
         self._id: int | None = None
         self._has_left_thread = self._is_over = False
         self._lock = threading.RLock()
-        self._handles: list[Any] = []
+        self._removers: list[Callable[[], None]] = []
         self._graph_maker: timeline.Timeline | None = None
         self._doubles: list[Call] | None = None  # Twins of `_calls`, if the pass makes a graph.
 
@@ -41,8 +47,10 @@ class _Pass:
         points = timeline.turning_points(
             [root for root in roots if root is not None], all_run=not inputs, keep_tags=makes_graph
         )
+        is_last_pass = not (inputs or options[internals.RETAIN_GRAPH])
+        add_hook = internals.hook_lightly if is_last_pass else _hook
         for node, call in points:
-            self._handles.append(node.register_prehook(partial(self._before_node, call)))
+            self._removers.append(add_hook(node, partial(self._before_node, call)))
 
     def _before_node(self, call: Call, _gradients: object) -> None:
         try:
@@ -108,8 +116,8 @@ class _Pass:
         try:
             if self._id is not None:
                 del _running[self._id]
-            for handle in self._handles:
-                handle.remove()
+            while self._removers:
+                self._removers.pop()()
             if self._graph_maker is not None:
                 self._graph_maker.tag(gradients)
         except Exception as error:

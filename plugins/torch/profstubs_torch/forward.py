@@ -41,7 +41,8 @@ def _call_and_note(label: labels.Label, module: Module, args: Any, kwargs: Any) 
     calls = timeline.local.timeline
     outer = calls.call
     try:
-        calls.switch_to((next_sequence_nr(), label.backward, outer))
+        calls.call = call = (number := next_sequence_nr(), label.backward, outer)
+        calls.marks.append((number, call))  # `switch_to`, without asking for the number again.
         outputs = module_call.plain(module, *args, **kwargs)
     finally:
         calls.switch_to(outer)

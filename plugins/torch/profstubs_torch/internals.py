@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Callable
 from functools import update_wrapper
 from operator import methodcaller
@@ -43,11 +44,32 @@ def is_autograd_compiled() -> bool:
     return getattr(compiled_autograd, "compiled_autograd_enabled", False)
 
 
+class _Carrier(threading.local):
+    def __init__(self) -> None:
+        with without_torch_function(), _native._DisableTorchDispatch():  # No mode may see it.
+            self.tensor: Any = torch.empty(0, device="cpu")
+
+
+_carrier = _Carrier()
+
+
+def hook_lightly(node: Any, hook: Callable[[Any], None]) -> Callable[[], None]:
+    """Run a hook before a node, at a fraction of `register_prehook`'s cost. Returns its remover.
+
+    That leaves an empty table on the node, so this is only for a node's last pass.
+    """
+    tensor = _carrier.tensor
+    tensor._backward_hooks = hooks = {0: hook}
+    node._register_hook_dict(tensor)
+    return hooks.clear
+
+
 def wrapped_child(module: Module) -> str | None:
     """The name of the child for which that module is only a wrapper."""
     if isinstance(module, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
         return "module"
-    return "_orig_mod" if "_orig_mod" in children_of(module) else None
+    names = "_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module"
+    return next(filter(children_of(module).__contains__, names), None)
 
 
 def children_of(module: Module) -> dict[str, Module]:
@@ -105,5 +127,5 @@ class Patch:
 module_call = Patch("_call_impl", Module)
 # `backward` and `grad` both end here, with the roots of the graph as the first argument.
 run_backward = Patch("_engine_run_backward", torch.autograd)
-CREATE_GRAPH, INPUTS = 2, 3
+RETAIN_GRAPH, CREATE_GRAPH, INPUTS = 1, 2, 3
 """Their places among the arguments that follow the roots."""

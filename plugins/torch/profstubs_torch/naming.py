@@ -4,54 +4,70 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections import Counter
 from itertools import chain, compress, tee
 from types import FrameType
 
 from torch.nn import Module
 
+import profstubs
 from profstubs_torch import internals
 from profstubs_torch.labels import ByModule, remember
 
 SEARCHES_PER_CALL_SITE = 20
 
+Paths = dict[int, tuple[Module, str]]
+"""The modules of a model and their names, by `id`. The model itself is the first."""
+
 
 class Names:
     """A module keeps the first name that it is given."""
 
-    def __init__(self) -> None:
+    def __init__(self, domain: profstubs.Domain) -> None:
+        self._search = domain.annotate("profstubs: finding models")
         self._names: ByModule[str] = {}
-        self._searches: Counter[tuple[object, ...]] = Counter()
+        self._found: ByModule[None] = {}
+        self._searches: dict[tuple[object, ...], int] = {}
 
     def of(self, module: Module) -> str:
         if id(module) not in self._names:
-            for model in [*self._models_around(module), module]:
-                for member, name in _paths(model).values():
+            models = []
+            if id(module) in self._found:
+                models = _models_sharing_with(module, self._still_alive())
+            elif self._searches.get(site := _call_site(module), 0) < SEARCHES_PER_CALL_SITE:
+                models = self._search_heap(module, site)
+            for paths in [*models, _paths(module)]:
+                for member, name in paths.values():
                     remember(self._names, member, name)
         return self._names[id(module)][0]
 
-    def _models_around(self, module: Module) -> list[Module]:
-        """A module does not know its parent, so this searches the heap, which is slow.
+    def _search_heap(self, module: Module, site: tuple[object, ...]) -> list[Paths]:
+        """A module does not know its parent. This is slow, so it has a range of its own.
 
         A line that makes a new module each time it runs pays for one search only.
         """
-        site = (type(module).__name__, *_call_site())
-        if self._searches[site] >= SEARCHES_PER_CALL_SITE:
-            return []
-        models = _models_sharing_with(module)
-        is_child = any(id(module) in _paths(model) for model in models if model is not module)
-        self._searches[site] += 1 if is_child else SEARCHES_PER_CALL_SITE
+        with self._search:
+            modules = _all_modules()
+            for found in modules:
+                remember(self._found, found, None)
+            models = _models_sharing_with(module, modules)
+        is_child = any(id(module) in list(paths)[1:] for paths in models)
+        spent = 1 if is_child else SEARCHES_PER_CALL_SITE
+        self._searches[site] = self._searches.get(site, 0) + spent
         return models
 
+    def _still_alive(self) -> list[Module]:
+        modules = [reference() for _, reference in list(self._found.values())]
+        return [module for module in modules if module is not None]
 
-def _call_site() -> tuple[str, int]:
+
+def _call_site(module: Module) -> tuple[object, ...]:
     frame: FrameType | None = sys._getframe()
     plumbing = internals.CALL_PLUMBING[0].__code__
     while frame is not None and frame.f_code is not plumbing:
         frame = frame.f_back
     while frame is not None and (frame.f_code is plumbing or frame.f_code.co_name == "__call__"):
         frame = frame.f_back
-    return ("", 0) if frame is None else (frame.f_code.co_filename, frame.f_lasti)
+    return type(module).__name__, frame and (frame.f_code.co_filename, frame.f_lineno)
 
 
 def _all_modules() -> list[Module]:
@@ -61,27 +77,29 @@ def _all_modules() -> list[Module]:
     return list(compress(objects, map(Module.__subclasscheck__, map(type, twins))))
 
 
-def _models_sharing_with(module: Module) -> list[Module]:
+def _models_sharing_with(module: Module, modules: list[Module]) -> list[Paths]:
     """The outermost modules that hold it or a part of it, as a model holds a slice's layers.
 
     The largest comes first.
     """
-    modules, parts = _all_modules(), _paths(module).keys()
+    parts = _paths(module).keys()
     children = {id(child) for parent in modules for child in internals.children_of(parent).values()}
     models = [_paths(model) for model in modules if id(model) not in children]
-    sharing = sorted((paths for paths in models if parts & paths.keys()), key=len, reverse=True)
-    return [next(iter(paths.values()))[0] for paths in sharing]
+    return sorted((paths for paths in models if parts & paths.keys()), key=len, reverse=True)
 
 
-def _paths(model: Module) -> dict[int, tuple[Module, str]]:
-    """Names as `named_modules` gives them, except that wrappers such as DDP add nothing."""
-    found: dict[int, tuple[Module, str]] = {}
-    waiting = [(model, "")]
+def _paths(model: Module) -> Paths:
+    """Names as `named_modules` gives them, except that wrappers such as DDP add no prefix."""
+    found: Paths = {}
+    waiting = [(model, "", "")]  # A module, its name, and what its children's names start with.
     while waiting:
-        module, path = waiting.pop()
+        module, name, prefix = waiting.pop()
         if id(module) not in found:
-            found[id(module)] = module, path or type(module).__name__
+            found[id(module)] = module, name or type(module).__name__
             wrapped = internals.wrapped_child(module)
-            for name, child in reversed(internals.children_of(module).items()):
-                waiting.append((child, path if name == wrapped else f"{path}.{name}".lstrip(".")))
+            for key, child in reversed(internals.children_of(module).items()):
+                if key == wrapped:
+                    waiting.append((child, name and prefix + key, prefix))
+                else:
+                    waiting.append((child, prefix + key, f"{prefix}{key}."))
     return found

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from torch.autograd.profiler import record_function
-from torch.compiler import is_compiling
+from torch.compiler import is_compiling, is_dynamo_compiling
 
 import profstubs
 from profstubs_torch.internals import Patch, never_compiled
@@ -38,7 +38,7 @@ def _enter(self: record_function) -> Any:
 
 @never_compiled(nor_callees=True)
 def _exit(self: record_function, exc_type: Any, exc_value: Any, traceback: Any) -> Any:
-    if not is_compiling():
+    if not is_dynamo_compiling():  # Not `is_compiling`, which another thread may have made true.
         _end(id(self), exc_value)
     return _EXIT.plain(self, exc_type, exc_value, traceback)
 

@@ -19,7 +19,7 @@ class _EveryModule(Labeller):
         from profstubs_torch.naming import Names
 
         super().__init__(_DOMAIN)
-        self._source, self._names = source, Names()
+        self._source, self._names = source, Names(_DOMAIN)
         self._replaced: WeakSet[type] = WeakSet()
 
     def name_of(self, module: Module) -> str:

@@ -7,7 +7,7 @@ which each call begins and ends, and leaves the graph as it is.
 from __future__ import annotations
 
 import threading
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from operator import itemgetter
 from typing import Any, TypeAlias
@@ -40,10 +40,8 @@ class Timeline:
     """The calls of one thread."""
 
     __slots__ = ("call", "marks")
-    made = 0
 
     def __init__(self) -> None:
-        Timeline.made += 1
         self.call: Call = None
         self.marks: list[tuple[int, Call]] = [(0, None)]
 
@@ -68,10 +66,15 @@ class Timeline:
             except RuntimeError:  # A view that an in-place operation has made unusable.
                 return
             if node is not None:
-                node.metadata.setdefault(_TAG, self)
+                self.tag_node(node)
         elif depth:
             for part in _parts(outputs):
                 self.tag(part, depth - 1)
+
+    def tag_node(self, node: Node) -> None:
+        node.metadata.setdefault(_TAG, self)
+        if len(_taggers) < 2:
+            _taggers.add(self)
 
 
 def _parts(outputs: Any) -> Iterable[object]:
@@ -89,11 +92,13 @@ class _Local(threading.local):
 
 
 local = _Local()
+_taggers: set[Timeline] = set()  # Two are enough to know that a pass has to read the tags.
 
 
 def forget_all() -> None:
     global local
     local = _Local()
+    _taggers.clear()
 
 
 def turning_points(roots: list[Node], *, all_run: bool, keep_tags: bool) -> list[tuple[Node, Call]]:
@@ -105,23 +110,25 @@ def turning_points(roots: list[Node], *, all_run: bool, keep_tags: bool) -> list
     """
     nodes = _walk(roots)
     own = local.timeline
-    makers = _makers(nodes, own) if Timeline.made > 1 else {}
+    makers = {} if _taggers <= {own} else _makers(nodes, own)
     if keep_tags:  # This pass may build on them from another thread.
         for node in nodes:
-            node.metadata.setdefault(_TAG, makers.get(node, own))
-    numbered = sorted(zip(map(sequence_nr, nodes), nodes, strict=True), key=_first, reverse=True)
+            if maker := makers.get(node, own):
+                maker.tag_node(node)
     if makers or not all_run:
         return [
-            (node, maker.mark_for(number)[1] if (maker := makers.get(node, own)) else None)
-            for number, node in numbered
+            (node, maker.mark_for(sequence_nr(node))[1] if maker else None)
+            for node in nodes
+            for maker in [makers.get(node, own)]
         ]
+    by_number = dict(zip(map(sequence_nr, nodes), nodes, strict=True))
+    numbers = sorted(by_number)
     points: list[tuple[Node, Call]] = []
-    stretch_start = 1 << 64
-    for number, node in numbered:
-        if number < stretch_start:
-            stretch_start, call = own.mark_for(number)
-            if not points or points[-1][1] is not call:
-                points.append((node, call))
+    while numbers:
+        stretch_start, call = own.mark_for(numbers[-1])
+        if not points or points[-1][1] is not call:
+            points.append((by_number[numbers[-1]], call))
+        del numbers[bisect_left(numbers, stretch_start) :]
     return points
 
 
