@@ -14,14 +14,14 @@ if TYPE_CHECKING:
     from torch.nn import Module
 
 T = TypeVar("T")
-ByModule = dict[int, tuple[T, weakref.ref[Any]]]
+ById = dict[int, tuple[T, weakref.ref[Any]]]
 """Keyed by `id`, since a module may be unhashable or equal to another."""
 
 
-def remember(table: ByModule[T], module: Module, value: T) -> T:
-    """Keep a value for as long as the module lives. The first one stays."""
-    key = id(module)
-    return table.setdefault(key, (value, weakref.ref(module, partial(table.pop, key))))[0]
+def remember(table: ById[T], holder: object, value: T) -> T:
+    """Keep a value for as long as its holder lives. The first one stays."""
+    key = id(holder)
+    return table.setdefault(key, (value, weakref.ref(holder, partial(table.pop, key))))[0]
 
 
 DOUBLE_BACKWARD = 1
@@ -77,7 +77,7 @@ class Labeller(ABC):
 labellers: tuple[Labeller, ...] = ()
 """Those that are on. The first that has a name for a module labels it."""
 
-known: ByModule[Label | None] = {}
+known: ById[Label | None] = {}
 """Their answers. It is replaced when they change, so a late answer goes to the old table."""
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
 import profstubs
-from profstubs_torch.labels import ByModule, Labeller, remember
+from profstubs_torch.labels import ById, Labeller, remember
 
 if TYPE_CHECKING:
     from torch.nn import Module
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class _OneModel(Labeller):
     def __init__(self, model: Module, domain: profstubs.Domain) -> None:
         super().__init__(domain)
-        self._names: ByModule[str] = {}
+        self._names: ById[str] = {}
         for path, module in model.named_modules():
             remember(self._names, module, path or type(module).__name__)
 

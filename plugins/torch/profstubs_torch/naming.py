@@ -11,7 +11,7 @@ from torch.nn import Module
 
 import profstubs
 from profstubs_torch import internals
-from profstubs_torch.labels import ByModule, remember
+from profstubs_torch.labels import ById, remember
 
 SEARCHES_PER_CALL_SITE = 20
 
@@ -24,8 +24,8 @@ class Names:
 
     def __init__(self, domain: profstubs.Domain) -> None:
         self._search = domain.annotate("profstubs: finding models")
-        self._names: ByModule[str] = {}
-        self._found: ByModule[None] = {}
+        self._names: ById[str] = {}
+        self._found: ById[None] = {}
         self._searches: dict[tuple[object, ...], int] = {}
 
     def of(self, module: Module) -> str:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
-from weakref import WeakSet
 
 import profstubs
-from profstubs_torch.labels import Labeller
+from profstubs_torch.labels import ById, Labeller, remember
 
 if TYPE_CHECKING:
     from torch.nn import Module
@@ -20,7 +19,7 @@ class _EveryModule(Labeller):
 
         super().__init__(_DOMAIN)
         self._source, self._names = source, Names(_DOMAIN)
-        self._replaced: WeakSet[type] = WeakSet()
+        self._replaced: ById[None] = {}
 
     def name_of(self, module: Module) -> str:
         return self._names.of(module)
@@ -28,8 +27,8 @@ class _EveryModule(Labeller):
     def prepare(self, module: Module) -> None:
         for kind in type(module).__mro__:  # A subclass's `forward` often calls its base's.
             forward = vars(kind).get("forward")
-            if callable(forward) and kind not in self._replaced:
-                self._replaced.add(kind)
+            if callable(forward) and id(kind) not in self._replaced:
+                remember(self._replaced, kind, None)
                 self._source.replaces(forward)
 
     def fail(self, error: Exception) -> None:
@@ -44,8 +43,11 @@ class TorchSource(profstubs.Source):
         self._modules: _EveryModule | None = None
 
     def start(self) -> None:
+        from torch.compiler import is_compiling, is_dynamo_compiling
+
         from profstubs_torch import internals, record_function, watching
 
+        self.replaces(is_compiling, is_dynamo_compiling)  # Our own wrappers call these.
         self.replaces(*internals.CALL_PLUMBING, *record_function.PLUMBING)
         self._modules = _EveryModule(self)
         watching.add(self._modules, overrides_others=False)
