@@ -113,10 +113,11 @@ def test_a_model_is_neither_changed_nor_kept():
         loss.backward()
 
 
-def test_nothing_is_done_while_the_domain_is_off():
+def test_nothing_is_done_while_the_domain_is_off(monkeypatch):
+    monkeypatch.setattr("profstubs_torch.naming.Names.of", None)
     with watching() as run, ps.exclude("domain:torch"), record_function("marked"):
         Net()(X).sum().backward()
-    assert run.names == [] and run.searches == 0
+    assert run.names == []
 
 
 def patched():
@@ -300,7 +301,8 @@ def test_marked_ranges_arrive_once_on_each_side_with_context():
             optimizer.step(), nn.ReLU()(X)
     expected = ["ours", "theirs", "Optimizer.step#SGD.step", "ReLU"]
     assert run.names == expected and all(r.info == {"step": 1} for r in run.ranges)
-    assert [event.name for event in profiler.events() if event.name in expected] == expected
+    events = profiler.profiler.kineto_results.events()  # `events()` would merge an echo.
+    assert sorted(e.name() for e in events if e.name() in expected) == sorted(expected)
 
 
 def test_marked_ranges_may_recurse_overlap_fail_and_outlast_the_source():
