@@ -85,7 +85,8 @@ def test_a_wrapper_inside_a_model_adds_no_prefix():
     model = nn.Sequential(nn.DataParallel(Net()))
     with watching() as run:
         model(X)
-    assert run.names == ["Sequential", "0", "0.module", *(f"0.{name}" for name in INSIDE)]
+    wrapper = ["0", "DataParallel.forward", "0.module"]
+    assert run.names == ["Sequential", *wrapper, *(f"0.{name}" for name in INSIDE)]
 
 
 def test_modules_that_are_equal_and_unhashable():

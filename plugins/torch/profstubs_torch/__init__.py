@@ -1,4 +1,4 @@
-"""Ranges in torch.profiler, and ranges for a model's modules. Importing it registers it."""
+"""The torch.profiler backend, and ranges for a model's modules. Importing it registers it."""
 
 import profstubs
 from profstubs_torch.modules import AnnotatedModules, annotate_modules

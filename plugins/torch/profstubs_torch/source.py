@@ -37,7 +37,7 @@ class _EveryModule(Labeller):
 
 class TorchSource(profstubs.Source):
     library = "torch"
-    range_cost_ns = 2000
+    range_cost_ns = 2000  # A forward that makes a graph. It is half with none, and thrice backward.
 
     def __init__(self) -> None:
         self._modules: _EveryModule | None = None

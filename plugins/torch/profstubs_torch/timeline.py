@@ -32,7 +32,7 @@ nothing.
 MARKS_KEPT = 1 << 16
 """A call makes two."""
 
-_TAG = "profstubs.timeline"
+_TAG = "profstubs_timeline"
 _first = itemgetter(0)
 
 
