@@ -23,7 +23,7 @@ cdef Domain functions_domain = Domain("functions")
 cdef Py_ssize_t function_index = -1  # Where a code object keeps its Function.
 cdef int64_t tracing_epoch = 0  # It is odd while functions are traced.
 cdef int64_t functions_made = 0
-cdef list retired_keys = []
+cdef list traced_functions = [], retired_keys = []
 
 
 @cython.final
@@ -54,11 +54,15 @@ cdef class Function:
         self, Treatment treatment, str name=None, str definition=None, str location=None,
         int64_t short_calls=0, bint is_own=False,
     ):
-        self.treatment, self.epoch = treatment, tracing_epoch
+        self.treatment = treatment
         self.name, self.definition, self.location = name, definition, location
         self.short_calls_left, self.is_own = short_calls, is_own
         self.serial = shared_add(&functions_made, 1)
         self.blocks, self.calls, self.runs = [None] * PARTS, {}, set()
+        with cython.critical_section(shared_lock):
+            self.epoch = tracing_epoch if tracing_epoch & 1 else -1
+            if treatment >= ON_TRIAL:
+                traced_functions.append(self)
 
     cdef inline Block block_for(self, Part part):
         cdef Block block = self.blocks[<int>part]
@@ -68,7 +72,9 @@ cdef class Function:
             block.extras.function, block.extras.part = self, part
             block.extras.traits = function_traits(part, self.is_own)
             block.extras.traits |= self.serial << DEFINITION_SHIFT
-            self.blocks[<int>part] = block
+            with cython.critical_section(lock_of(self)):
+                if self.blocks[<int>part] is None:
+                    self.blocks[<int>part] = block
         return block
 
     cdef inline void enters(self, void* frame, bint begins_call) noexcept:
@@ -172,7 +178,7 @@ cdef int retire_function(Function function, PyThreadState* ts) except -1:
         function.treatment = CHOSEN  # The window counts its calls.
         return 0
     with cython.critical_section(shared_lock):
-        if function.treatment == RETIRED:
+        if function.treatment == RETIRED or function.epoch != tracing_epoch:
             return 0
         function.treatment, function.sighted_in = RETIRED, sighting_round
         retired_keys.append(function_key(function.name, function.definition))
@@ -202,10 +208,9 @@ cdef int drop_calls(list functions, bint are_retired, PyThreadState* ts) except 
         span.is_dropped = True
         if not are_retired and count_up(&span.ended) == 1:  # Its end is unknown.
             release(span, ts)
-        if type(call) is Run:
-            (<Run>call).finish(None, ts)
-        else:
-            leave(<Entry>call, None, ts)
+        end(span, None, ts)
+        if (entry := (<Run>call).give_up(ts) if type(call) is Run else call) is not None:
+            remove(<Entry>entry, ts)
     return 0
 
 
@@ -242,13 +247,16 @@ cdef int sight(Function function, PyThreadState* ts) except -1:
 
 
 def begin_tracing():
-    global tracing_epoch, retired_keys, next_round_ns
+    global tracing_epoch, next_round_ns
     claim_function_index()
-    tracing_epoch, retired_keys, next_round_ns = tracing_epoch + 1 | 1, [], 0
+    with cython.critical_section(shared_lock):
+        tracing_epoch, next_round_ns = tracing_epoch + 1 | 1, 0
 
 
-def end_tracing(list functions not None):
-    global tracing_epoch, retired_keys
-    tracing_epoch, retired_keys = (tracing_epoch | 1) + 1, []
+def end_tracing():
+    global tracing_epoch, traced_functions, retired_keys
+    with cython.critical_section(shared_lock):
+        tracing_epoch = (tracing_epoch | 1) + 1
+        functions, traced_functions, retired_keys = traced_functions, [], []
     with cython.critical_section(own_lock()):
         drop_calls(functions, False, PyThreadState_Get())

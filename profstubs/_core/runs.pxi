@@ -9,6 +9,7 @@ cdef class Run:
 
     cdef Function function  # If it is the source `functions` that times it.
     cdef Part part
+    cdef uint32_t guard  # Of the thread that last ran it. Any other may retire its function.
 
     # While it runs.
     cdef Span shadow
@@ -34,11 +35,16 @@ cdef class Run:
         return self.timed
 
     cdef int resume(self, Runner* runner, PyThreadState* ts) except -1:
-        if self.span.ended:
-            return 0
-        if self.entry is None:
+        cdef Visit visit
+        if not HAS_GIL and self.function is not None:
+            begin_visit(&visit, &self.guard)
+            self.guard = own_guard()
+            end_visit(&visit)
+        if self.entry is None and not self.span.ended:
             self.entry = add(ENTER_SCOPE, self.span, BLOCK, ts)
             self.settle(ts)
+        if self.span.ended:
+            return self.detach(ts)
         self.runner, self.thrown_into = runner, NULL
         if not self.running:
             shadow_step(self, ts)
@@ -56,8 +62,9 @@ cdef class Run:
         self.runner = innermost_runner(ts)
         self.awaits = kind_of(self.runner) != GENERATOR
         # A context manager's range covers a body, during which its generator is suspended.
-        if kind_of(self.runner) != COROUTINE and self.entry.lender is not None:
-            self.timed &= self.function is not None  # That one is detached meanwhile.
+        # A traced function's does not, as it is detached meanwhile.
+        if self.function is None and kind_of(self.runner) != COROUTINE:
+            self.timed &= self.entry.lender is None
 
     cdef inline int suspend(self, PyThreadState* ts) except -1:
         cdef Thread thread
@@ -80,6 +87,18 @@ cdef class Run:
         self.suspend(ts)
         self.entry = None
         return 0 if entry is None else remove(entry, ts)
+
+    cdef Entry give_up(self, PyThreadState* ts):
+        """Stop timing it, from any thread, and return its entry."""
+        cdef Visit visit
+        cdef Entry entry
+        begin_visit(&visit, &self.guard)
+        entry, self.entry, self.timed = self.entry, None, False
+        end_visit(&visit)
+        self.function.runs.discard(self)
+        if this_thread(ts).resumed is self:
+            self.suspend(ts)
+        return entry
 
     cdef int finish(self, error, PyThreadState* ts) except -1:
         cdef Entry entry = self.entry
@@ -105,7 +124,7 @@ cdef Run new_run(Block block, PyThreadState* ts):
     if entry is None:
         return None
     cdef Run run = Run.__new__(Run)
-    run.entry, run.span = entry, <Span>entry.value
+    run.entry, run.span, run.guard = entry, <Span>entry.value, own_guard()
     if run.span.recorded:
         run.timed, run.span.timekeeper = True, run
     run.run_from(run.span.start_ns, ts)

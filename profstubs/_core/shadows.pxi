@@ -10,7 +10,8 @@ cdef Function no_function = Function(IGNORED, "shadow", "")  # For the shadows o
 cdef inline Span begin_shadow(Span span, Function function, Span caller, PyThreadState* ts):
     if not (span.recorded and span.route.log.is_open()):
         return None
-    cdef Span shadow = new_span((function or no_function).block_for(SHADOW), caller)
+    function = no_function if function is None else function
+    cdef Span shadow = new_span(function.block_for(SHADOW), caller)
     shadow.route = span.route
     write_node(RANGE, shadow, this_thread(ts), 0, None)
     return shadow if shadow.recorded else None
@@ -24,9 +25,10 @@ cdef inline int end_shadow(Span shadow, int64_t now, int64_t busy_ns) except -1:
 
 cdef inline int shadow_step(Run run, PyThreadState* ts) except -1:
     """A generator has one for each time that it is resumed."""
-    if run.part >= YIELDING and run.shadow is None and run.entry is not None:
+    cdef Entry entry = run.entry
+    if run.part >= YIELDING and run.shadow is None and entry is not None:
         in_force(ts)  # This lays its entries over those of its present resumer.
-        run.shadow = begin_shadow(run.span, run.function, <Span>run.entry.saved, ts)
+        run.shadow = begin_shadow(run.span, run.function, <Span>entry.saved, ts)
     return 0
 
 
@@ -57,4 +59,5 @@ cdef inline Span range_beneath(Entry entry, PyThreadState* ts):
             if (context := context_beneath(context)) == NULL:
                 return None
             stack = stack_of_context(<object>context)
+        take_over(stack)
         entry = stack.top

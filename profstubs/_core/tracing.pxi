@@ -110,15 +110,18 @@ cdef inline bint begin_function(
     """Returns whether it is nested too deeply in itself."""
     cdef Entry entry
     cdef Run run
+    cdef Span span
+    cdef Part part
     if not flags & RESUMABLE_CODE:
-        if (entry := begin(function.block_for(CALLED), AROUND_CALL, ts)) is None:
+        part = TASK if context_was_entered(ts) and in_force(ts).top is None else CALLED
+        if (entry := begin(function.block_for(part), AROUND_CALL, ts)) is None:
             return False
+        span = <Span>entry.value
         function.calls[<size_t>frame] = entry
     elif (run := begin_run(function, ts)) is not None:
-        entry = run.entry
+        span = run.span
     else:
         return False
-    cdef Span span = <Span>entry.value
     cdef Span caller = parent_of(span)
     span.start_ns = span.start_ns or now_ns()
     if caller is not None and not caller.ended:

@@ -64,6 +64,7 @@ class Functions(Source):
         self._chosen = re.compile("|".join(map(_expression, registry.patterns)))
         hot.hooks.classify, hot.hooks.fail_tracing = self._classify, self.set_aside
         hot.begin_tracing()
+        self._traced = {}
         self._ignored, self._quiet = Function(_IGNORED), Function(_QUIET)
         if sys.version_info < (3, 12):
             hot.hooks.restart_events = tuple
@@ -85,8 +86,8 @@ class Functions(Source):
             for name in _CALLBACKS:
                 sys.monitoring.register_callback(tool, getattr(sys.monitoring.events, name), None)
             sys.monitoring.free_tool_id(tool)
-        traced, self._traced = self._traced, {}
-        hot.end_tracing(list(traced.values()))
+        hot.end_tracing()
+        self._traced = {}
 
     def caveat(self) -> str | None:
         if hot.is_displaced():
@@ -113,9 +114,10 @@ class Functions(Source):
         return self._function(code, clip(code.co_qualname), f"{module}:{code.co_firstlineno}")
 
     def _function(self, code: CodeType, name: str, definition: str) -> Function:
-        if (function := self._traced.get((name, definition))) is not None:
+        traced = self._traced  # Another thread may stop the source meanwhile.
+        if (function := traced.get((name, definition))) is not None:
             return function
-        if len(self._traced) >= _MOST_FUNCTIONS:
+        if len(traced) >= _MOST_FUNCTIONS:
             warn_once(f"only the first {_MOST_FUNCTIONS:,} functions are traced")
             return self._ignored
         file = code.co_filename
@@ -128,7 +130,7 @@ class Functions(Source):
             _OWN_SHORT_CALLS if is_own else _SHORT_CALLS,
             is_own and not file.startswith("<"),
         )
-        return self._traced.setdefault((name, definition), function)
+        return traced.setdefault((name, definition), function)
 
 
 def _expression(pattern: str) -> str:

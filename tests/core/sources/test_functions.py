@@ -565,3 +565,38 @@ def test_what_a_function_runs_in_another_context_is_not_its_self_time(way):
     ]
     assert around and all(r.self_ns <= r.duration_ns - 0.95 * duration_ns for r in around)
     assert "shadow" not in run.names
+
+
+def test_functions_may_be_retired_and_tracing_stopped_while_other_threads_run_them():
+    source = """
+import contextlib
+def plain(n): return n and plain(n - 1)
+def generator(): yield from map(plain, range(3))
+@contextlib.contextmanager
+def manager(): yield
+async def coroutine(): return list(generator())
+def work():
+    with manager(), contextlib.suppress(StopIteration):
+        coroutine().send(None)
+"""
+    names, done, left_open = {"__name__": "library"}, threading.Event(), []
+    exec(compile(source, "/site-packages/library.py", "exec"), names)
+
+    def worker():
+        while not done.is_set():
+            names["work"]()
+        left_open.append(ps.capture().scope)
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    threads = [threading.Thread(target=worker) for _ in range(3)]
+    try:
+        [thread.start() for thread in threads]
+        for _ in range(60):
+            with ps.profile("run", sources="functions", overwrite=True):
+                time.sleep(0.003)
+    finally:
+        done.set()
+        sys.setswitchinterval(interval)
+        [thread.join() for thread in threads]
+    assert left_open == [None] * 3

@@ -303,3 +303,12 @@ def test_an_error_of_ours_never_reaches_the_traced_program(monkeypatch):
         with mock.patch("os.path.basename", side_effect=ValueError("mocked")):
             assert fresh() == 1
     assert ["mocked" in str(warning.message) for warning in caught] == [True]
+
+
+@pytest.mark.parametrize("core", ["ctrace", "sysmon"][: 1 + (sys.version_info >= (3, 12))])
+def test_coverage_measures_the_same_lines(core):
+    program = unaware(_WORKS + "def unused():\n    pass\nwork()\n[abs(i) for i in range(9)]")
+    command = [sys.executable, "-m", "coverage"]
+    cli("run", "--auto", "-o", "run", "--", *command, "run", program, env={"COVERAGE_CORE": core})
+    files = json.loads(run(*command, "json", "-q", "-o", "-").stdout)["files"]
+    assert files[program]["missing_lines"] == [5] and Recorded("run")["work"].duration_ns
