@@ -1,6 +1,7 @@
 # The ways to annotate.
 
 cdef object unnamed = object()
+sources_started = set()
 
 
 @cython.final
@@ -86,7 +87,11 @@ cdef class Domain:
         with cython.critical_section(own_lock()):
             state = in_force(PyThreadState_Get())
             route = self.route_for(state.keys)
-            return not is_muted(state) and (len(route.backends) > 0 or is_recorded(route, state))
+            return not is_muted(state) and (
+                len(route.backends) > 0 or is_recorded(route, state)
+                # A source cannot know which of its ranges will open a window.
+                or (route.log is not None and route.log.trigger is not None and is_a_sources(self))
+            )
 
     def mark(self, name, /, **fields):
         """Mark an instant."""
@@ -150,6 +155,10 @@ cdef inline int set_fields_in(Domain domain, dict fields) except -1:
         with cython.critical_section(own_lock()):
             add_fields(domain, fields)
     return 0
+
+
+cdef bint is_a_sources(Domain domain) except -1:
+    return domain.name in sources_started
 
 
 cdef bint is_decoratable(target) except -1:

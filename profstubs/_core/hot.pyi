@@ -50,6 +50,7 @@ class Hooks:
     fail_tracing: Callable[[BaseException], None]
 
 hooks: Hooks
+sources_started: set[str]
 EMPTY: State
 MAX_ITEMS: int
 

@@ -20,7 +20,7 @@ from profstubs._core import hot
 _MONITORING: Any = getattr(sys, "monitoring", None)
 _UNASSIGNED_TOOLS = (4, 3)  # The other numbers are for debuggers, coverage, cProfile and JITs.
 
-_CALLBACKS = {
+_CALLBACKS: dict[str, Callable[..., object]] = {
     "PY_START": hot.on_start,
     "PY_RESUME": hot.on_resume,
     "PY_YIELD": hot.on_yield,

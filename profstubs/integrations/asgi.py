@@ -8,7 +8,6 @@ import sys
 from contextvars import ContextVar
 
 import profstubs as ps
-from profstubs._core.hot import is_listening
 from profstubs.context.debug_info import ChainGuard
 from profstubs.errors import warn_once
 from profstubs.integrations.patching import CallPatch
@@ -57,8 +56,10 @@ if hasattr(os, "register_at_fork"):
 
 
 def _is_wanted(scope: Scope) -> bool:
-    # Not `enabled()`: a request may open a window, or follow a muted one on its connection.
-    return is_listening() and scope.get("type") == "http" and _SEEN not in scope
+    # What has muted the ranges here may be the last request on this connection.
+    if _DOMAIN.enabled() or ((outer := ps.capture().scope) is not None and outer.muted):
+        return scope.get("type") == "http" and _SEEN not in scope
+    return False
 
 
 class _Request:

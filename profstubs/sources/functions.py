@@ -18,6 +18,7 @@ from profstubs.sources import registry
 from profstubs.sources.interface import Source
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import CodeType
 
 # How many short calls it takes. The program's own functions get longer to show a slow call.
@@ -43,7 +44,7 @@ _PLUMBING = re.compile(
     # The machinery of imports and of Python's own start.
     r"|_frozen_importlib|importlib\._bootstrap|zipimport\.|site\.exec"
 )
-_CALLBACKS = {
+_CALLBACKS: dict[str, Callable[..., object]] = {
     "PY_START": hot.trace_start,
     "PY_RESUME": hot.trace_resume,
     "PY_YIELD": hot.trace_yield,

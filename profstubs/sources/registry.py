@@ -35,8 +35,12 @@ class Slot:
         self.name = name
         self.source: Source | None = None
         self.failure: str | None = None
-        self.is_wanted = self.is_started = False
+        self.is_wanted = False
         self.replaced: dict[int, CodeType] = {}  # By id, as like code objects are equal.
+
+    @property
+    def is_started(self) -> bool:
+        return self.name in hot.sources_started
 
     def load(self) -> Source | None:
         if self.source is None and self.failure is None:
@@ -64,7 +68,7 @@ class Slot:
     def _start(self) -> None:
         with _lock:
             if self.is_wanted and not self.is_started and (source := self.load()):
-                self.is_started = True
+                hot.sources_started.add(self.name)
                 try:
                     source.start()
                 except (Exception, SystemExit) as error:
@@ -73,7 +77,8 @@ class Slot:
     def _stop(self) -> None:
         with _lock:
             if self.is_started and self.source:
-                self.is_started, self.replaced = False, {}
+                hot.sources_started.remove(self.name)
+                self.replaced = {}
                 try:
                     self.source.stop()
                 except (Exception, SystemExit) as error:
@@ -82,7 +87,7 @@ class Slot:
     def caveat(self) -> str | None:
         try:
             if self.failure is None:
-                return self.source and self.source.caveat()
+                return self.source.caveat() if self.source else None
         except Exception as error:
             self.set_aside(error)
         return f"it failed and was set aside: {self.failure}"

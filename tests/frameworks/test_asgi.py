@@ -344,10 +344,37 @@ def test_an_error_of_ours_never_reaches_the_app(monkeypatch):
     app, source = FastAPI(), sys.modules[Middleware.__module__].Requests
     app.get("/")(lambda: block("served"))
     with pytest.warns(ps.ProfstubsWarning, match="set aside") as warned:
-        with recording(sources=["asgi"]) as recorded:
+        with ps.profile("run", sources=["asgi"]):
             serve(Middleware(app), "GET /", "GET /")
     ps.register_source("asgi", source())
-    assert recorded.names == ["served"] * 2 and len(warned) == 2
+    assert [r.name for r in ps.load("run").ranges()] == ["served"] * 2 and len(warned) == 2
+
+
+def test_a_window_can_count_requests():
+    app = FastAPI()
+    app.get("/")(lambda: None)
+    with recording(sources=["asgi"], window=("GET /", 2, 3)) as recorded:
+        serve(app, *["GET /"] * 5)
+    assert recorded.names == ["GET /"] * 2
+
+
+def test_auto_names_the_function_that_blocks_a_service_and_counts_its_time_once():
+    app = FastAPI()
+
+    def check_password():
+        time.sleep(0.02)
+
+    @app.get("/login")
+    async def login():
+        await asyncio.sleep(0.03)
+        check_password()
+
+    serve(app, "GET /login")
+    with recording(auto=True) as recorded:
+        serve(app, *["GET /login"] * 5)
+    first, *others = recorded.trace.summarize().hotspots
+    assert (first.name, first.calls) == (check_password.__qualname__, 5)
+    assert sum(row.running_ns for row in others) < first.running_ns
 
 
 SERVICE = """

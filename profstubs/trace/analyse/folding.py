@@ -11,6 +11,10 @@ from profstubs.trace.analyse.passes import Paths
 
 _DOMINANT = 0.9  # A frame passes through if one callee has this much of its time.
 _LONGEST_OWN_RUN = 3
+_WAITING_MODULES = {
+    *("threading", "queue", "concurrent.futures.thread", "socket", "socketserver"),
+    *(f"multiprocessing.{name}" for name in ("connection", "queues", "synchronize", "pool")),
+}
 _LEAST_SHARE = 0.01  # Of the outermost range.
 _NOTABLE_PAUSE_NS = 10_000_000
 _LEAST_ROOT = 0.001  # Of the largest outermost range.
@@ -31,6 +35,27 @@ class Place(NamedTuple):
     """A function below it that has less is not worth a row."""
 
 
+def idle_times(paths: Paths, self_ns: Mapping[int, float]) -> dict[int, float]:
+    """The paths at which a library's own thread waits for work, with the time that it waits.
+
+    Nothing of the program's is above such a wait, so it holds nothing up.
+    """
+    found = {}
+    for path, own in self_ns.items():
+        if (origin := paths.origin(path)) and origin.module in _WAITING_MODULES:
+            above = path
+            while above and _is_a_librarys_function(paths, above):
+                above = paths.parent(above)
+            if not above:
+                found[path] = own
+    return found
+
+
+def _is_a_librarys_function(paths: Paths, path: int) -> bool:
+    origin = paths.origin(path)
+    return bool(origin and origin.module and not origin.is_own) and paths.name(path) != "<module>"
+
+
 class Times(NamedTuple):
     total_ns: float = 0
     self_ns: float = 0
@@ -41,11 +66,16 @@ class Folding:
     """Given the times of no path, it folds nothing."""
 
     def __init__(self, paths: Paths, times: Mapping[int, Times]) -> None:
-        self._paths, self._times = paths, times
+        self._paths, self._times = paths, dict(times)
+        for path, idle_ns in idle_times(paths, {p: t.self_ns for p, t in times.items()}).items():
+            while path:  # A total of 0 would stand for an unfinished range.
+                if (old := self._times.get(path)) and old.total_ns:
+                    self._times[path] = old._replace(total_ns=max(old.total_ns - idle_ns, 1))
+                path = paths.parent(path)
         self._places = {0: Place(0)}
         self._largest_child: dict[int, float] = defaultdict(float)
         self._all_children: dict[int, float] = defaultdict(float)
-        for path, figures in times.items():
+        for path, figures in self._times.items():
             parent = paths.parent(path)
             self._largest_child[parent] = max(self._largest_child[parent], figures.total_ns)
             self._all_children[parent] += figures.total_ns

@@ -30,6 +30,10 @@ cdef class Paths:
         cdef int32_t name = checked_path(self, path).name
         return self.names[name >> 1] + " (linked)" * (name & 1)
 
+    def of_name(self, size_t path):
+        """The path that has only its last name."""
+        return self.child(0, checked_path(self, path).name)
+
     def origin(self, size_t path):
         return self.origins.get(checked_path(self, path).name >> 1)
 
@@ -38,7 +42,7 @@ cdef class Paths:
         found = {}
         for (path, title), ns in self.retired.items():
             if by_name and path:
-                path = self.child(0, path_at(self, path).name)
+                path = self.of_name(path)
             times = found.setdefault(path, {})
             times[self.names[title]] = times.get(self.names[title], 0) + ns
         return found

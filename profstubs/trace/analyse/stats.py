@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import islice
 from math import inf
 
-from profstubs.trace.analyse.folding import Folding, Times
+from profstubs.trace.analyse.folding import Folding, Times, idle_times
 from profstubs.trace.analyse.passes import Cells, Paths, Walk
 
 LONGEST_PATH = 1000
@@ -135,19 +135,32 @@ class Stats:
             totals = {group: sum(map(own.__getitem__, of_group[group])) for group in totals}
         return {g: list(self._rows(g, *trees[g], totals[g], sort)) for g in trees}
 
-    def hotspots(self, most: int) -> list[Row]:
+    def idle_by_name(self) -> dict[int, float]:
+        """Of cells by path: how long each name has waited for work, by the path of that name."""
+        paths, own = self._cells.column("path"), self._cells.column("self")
+        found: dict[int, float] = defaultdict(float)
+        for path, ns in idle_times(
+            self._paths, dict(zip(map(int, paths), own, strict=True))
+        ).items():
+            found[self._paths.of_name(path)] += ns
+        return found
+
+    def hotspots(self, most: int, idle_ns: dict[int, float]) -> list[Row]:
         """Of flat cells, those that ran for longest. All imports count as one."""
         cells, imports = self._cells, Row("imports", "imports", 0, running_ns=0)
-        running, path_of, calls = map(cells.column, ("running", "path", "calls"))
+        running, path_of, calls = (list(cells.column(c)) for c in ("running", "path", "calls"))
         others = []
         for cell, path in enumerate(path_of):
             if (origin := self._paths.origin(int(path))) and origin.source == "imports":
                 imports.calls += int(calls[cell])
                 imports.running_ns = (imports.running_ns or 0) + int(running[cell])
             else:
+                running[cell] -= idle_ns.get(int(path), 0)
                 others.append(cell)
         cells.find_percentiles(found := largest(others, running, most))
         rows = [imports, *(self._row(int(path_of[cell]), cell, "", 0) for cell in found)]
+        for row, cell in zip(rows[1:], found, strict=True):
+            row.running_ns = int(running[cell])
         whole = sum(running)
         for row in rows:
             row.share = (row.running_ns or 0) / (whole or 1)

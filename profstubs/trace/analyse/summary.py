@@ -64,6 +64,8 @@ class Summary:
     """The same among what was not mostly suspended."""
     hotspots: list[Row]
     """With sources, the names that have the most self time without suspension."""
+    idle_ns: int
+    """What those leave out: the time for which libraries' own threads waited for work."""
     retired_functions: int
     gaps: list[Gap]
     open: list[Open]
@@ -93,14 +95,14 @@ def summarize(
     key = None if by is None else keys.find(recording, by)
     walk = Walk(recording, conditions, key, with_paths=True)
     has_sources = bool(recording.index.costs_ns) and not flat
-    hotspots = []
+    hotspots, idle_ns = [], {}
     if key is None:
         overview, stats = Overview(walk), Stats(walk, (), flat)
         by_name = [Stats(walk, (), True)] if has_sources else []
         walk.run(overview, *(each for table in (stats, *by_name) for each in table.collectors))
         for table in by_name:
             table.finish()
-            hotspots = table.hotspots(_HOTSPOTS)
+            hotspots = table.hotspots(_HOTSPOTS, idle_ns := stats.idle_by_name())
         groups, gaps, totals = None, [], {0: overview.outermost_ns}
     else:
         overview, groups = _find_groups(walk, key)
@@ -138,6 +140,7 @@ def summarize(
         most_self_time=None if key else stats.most_self_time(),
         most_running=None if key else stats.most_self_time(running=True),
         hotspots=hotspots,
+        idle_ns=int(sum(idle_ns.values())),
         retired_functions=len(recording.index.retired),
         gaps=[gap for _, gap in gaps],
         open=[_open(recording, walk, item) for item in innermost[:few]],

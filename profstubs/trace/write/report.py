@@ -18,6 +18,7 @@ _DEEPEST_INDENT = 12
 _LONGEST_NAME = 160
 _WIDE = 110
 _LONGEST_WITH_MODULE = 58
+_NOTABLE_IDLE_NS = 10_000_000
 _MOST_LISTED = 3
 _MOST_EXPLAINED = 12
 _LARGE_OVERHEAD = 0.2
@@ -163,6 +164,8 @@ def _what_self_times_hold(summary: Summary) -> Iterator[str]:
     """Of the rows that have the most."""
     ranked = sorted(summary.hotspots or summary.rows, key=lambda row: -(row.running_ns or 0))
     rows = [row for row in ranked[:_MOST_EXPLAINED] if row.running_ns]
+    if summary.idle_ns >= _NOTABLE_IDLE_NS:
+        yield f"Left out: {duration(summary.idle_ns)} in which libraries' threads waited for work."
     if summary.retired_functions:
         count = _count(summary.retired_functions, "function")
         yield f"{count} proved too short to time. Their time is their callers' self time."
