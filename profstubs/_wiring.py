@@ -44,7 +44,7 @@ def connect() -> None:
     hooks.follow = _on_first_call("profstubs.annotating.monitoring", "follow")
     hooks.reduce_state = _on_first_call("profstubs.recorder.pickling", "reduce_state")
     hooks.answer = _on_first_call("profstubs.recorder.session", "answer")
-    hooks.set_source_aside = sources.set_aside
+    hooks.fail_source = sources.set_aside
     hooks.replace_functions = sources.replace
 
     registry.on_change.append(routing.refresh)

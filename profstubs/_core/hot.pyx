@@ -73,6 +73,8 @@ cdef extern from "Python.h":
     PyObject* PyFunction_GetCode(object function)
     int PyIter_Send(object iterator, object value, PyObject** result) except -1
     Py_ssize_t PyVectorcall_NARGS(size_t flags)
+    int Py_AddPendingCall(int (*function)(void*) noexcept, void* argument)
+    void PyErr_SetObject(object kind, object error)
     void PyType_Modified(PyTypeObject* owner)
     enum:
         PY_VERSION_HEX
@@ -217,11 +219,12 @@ include "runs.pxi"
 include "wrappers.pxi"
 include "monitoring.pxi"
 
-# The source `functions`.
+# The sources `functions` and `gc`.
 include "functions.pxi"
 include "tracing.pxi"
 include "shadows.pxi"
 include "profilehook.pxi"
+include "collector.pxi"
 
 include "doorbell.pxi"
 include "shortcuts.pxi"

@@ -132,7 +132,8 @@ cdef inline int release(Span span, PyThreadState* ts) except -1:
     if span.timekeeper is not None:
         span.timekeeper = None
     if span.shadow is not None:
-        span.shadow = None
+        with cython.critical_section(lock_of(span)):
+            previous_shadow, span.shadow = span.shadow, None
     if may_forget_parent(span):
         with cython.critical_section(lock_of(span)):
             previous, span.outer = span.outer, forgotten
@@ -154,8 +155,10 @@ cdef inline int record_end(Span span, PyThreadState* ts) except -1:
             busy_ns = max(span.timekeeper.busy_at(now) - span.busy_before_ns, 0)
     elif not span.suspendable and greenlet_may_have_run(span.switches, ts):
         busy_ns = UNKNOWN
+    elif span.suspendable and is_function(span) and span.switches == context_switches(ts):
+        busy_ns = now - span.start_ns  # A plain call, in a greenlet that has not been left.
     if span.shadow is not None:
-        end_shadow(span.shadow, now, busy_ns)
+        end_shadow(span, now, busy_ns)
     return write_end(span, now, busy_ns)
 
 

@@ -14,7 +14,7 @@ cdef bint was_displaced = False
 cdef class ProfileHook:
     """What `sys.getprofile()` returns."""
 
-    cdef uint64_t thread, events, charged
+    cdef uint64_t thread, events, charged, check_at
     cdef int64_t epoch
 
     def __call__(self, _frame, _event, _argument):
@@ -33,17 +33,20 @@ cdef class ProfileHook:
             was_displaced |= frame_address(ts) != NULL  # With no frame, the thread is ending.
 
 
-cdef int on_profile_event(PyObject* hook, PyFrameObject* frame, int what, PyObject* value) except -1:
+cdef int on_profile_event(
+    PyObject* hook, PyFrameObject* frame, int what, PyObject* value
+) except -1:
     (<ProfileHook>hook).events += 1
     if what == PyTrace_CALL:
+        if (<ProfileHook>hook).events >= (<ProfileHook>hook).check_at:
+            (<ProfileHook>hook).check_at = (<ProfileHook>hook).events + EVENTS_BETWEEN_CHECKS
+            check_recording()
         trace(<Event>entering_event(frame), code_in(frame), <PyObject*>None, PyThreadState_Get())
     elif what == PyTrace_RETURN:
         value = <PyObject*>None if value == NULL else value
         trace(YIELDS if has_yielded(frame) else RETURNS, code_in(frame), value, PyThreadState_Get())
     elif what == PyTrace_C_RETURN and thread_state_id(newest_thread()) > newest_hooked:
         hook_threads()  # One that has just been started has not had the GIL yet.
-    if (<ProfileHook>hook).events % EVENTS_BETWEEN_CHECKS == 0:
-        check_recording()
     return 0
 
 
@@ -63,6 +66,7 @@ cdef int hook_thread(PyThreadState* ts) except -1:
     global was_displaced
     cdef ProfileHook hook = ProfileHook.__new__(ProfileHook)
     hook.thread, hook.epoch = thread_state_id(ts), tracing_epoch
+    hook.check_at = EVENTS_BETWEEN_CHECKS
     if profile_function(ts) == NULL:
         set_profile(ts, <void*>on_profile_event, <PyObject*>hook)
     else:

@@ -9,10 +9,10 @@ cdef class Run:
 
     cdef Function function  # If it is the source `functions` that times it.
     cdef Part part
+    cdef bint is_paused
     cdef uint32_t guard  # Of the thread that last ran it. Any other may retire its function.
 
     # While it runs.
-    cdef Span shadow
     cdef bint running, awaits, wrapped
     cdef Runner* runner  # The generator's, or if it is wrapped, its resumer's.
     cdef Runner* thrown_into  # The runner whose next yield suspends this one too.
@@ -47,7 +47,6 @@ cdef class Run:
             return self.detach(ts)
         self.runner, self.thrown_into = runner, NULL
         if not self.running:
-            shadow_step(self, ts)
             self.run_from(now_ns() if self.timed else 0, ts)
         return 0
 
@@ -76,9 +75,6 @@ cdef class Run:
             if thread.resumed is self:  # Not so if another greenlet has run.
                 thread.resumed = self.interrupted
             self.interrupted = None
-            if self.shadow is not None:
-                shadow, self.shadow = self.shadow, None
-                end_shadow(shadow, now_ns(), AS_USUAL)
         return 0
 
     cdef int detach(self, PyThreadState* ts) except -1:

@@ -48,8 +48,8 @@ cdef class Hooks:
 
     cdef public object route, check_keys, describe, locate, wrap, reduce_state, unused_mode_hook
     cdef public object decorate, call_hidden, unstarted_in, monitor, follow, answer
-    cdef public object set_source_aside, replace_functions
-    cdef public object classify, restart_events, fail_tracing  # Set by the source `functions`.
+    cdef public object fail_source, replace_functions
+    cdef public object classify, restart_events  # Set by the source `functions`.
 
 
 cdef Hooks _hooks = Hooks()

@@ -34,7 +34,7 @@ cdef bint trace_safely(Event event, code, value, PyThreadState* ts) except -1:
     except BaseException as error:
         if is_the_programs(error):
             raise
-        _hooks.fail_tracing(error)
+        _hooks.fail_source("functions", error)
     finally:
         add_recursion_room(ts, -RECURSION_ROOM)
     return is_done
@@ -69,15 +69,25 @@ cdef inline int trace_function(
     return 0
 
 
+cdef inline Run running(Function function, PyThreadState* ts):
+    """That of the innermost generator or coroutine, if it has one."""
+    cdef Tag tag = tag_on(innermost_runner(ts))
+    cdef Run run = tag.runs[-1] if tag is not None and tag.runs else None
+    return run if run is not None and run.function is function else None
+
+
 cdef inline bint enter_frame(
     Function function, Event event, int flags, void* frame, Thread thread, PyThreadState* ts
 ) except -1:
     """Returns whether it should be retired."""
+    cdef Run run
     cdef bint has_yielded_item = flags & CO_ASYNC_GENERATOR and function.latest == NULL
     function.enters(frame, event == STARTS or not flags & AWAITING_CODE or has_yielded_item)
     if event != STARTS:
         charge_untimed_events(None, ts)
         handle_generator(event, None, None, ts)
+        if (run := running(function, ts)) is not None and run.part >= YIELDING:
+            shadow_generator(run, False, ts)
         return False
     return listening and not is_quiet(thread) and begin_function(function, flags, frame, ts)
 
@@ -87,20 +97,20 @@ cdef inline bint leave_frame(
 ) except -1:
     """Returns whether it should be retired."""
     cdef int64_t now = now_ns()
-    cdef Tag tag
+    cdef bint ends_call = event != YIELDS or not flags & AWAITING_CODE or is_async_yield(value)
     cdef Run run
     if flags & RESUMABLE_CODE:
+        run = running(function, ts)
         if event == YIELDS:
             charge_untimed_events(None, ts)
-        elif (tag := tag_on(innermost_runner(ts))) is not None and tag.runs:
-            run = tag.runs[-1]
-            if run.function is function and run.part < YIELDING:
-                function.count_range(run.span, now, run.busy_at(now) if run.timed else -1)
+        elif run is not None and run.part < YIELDING:
+            function.count_range(run.span, now, run.busy_at(now) if run.timed else -1)
         handle_generator(event, None, value, ts)
+        if event == YIELDS and ends_call and run is not None and run.part >= YIELDING:
+            shadow_generator(run, True, ts)
     elif function.calls and (entry := function.calls.pop(<size_t>frame, None)) is not None:
         function.count_range(<Span>(<Entry>entry).value, now, -1)
         end_function(<Entry>entry, value if event == UNWINDS else None, ts)
-    cdef bint ends_call = event != YIELDS or not flags & AWAITING_CODE or is_async_yield(value)
     return function.proves_short(frame, now, ends_call) or function.only_passes_on()
 
 
@@ -150,7 +160,9 @@ cdef inline Run begin_run(Function function, PyThreadState* ts):
         run.settle(ts)
         tag.runs = [run] if tag.runs is None else [*tag.runs, run]
         function.runs.add(run)
-        shadow_step(run, ts)
+        if part >= YIELDING:
+            run.is_paused = True
+            shadow_generator(run, False, ts)
     return run
 
 

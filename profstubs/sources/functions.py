@@ -31,7 +31,7 @@ _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 # Ours that call the program. All else of ours is QUIET.
 _OURS_AROUND_THE_PROGRAM = re.compile(
     r"profstubs_|profstubs\.(annotating\.(wrappers|decorators)|context\.carrying|integrations"
-    r"|recorder\.workitems|sources\.gc|_core\.importing)"
+    r"|recorder\.workitems|_core\.importing)"
 )
 _PLUMBING = re.compile(
     # Part of the function that they are written in.
@@ -63,7 +63,7 @@ class Functions(Source):
 
     def start(self) -> None:
         self._chosen = re.compile("|".join(map(_expression, registry.patterns)))
-        hot.hooks.classify, hot.hooks.fail_tracing = self._classify, self.set_aside
+        hot.hooks.classify = self._classify
         hot.begin_tracing()
         self._traced = {}
         self._ignored, self._quiet = Function(_IGNORED), Function(_QUIET)

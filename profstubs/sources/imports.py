@@ -26,9 +26,9 @@ class Imports(Source):
 
         @like_importlib
         def load(name: str, *args: Any, **kwargs: Any) -> Any:
-            block = _DOMAIN.annotate(f"import {name}")
+            block, is_ours = _DOMAIN.annotate(f"import {name}"), name.startswith("profstubs")
             try:
-                entry = hot.begin_call(block) if self._load is load else None
+                entry = hot.begin_call(block) if self._load is load and not is_ours else None
                 module = plain(name, *args, **kwargs)
                 if entry is not None:
                     hot.end_call(entry)

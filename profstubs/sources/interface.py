@@ -35,7 +35,7 @@ class Source(ABC):
 
     def set_aside(self, error: BaseException) -> None:
         """Stop for good, with one warning. A hook calls this in place of raising."""
-        hot.hooks.set_source_aside(self, error)
+        hot.hooks.fail_source(self, error)
 
     def replaces(self, *functions: Callable[..., Any]) -> None:
         """Its ranges stand for these, so `functions` leaves them out unless a pattern names them.

@@ -9,6 +9,7 @@ import os
 from profstubs._core import hot, importing
 from profstubs._core.text import describe_error
 from profstubs.backend import registry as backends
+from profstubs.backend import routing
 from profstubs.errors import UnknownKeyError, warn_once
 from profstubs.sources.interface import Source
 
@@ -126,9 +127,9 @@ def register_source(name: str, source: Source) -> None:
     present.source, present.failure = source, None
 
 
-def set_aside(source: Source, error: BaseException) -> None:
+def set_aside(source: Source | str, error: BaseException) -> None:
     for found in slots():
-        if found.source is source:
+        if found.source is source or found.name == source:
             found.set_aside(error)
 
 
@@ -197,6 +198,8 @@ def _update() -> None:
     wanted = set(names()) if AUTO in wanted else wanted | ({FUNCTIONS} if chosen else set())
     for name in sorted(wanted):  # Before any starts, so that none sees our own imports.
         slot(name).load()
+    if wanted:  # Else a backend's plugin would be imported at some call or collection.
+        routing.route("", True, hot.EMPTY.keys)
     if chosen != patterns:
         slot(FUNCTIONS).want(False)
         patterns = chosen

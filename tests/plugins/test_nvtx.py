@@ -153,3 +153,20 @@ def test_the_ranges_of_overlapping_greenlets_arrive_whole():
     found = [e for e in events(under_nsys(program)) if e["name"]]
     assert [e["name"] for e in found] == ["main", "short", "long"]
     assert found[0]["ns"] >= found[2]["ns"] > 45e6 and found[1]["ns"] > 15e6
+
+
+def test_sources_reach_nsys_from_a_program_that_never_imports_profstubs(monkeypatch):
+    monkeypatch.setenv("PROFSTUBS_SOURCES", "auto")
+    Path("unaware.py").write_text(
+        "import gc, time\n"
+        "def tiny(): pass\n"
+        "def work():\n"
+        "    for _ in range(5000): tiny()\n"
+        "    time.sleep(0.01), gc.collect()\n"
+        "work(), work()\n"
+        "import colorsys\n"
+    )
+    found = events(under_nsys(Path("unaware.py")))
+    counts = Counter(event["name"] for event in found)
+    assert (counts["work"], counts["import colorsys"], counts["retired tiny"]) == (2, 1, 1)
+    assert counts["gc"] >= 2 and all(e["ns"] >= 10**7 for e in found if e["name"] == "work")

@@ -35,6 +35,8 @@ compiler_callback: Callable[[], object] = _eval_frame.get_eval_frame_callback
 
 without_torch_function = _native.DisableTorchFunction
 CALL_PLUMBING = (Module._wrapped_call_impl, Module._call_impl)
+FORWARDS = ("forward", "_conv_forward")
+"""The methods in which a module does its work."""
 RECOMPUTATION_IS_COMPLETE = "_StopRecomputationError"
 """The class of exception with which activation checkpointing cuts a recomputation short."""
 

@@ -25,11 +25,12 @@ class _EveryModule(Labeller):
         return self._names.of(module)
 
     def prepare(self, module: Module) -> None:
+        from profstubs_torch.internals import FORWARDS
+
         for kind in type(module).__mro__:  # A subclass's `forward` often calls its base's.
-            forward = vars(kind).get("forward")
-            if callable(forward) and id(kind) not in self._replaced:
+            if id(kind) not in self._replaced:
                 remember(self._replaced, kind, None)
-                self._source.replaces(forward)
+                self._source.replaces(*filter(callable, map(vars(kind).get, FORWARDS)))
 
     def fail(self, error: Exception) -> None:
         self._source.set_aside(error)

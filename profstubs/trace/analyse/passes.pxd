@@ -40,7 +40,7 @@ cdef struct Visit:  # What the walk knows of a node.
     int64_t overhead_ns
     int64_t ordinal  # How many selected ranges arrived before it.
     int32_t seat  # No two visits have the same at one time, and the numbers stay small.
-    uint8_t stage, is_selected, may_lack_children
+    uint8_t stage, is_selected, may_lack_children, has_switching_child
     uint8_t is_kept, was_used  # When it is past: for good, and for one more turn.
     Visit* next_in_bucket
 

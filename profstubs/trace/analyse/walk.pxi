@@ -134,13 +134,13 @@ cdef inline int64_t self_time(Visit* visit, bint less_batches) noexcept:
 
 cdef inline int64_t least_self_time(Visit* visit, bint less_batches) noexcept:
     cdef Cover* covered = &visit.children_and_batches if less_batches else &visit.children
-    if visit.node.part >= YIELDING and visit.node.busy_ns >= 0:  # Its pauses are its consumer's.
-        return max(visit.node.busy_ns - visit.children_busy_ns, 0)
     return visit.node.duration_ns - covered.total_ns
 
 
 cdef inline int64_t running_time(Visit* visit, int64_t self_ns) noexcept:
     """Its self time, less the time for which it is known to have been suspended."""
+    if visit.node.part and visit.node.busy_ns < 0:  # Its greenlet was left, here or in a callee.
+        return self_ns if visit.has_switching_child else 0
     if not visit.node.is_suspendable or visit.node.busy_ns < 0:
         return self_ns
     return min(max(visit.node.busy_ns - visit.children_busy_ns, 0), self_ns)
@@ -215,6 +215,7 @@ cdef inline void cover(Walk walk, int64_t position, Visit* child, bint is_linked
     cdef bint is_elsewhere = is_linked or parent.node.thread != child.node.thread
     if child.node.cost_ns and not is_elsewhere:
         parent.overhead_ns += child.node.cost_ns
+    parent.has_switching_child |= child.node.part == CALLED and child.node.busy_ns < 0
     if child.node.part >= YIELDING:  # Its shadows do this for it.
         return
     if parent.node.is_suspendable and not is_elsewhere and child.node.part != TASK:
@@ -347,7 +348,7 @@ cdef inline int complete(Walk walk, Visit* visit, Visit* parent) except -1:
         whole_from = walk.index.whole_from(node)
     visit.may_lack_children = whole_from > node.start_ns
     visit.children = visit.children_and_batches = Cover(whole_from - node.start_ns, whole_from)
-    visit.children_busy_ns, visit.overhead_ns = 0, node.overhead_ns
+    visit.children_busy_ns, visit.overhead_ns, visit.has_switching_child = 0, node.overhead_ns, False
     place(walk, visit, parent)
     if is_timed(node.kind) and (
         node.position >= walk.position if node.start_ns == walk.now_ns

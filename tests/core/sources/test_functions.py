@@ -16,6 +16,7 @@ import weakref
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import greenlet
 import pytest
 
 import profstubs as ps
@@ -231,8 +232,9 @@ def test_a_generator_is_one_range_and_its_pauses_are_its_consumers_time():
     with traced() as run:
         consume()
     generator, consumer = run["items"], run["consume"]
-    assert 12 * MS <= generator.self_ns == generator.busy_ns <= consumer.duration_ns - 60 * MS
-    assert 60 * MS <= consumer.self_ns <= consumer.duration_ns - generator.busy_ns
+    assert 12 * MS <= generator.busy_ns <= consumer.duration_ns - 60 * MS
+    assert 12 * MS <= generator.self_ns <= consumer.duration_ns - 60 * MS
+    assert 60 * MS <= consumer.self_ns <= consumer.duration_ns - 12 * MS
 
 
 def test_a_generators_time_is_not_the_self_time_of_a_helper_that_resumes_it():
@@ -600,3 +602,54 @@ def work():
         sys.setswitchinterval(interval)
         [thread.join() for thread in threads]
     assert left_open == [None] * 3
+
+
+def test_an_async_generators_waits_are_its_own_and_its_pauses_its_consumers():
+    async def stream():
+        for _ in range(3):
+            await asyncio.sleep(0.02)
+            yield
+
+    async def job():
+        async for _ in stream():
+            time.sleep(0.01)
+
+    with traced() as run:
+        asyncio.run(job())
+    whole, inner = run[job.__qualname__], run[stream.__qualname__]
+    assert 30 * MS <= whole.self_ns <= whole.duration_ns - 60 * MS
+    assert inner.self_ns <= inner.duration_ns - 90 * MS
+    assert row(run, job.__qualname__).running_ns >= 30 * MS
+
+
+def test_time_in_other_greenlets_is_not_running_time():
+    def wait():
+        greenlet.getcurrent().parent.switch()
+
+    def work():
+        wait()
+        nap(10)
+
+    def main():
+        greenlets = [greenlet.greenlet(work) for _ in range(5)]
+        for each in greenlets * 2:
+            each.switch()
+
+    with traced() as run, Stopwatch() as watch:
+        main()
+    first, *others = run.trace.summarize().hotspots
+    assert first.name == "nap" and first.running_ns + sum(r.running_ns for r in others) <= watch.ns
+
+
+def test_a_loop_that_is_a_generator_does_not_count_its_tasks_time():
+    async def task():
+        nap(20)
+
+    def loop(context):
+        with contextlib.suppress(StopIteration):
+            context.run(task().send, None)
+        yield
+
+    with traced() as run:
+        list(loop(contextvars.copy_context()))
+    assert run[loop.__qualname__].self_ns <= run[loop.__qualname__].duration_ns - 20 * MS

@@ -1,8 +1,12 @@
 """How sources are found, started, kept apart and brought to other processes."""
 
+import _thread
+import contextlib
+import functools
 import gc
 import importlib
 import json
+import signal
 import sys
 import threading
 import time
@@ -13,6 +17,7 @@ import pytest
 
 import profstubs as ps
 from profstubs.sources import registry
+from profstubs.testing import capturing
 from support import MS, Recorded, cli, install, recording, refused, run
 
 _PLUGINS = {
@@ -249,6 +254,23 @@ def test_a_collection_is_a_range_inside_the_request_that_it_hit():
         {"generation": 2},
     )
     assert found.parent(slowest).name == "request" and slowest.busy_ns >= 20 * MS
+
+
+@pytest.mark.parametrize("backend", [False, True])
+def test_a_signal_that_comes_during_a_collection_is_not_lost(backend):
+    class Signalling:
+        __del__ = staticmethod(functools.partial(_thread.interrupt_main, signal.SIGINT))
+
+    gc.collect()
+    with recording(sources="gc") as found, capturing() if backend else contextlib.nullcontext():
+        with pytest.raises(KeyboardInterrupt):
+            cycle = Signalling()
+            cycle.own = cycle
+            del cycle
+            gc.collect()
+            time.sleep(0.001), [time.sleep(0) for _ in range(9)]
+        assert ps.capture().scope is None
+    assert all(r.duration_ns for r in found.all("gc"))
 
 
 def test_collections_at_any_moment_leave_the_context_right():
