@@ -7,26 +7,33 @@ cdef object collection = None  # Its entry. One runs at a time, even with no GIL
 
 
 def begin_collection(str phase, dict info, /):
-    global collection
     if phase == "start":
-        try:
-            collection = begin_call(collection_blocks[info["generation"]])
-        except BaseException as error:
-            pass_on(error)
+        switch_collection(collection_blocks[info["generation"]])
         if "gc" not in sources_started:  # That very range has found the recording over.
-            end_collection("stop", info)
+            switch_collection(None)
 
 
 def end_collection(str phase, _info, /):
-    global collection
     if phase == "stop":
-        with cython.critical_section(shared_lock):
-            entry, collection = collection, None
-        try:
-            if entry is not None:
-                end_call(entry)
-        except BaseException as error:
-            pass_on(error)
+        switch_collection(None)
+
+
+cdef int switch_collection(Block block) except -1:
+    """End the range that is open, if any, and begin that one."""
+    global collection
+    with cython.critical_section(shared_lock):
+        entry, collection = collection, None
+    compiler = swap_compiler(None)
+    try:
+        if entry is not None:
+            end_call(entry)
+        if block is not None:
+            collection = begin_call(block)
+    except BaseException as error:
+        pass_on(error)
+    finally:
+        swap_compiler(compiler)
+    return 0
 
 
 cdef int pass_on(error) except -1:

@@ -7,8 +7,10 @@ cdef enum:
     PASSING_CALLS = 200
     PASSING_OWN_NS = 10_000
     PASSING_BUSY_NS = 500_000
-    # A recursion is retired at this depth, as taking out its open calls takes quadratic time.
-    DEEPEST_NESTING = 500
+    # A recursion is retired at these depths. Taking out its open calls takes quadratic time, and so
+    # does each item that passes through a chain of generators.
+    DEEPEST_CALLS = 500
+    DEEPEST_RUNS = 16
 
 cdef enum Treatment:
     IGNORED  # It has no range.
@@ -45,7 +47,8 @@ cdef class Function:
     cdef void* outermost
     cdef void* latest
     cdef int64_t outermost_since_ns, latest_since_ns
-    cdef int64_t ranges, own_ns, busy_ns  # Of its finished ranges.
+    cdef int64_t ranges, total_ns, own_ns, busy_ns  # Of its finished ranges.
+    cdef bint is_a_root  # Of a task. It has no caller that could take its time.
 
     cdef bint is_own  # It is the program's own, and in no library.
     cdef int64_t sighted_in  # The last round of sightings in which it was seen after it retired.
@@ -89,6 +92,7 @@ cdef class Function:
         cdef int64_t duration_ns = now - span.start_ns
         cdef Span caller = parent_of(span)
         self.ranges += 1
+        self.total_ns += duration_ns
         self.own_ns += max(duration_ns - span.callees_ns, 0)
         self.busy_ns += duration_ns if busy_ns < 0 else busy_ns
         if caller is not None and span.shadow is None:
@@ -97,7 +101,7 @@ cdef class Function:
     cdef inline bint only_passes_on(self) noexcept:
         return (
             self.ranges >= PASSING_CALLS and not self.is_own
-            and self.own_ns < self.ranges * PASSING_OWN_NS
+            and self.own_ns < min(self.ranges * PASSING_OWN_NS, self.total_ns // 2)
             and self.busy_ns < self.ranges * PASSING_BUSY_NS
         )
 
@@ -114,7 +118,17 @@ cdef class Function:
             open_ns = now - self.outermost_since_ns
         if self.outermost == frame and ends_call:
             self.time_ns, self.outermost, open_ns = self.time_ns + open_ns, NULL, 0
-        return self.short_calls_left <= 0 and self.time_ns + open_ns < self.steps * SHORT_NS
+        if self.short_calls_left > 0 or self.is_a_root:
+            return False
+        return self.time_ns + open_ns < self.steps * SHORT_NS
+
+    cdef inline bint recurses_past(self, Py_ssize_t depth, Span span) except -1:
+        if len(self.calls) + len(self.runs) <= depth or self.treatment != ON_TRIAL:
+            return False
+        while span is not None and not span.ended:
+            depth -= is_function(span) and span.block.extras.function is self
+            span = parent_of(span)
+        return depth < 0
 
 
 cdef Function annotated = Function(IGNORED)  # In every epoch.
@@ -156,7 +170,7 @@ cdef Function meet(code):
     cdef Function function = _hooks.classify(code, <object>PyEval_GetGlobals())
     set_function(code, function)
     if function.is_own:
-        begin_sightings()
+        begin_sightings(sighted_for)
     return function
 
 
@@ -215,17 +229,20 @@ cdef int drop_calls(list functions, bint are_retired, PyThreadState* ts) except 
 
 
 # The first calls of a retired function show only its first callers. So when the program comes to a
-# new function of its own, each retired one is looked out for once more, and leaves a mark.
+# new function of its own, or a recording opens, each is looked out for again, and leaves a mark.
 
 cdef enum:
     QUIET_NS_PER_SIGHTING = 400_000  # This keeps their cost to about a hundredth of the time.
 
 cdef int64_t sighting_round = 0, next_round_ns = 0
+cdef uint64_t sighted_for = 0  # The log that has last had a range.
 
 
-cdef int begin_sightings() except -1:
-    global sighting_round, next_round_ns
-    if retired_keys and now_ns() >= next_round_ns:
+cdef int begin_sightings(uint64_t log_token) except -1:
+    global sighting_round, next_round_ns, sighted_for
+    cdef bint is_due = now_ns() >= next_round_ns or log_token != sighted_for
+    sighted_for = log_token
+    if retired_keys and is_due:
         sighting_round += 1
         next_round_ns = now_ns()
         _hooks.restart_events()

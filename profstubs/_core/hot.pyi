@@ -46,6 +46,7 @@ class Hooks:
     fail_source: Callable[[Any, BaseException], None]
     replace_functions: Callable[[Any, tuple[Callable[..., Any], ...]], None]
     classify: Callable[[CodeType, dict[str, Any]], Function]
+    set_compiler: Callable[[Any], Any]
     restart_events: Callable[[], object]
 
 hooks: Hooks

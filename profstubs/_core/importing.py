@@ -46,7 +46,8 @@ def _take(waiter: tuple[str, Callable[[], None]]) -> bool:
 
 def _is_imported(name: str) -> bool:
     module = sys.modules.get(name)
-    if module is None or type(module).__name__ == "_LazyModule":  # Any question would load it.
+    # A test's mock is not the library, and any question would load a lazy module.
+    if not issubclass(type(module), type(sys)) or type(module).__name__ == "_LazyModule":
         return False
     return not getattr(getattr(module, "__spec__", None), "_initializing", False)
 

@@ -36,7 +36,6 @@ cdef class Span:
     cdef readonly bint suspendable, muted
     cdef bint holds_window
     cdef bint is_dropped  # It is a function's, which is no longer traced.
-    cdef uint32_t nesting  # Of a function's: how many open ranges lie around it.
     cdef int64_t callees_ns  # In the traced functions that it has called.
     cdef int64_t overhead_ns  # Ours, within its self time, and not for any range.
     cdef uint32_t ended  # How often it has been told to end.

@@ -48,7 +48,7 @@ cdef class Hooks:
 
     cdef public object route, check_keys, describe, locate, wrap, reduce_state, unused_mode_hook
     cdef public object decorate, call_hidden, unstarted_in, monitor, follow, answer
-    cdef public object fail_source, replace_functions
+    cdef public object fail_source, replace_functions, set_compiler
     cdef public object classify, restart_events  # Set by the source `functions`.
 
 

@@ -26,6 +26,7 @@ cdef bint trace_safely(Event event, code, value, PyThreadState* ts) except -1:
     if not tracing_epoch & 1:
         return False
     add_recursion_room(ts, RECURSION_ROOM)
+    compiler = swap_compiler(None) if PY_VERSION_HEX < 0x030C0000 else None  # Later, it knows.
     try:
         function = meet(code) if known == NULL else <Function>known
         with cython.critical_section(own_lock()):
@@ -37,7 +38,14 @@ cdef bint trace_safely(Event event, code, value, PyThreadState* ts) except -1:
         _hooks.fail_source("functions", error)
     finally:
         add_recursion_room(ts, -RECURSION_ROOM)
+        if compiler is not None:
+            swap_compiler(compiler)
     return is_done
+
+
+cdef inline object swap_compiler(callback):
+    """With None, torch.compile does not take this thread's next frames, which are ours."""
+    return None if _hooks.set_compiler is None else _hooks.set_compiler(callback)
 
 
 cdef inline bint is_quiet(Thread thread) noexcept:
@@ -132,16 +140,14 @@ cdef inline bint begin_function(
         span = run.span
     else:
         return False
-    cdef Span caller = parent_of(span)
     span.start_ns = span.start_ns or now_ns()
-    if caller is not None and not caller.ended:
-        span.nesting = (caller.nesting or caller.depth) + 1
+    if span.block.extras.part == TASK and (function.is_own or flags & RESUMABLE_CODE):
+        function.is_a_root = True
+    if span.recorded and span.route.log.token != sighted_for:
+        begin_sightings(span.route.log.token)
     if function.treatment == RETIRED or function.epoch != tracing_epoch:  # It came just too late.
         drop_calls([function], function.treatment == RETIRED, ts)
-    return (
-        span.nesting > DEEPEST_NESTING
-        and len(function.calls) + len(function.runs) > DEEPEST_NESTING // 8
-    )
+    return function.recurses_past(DEEPEST_RUNS if flags & RESUMABLE_CODE else DEEPEST_CALLS, span)
 
 
 cdef inline Run begin_run(Function function, PyThreadState* ts):

@@ -65,7 +65,7 @@ class Backend:
 
 _registered: dict[str, Backend] = {}
 _unregistered: dict[str, Backend] = {}
-_plugins: dict[str, dict[str, EntryPoint]] | None = None
+_plugins: dict[str, EntryPoint] | None = None
 
 
 class _Loading(_thread._local):
@@ -137,16 +137,12 @@ def plugins(kind: str = BACKEND) -> dict[str, EntryPoint]:
         try:
             from profstubs.backend import discovery
 
-            found: dict[str, dict[str, EntryPoint]] = {BACKEND: {}, SOURCE: {}}
-            for name, entry in discovery.installed().items():
-                found[SOURCE if name.startswith(SOURCE) else BACKEND][name.removeprefix(SOURCE)] = (
-                    entry
-                )
-            _plugins = found
+            _plugins = discovery.installed()
         except Exception as error:  # Any distribution on the path may have unreadable metadata.
             warn_once(f"cannot list the installed plugins: {describe_error(error)}")
             return {}
-    return _plugins[kind]
+    of_kind = (name for name in _plugins if name.startswith(SOURCE) == (kind == SOURCE))
+    return {name.removeprefix(kind): _plugins[name] for name in of_kind}
 
 
 def lookup(name: str) -> Backend:

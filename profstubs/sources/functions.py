@@ -6,13 +6,13 @@ import fnmatch
 import os
 import re
 import sys
+from builtins import len, str, type  # noqa: UP029 (a test may have replaced them by the time)
 from typing import TYPE_CHECKING, Any
 
 from profstubs._core import hot
 from profstubs._core.hot import Function
-from profstubs._core.text import clip
 from profstubs.annotating import monitoring
-from profstubs.context.scopes import WRAPPER_FILE, SourceLocation
+from profstubs.context.scopes import WRAPPER_FILE
 from profstubs.errors import warn_once
 from profstubs.sources import registry
 from profstubs.sources.interface import Source
@@ -23,10 +23,12 @@ if TYPE_CHECKING:
 
 # How many short calls it takes. The program's own functions get longer to show a slow call.
 _SHORT_CALLS, _OWN_SHORT_CALLS = 50, 500
+_get = dict.get
 _IGNORED, _QUIET, _ON_TRIAL, _CHOSEN = hot.TREATMENTS
+_LONGEST_NAME = 1000
 _MOST_FUNCTIONS = 100_000
 _RESUMABLE = 0x20 | 0x80 | 0x200  # The flags of a generator, a coroutine and an async generator.
-_STANDARD_LIBRARY = os.path.dirname(os.__file__)
+_STANDARD_LIBRARY, _SEPARATOR = os.path.dirname(os.__file__), os.sep
 
 # Ours that call the program. All else of ours is QUIET.
 _OURS_AROUND_THE_PROGRAM = re.compile(
@@ -96,7 +98,8 @@ class Functions(Source):
         return None
 
     def _classify(self, code: CodeType, names: dict[str, Any]) -> Function:
-        module = dict.get(names, "__name__")
+        """It runs inside any of the program's tests, so it calls nothing that one might mock."""
+        module = _get(names, "__name__")
         module = "__main__" if module == "__mp_main__" else module if type(module) is str else ""
         whole_name = f"{module}.{code.co_qualname}"
         if module.startswith(("profstubs.", "profstubs_", "_profstubs")) or module == "profstubs":
@@ -110,9 +113,13 @@ class Functions(Source):
         if registry.patterns:
             if not self._chosen.match(whole_name):
                 return self._ignored
-        elif registry.is_replaced(code):
+        elif code in registry.replaced:
             return self._ignored
-        return self._function(code, clip(code.co_qualname), f"{module}:{code.co_firstlineno}")
+        return self._function(
+            code,
+            code.co_qualname[:_LONGEST_NAME],
+            f"{module[:_LONGEST_NAME]}:{code.co_firstlineno}",
+        )
 
     def _function(self, code: CodeType, name: str, definition: str) -> Function:
         traced = self._traced  # Another thread may stop the source meanwhile.
@@ -126,8 +133,8 @@ class Functions(Source):
         function = Function(
             _CHOSEN if registry.patterns else _ON_TRIAL,
             name,
-            clip(definition),
-            str(SourceLocation(code.co_name, file, code.co_firstlineno)),
+            definition,
+            f"{code.co_name}@{file.rpartition(_SEPARATOR)[2]}:{code.co_firstlineno}",
             _OWN_SHORT_CALLS if is_own else _SHORT_CALLS,
             is_own and not file.startswith("<"),
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import sys
 
 from profstubs._core import hot
@@ -18,6 +19,15 @@ _DOMAIN = hot.Domain("imports")
 _IMPORTLIB, _LOAD = sys.modules["_frozen_importlib"], "_find_and_load_unlocked"
 
 
+class _Beginning(_thread._local):
+    """A backend may import while it takes a range, even the very module that the range is for."""
+
+    is_on = False
+
+
+_beginning = _Beginning()
+
+
 class Imports(Source):
     range_cost_ns = 1000
 
@@ -26,10 +36,16 @@ class Imports(Source):
 
         @like_importlib
         def load(name: str, *args: Any, **kwargs: Any) -> Any:
-            block, is_ours = _DOMAIN.annotate(f"import {name}"), name.startswith("profstubs")
+            if self._load is not load or _beginning.is_on or name.startswith("profstubs"):
+                return plain(name, *args, **kwargs)
+            block = _DOMAIN.annotate(f"import {name}")
             try:
-                entry = hot.begin_call(block) if self._load is load and not is_ours else None
-                module = plain(name, *args, **kwargs)
+                try:
+                    _beginning.is_on = True
+                    entry = hot.begin_call(block)
+                finally:
+                    _beginning.is_on = False
+                module = sys.modules[name] if name in sys.modules else plain(name, *args, **kwargs)
                 if entry is not None:
                     hot.end_call(entry)
                 return module

@@ -37,7 +37,7 @@ class Slot:
         self.source: Source | None = None
         self.failure: str | None = None
         self.is_wanted = False
-        self.replaced: dict[int, CodeType] = {}  # By id, as like code objects are equal.
+        self.replaced: list[CodeType] = []
 
     @property
     def is_started(self) -> bool:
@@ -79,7 +79,8 @@ class Slot:
         with _lock:
             if self.is_started and self.source:
                 hot.sources_started.remove(self.name)
-                self.replaced = {}
+                while self.replaced:
+                    replaced.discard(self.replaced.pop())
                 try:
                     self.source.stop()
                 except (Exception, SystemExit) as error:
@@ -101,6 +102,8 @@ class Slot:
 
 
 _slots: dict[str, Slot] = {}
+replaced: set[CodeType] = set()
+"""The functions for which the ranges of a running source stand."""
 _lock = _thread.RLock()
 _requests: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {}
 patterns: tuple[str, ...] = ()
@@ -139,13 +142,10 @@ def replace(source: Source, functions: tuple[Callable[..., Any], ...]) -> None:
     codes = [code for function in functions for code in codes_of(function)]
     for found in slots():
         if found.source is source and found.is_started:
-            found.replaced.update({id(code): code for code in codes})
+            found.replaced += codes
+            replaced.update(codes)
             for code in () if patterns else codes:
                 hot.leave_out(code, False)
-
-
-def is_replaced(code: CodeType) -> bool:
-    return any(id(code) in found.replaced for found in slots())
 
 
 def is_auto(name: str) -> bool:

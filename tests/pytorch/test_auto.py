@@ -1,5 +1,6 @@
 """The source `torch` together with `functions`, as `--auto` has them."""
 
+import textwrap
 import time
 
 import pytest
@@ -34,17 +35,19 @@ def test_tracing_changes_no_compiled_graph(breaks):
         x = helper(x.sin())
         if breaks:
             torch._dynamo.graph_break()
+            textwrap.dedent(" Dynamo leaves this alone, so it is traced.")
         return helper(x) + 1
 
     def graphs_of(path, **options):
         graphs = []
         torch._dynamo.reset()
+        torch._dynamo.utils.counters.clear()
         compiled = torch.compile(
             step, fullgraph=not breaks, backend=lambda graph, _: graphs.append(graph.code) or graph
         )
         with recording(path, **options):
             results = [compiled(torch.ones(2)) for _ in range(3)]
         assert torch.equal(results[-1], compiled(torch.ones(2)))
-        return graphs
+        return graphs, dict(torch._dynamo.utils.counters["frames"])
 
-    assert graphs_of("traced", auto=True) == graphs_of("plain") != []
+    assert graphs_of("traced", auto=True) == graphs_of("plain")

@@ -71,6 +71,7 @@ def register() -> None:
         for original in originals:
             substitute_in_graph(original, skip_signature_check=True)(substitute)
     _register_context_managers()
+    hot.hooks.set_compiler = import_module("torch._C._dynamo.eval_frame").set_eval_frame
 
 
 def _with_subclasses(kind: type[object]) -> list[type]:

@@ -15,6 +15,10 @@ _WAITING_MODULES = {
     *("threading", "queue", "concurrent.futures.thread", "socket", "socketserver"),
     *(f"multiprocessing.{name}" for name in ("connection", "queues", "synchronize", "pool")),
 }
+_HELPER_MODULES = {
+    *("multiprocessing.resource_tracker", "multiprocessing.forkserver"),
+    "joblib.externals.loky.backend.resource_tracker",
+}
 _LEAST_SHARE = 0.01  # Of the outermost range.
 _NOTABLE_PAUSE_NS = 10_000_000
 _LEAST_ROOT = 0.001  # Of the largest outermost range.
@@ -42,7 +46,10 @@ def idle_times(paths: Paths, self_ns: Mapping[int, float]) -> dict[int, float]:
     """
     found = {}
     for path, own in self_ns.items():
-        if (origin := paths.origin(path)) and origin.module in _WAITING_MODULES:
+        origin = paths.origin(path)
+        if origin and origin.module in _HELPER_MODULES:
+            found[path] = own
+        elif origin and origin.module in _WAITING_MODULES:
             above = path
             while above and _is_a_librarys_function(paths, above):
                 above = paths.parent(above)
@@ -80,6 +87,13 @@ class Folding:
             self._largest_child[parent] = max(self._largest_child[parent], figures.total_ns)
             self._all_children[parent] += figures.total_ns
 
+    def size_ns(self, path: int) -> float:
+        """Its total, without idle waits and a generator's pauses."""
+        times, origin = self._times[path], self._paths.origin(path)
+        if origin is None or origin.module is None:
+            return times.total_ns
+        return min(times.total_ns, times.self_ns + self._all_children[path])
+
     def place(self, path: int) -> Place:
         missing = []
         while path not in self._places:
@@ -95,15 +109,14 @@ class Folding:
         folded_above = above.folded_above if above.shown_as != parent else 0
         least_ns = above.least_ns or times.total_ns * _LEAST_SHARE
         shown = Place(path, above.shown_as, above.depth + 1, folded_above, least_ns=least_ns)
-        origin = self._paths.origin(path) if times.total_ns else None
+        origin = self._paths.origin(path) if path in self._times else None
         if origin is None or origin.source not in ("functions", "gc", "imports"):
             return shown
         folded = above._replace(folded_above=folded_above + 1, least_ns=least_ns)
         if above.in_import:
             return folded
-        # A generator's total has its consumer's time too.
-        size = min(times.total_ns, times.self_ns + self._all_children[path])
-        is_small = size < (above.least_ns or self._largest_child[0] * _LEAST_ROOT)
+        least_here_ns = above.least_ns or self._largest_child[0] * _LEAST_ROOT
+        is_small = times.total_ns and self.size_ns(path) < least_here_ns  # Else it is unfinished.
         if is_small and not (origin.source == "gc" and times.max_ns >= _NOTABLE_PAUSE_NS):
             return folded._replace(least_ns=inf)
         shown = shown._replace(in_import=origin.source == "imports", in_own_code=origin.is_own)

@@ -125,6 +125,8 @@ class Stats:
             folding = Folding(
                 self._paths, {int(path_of[c]): Times(*(t[c] for t in times)) for c in folded}
             )
+            for cell in folded if sort == "total" else ():
+                sizes[cell] = folding.size_ns(int(path_of[cell]))
             ranked = largest(of_group[group], sizes, None if fold else limit)
             places = ((path, folding.place(path)) for path in (int(path_of[c]) for c in ranked))
             shown = (p for p, place in places if place.shown_as == p and place.depth < deepest)
@@ -148,7 +150,7 @@ class Stats:
     def hotspots(self, most: int, idle_ns: dict[int, float]) -> list[Row]:
         """Of flat cells, those that ran for longest. All imports count as one."""
         cells, imports = self._cells, Row("imports", "imports", 0, running_ns=0)
-        running, path_of, calls = (list(cells.column(c)) for c in ("running", "path", "calls"))
+        running, path_of, calls = map(cells.column, ("running", "path", "calls"))
         others = []
         for cell, path in enumerate(path_of):
             if (origin := self._paths.origin(int(path))) and origin.source == "imports":
@@ -171,11 +173,14 @@ class Stats:
     def _retired(self) -> dict[int, dict[str, int]]:
         return self._paths.retired_inside(self._flat)
 
+    def includes(self, path: int) -> list[str]:
+        seen = self._retired.get(path, {})
+        return sorted(seen, key=seen.__getitem__, reverse=True)
+
     def _row(self, path: int, cell: int | None, prefix: str, depth: int) -> Row:
         name, origin = self._paths.name(path), self._paths.origin(path)
         row = Row(name, prefix + name, depth, module=origin.module if origin else None)
-        if seen := self._retired.get(path):
-            row.includes = sorted(seen, key=seen.__getitem__, reverse=True)
+        row.includes = self.includes(path)
         return row if cell is None else self._cells.fill(row, cell)
 
     def _rows(

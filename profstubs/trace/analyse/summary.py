@@ -15,6 +15,7 @@ from profstubs.trace.analyse.stats import LONGEST_PATH, SORT_KEYS, Hotspot, Row,
 from profstubs.trace.read.recording import Recording, Span
 
 _HOTSPOTS = 12
+_FEW_OPEN = 3
 
 
 @dataclass
@@ -66,6 +67,8 @@ class Summary:
     """With sources, the names that have the most self time without suspension."""
     idle_ns: int
     """What those leave out: the time for which libraries' own threads waited for work."""
+    outside: Row | None
+    """With sources, the time that no finished range can cover, and what was seen in it."""
     retired_functions: int
     gaps: list[Gap]
     open: list[Open]
@@ -115,6 +118,7 @@ def summarize(
     rows_of = stats.rows(totals, sort, depth, rows_each, fold and has_sources)
 
     few = None if limit is None else max(limit // 6, 1)
+    few_open = few and min(few, _FEW_OPEN) if has_sources else few  # Each idle thread has one.
     unfinished = overview.unfinished()
     outer = {above for _, _, above, _ in unfinished}
     innermost = sorted(item for item in unfinished if item[1] not in outer)
@@ -141,14 +145,21 @@ def summarize(
         most_running=None if key else stats.most_self_time(running=True),
         hotspots=hotspots,
         idle_ns=int(sum(idle_ns.values())),
+        outside=_outside(overview, stats) if hotspots and not conditions else None,
         retired_functions=len(recording.index.retired),
         gaps=[gap for _, gap in gaps],
-        open=[_open(recording, walk, item) for item in innermost[:few]],
-        open_left_out=len(innermost) - len(innermost[:few]),
+        open=[_open(recording, walk, item) for item in innermost[:few_open]],
+        open_left_out=len(innermost) - len(innermost[:few_open]),
         marks=dict(marks[:few]),
         counters=[CounterSummary(*figures) for figures in counters[:few]],
         names_left_out=len(marks) + len(counters) - len(marks[:few]) - len(counters[:few]),
     )
+
+
+def _outside(overview: Overview, stats: Stats) -> Row:
+    """No thread's outermost ranges add up to more, so at least this much lies outside them."""
+    outside_ns = max(overview.last_ns - overview.first_ns - int(overview.outermost_ns), 0)
+    return Row("", "", 0, total_ns=outside_ns, includes=stats.includes(0))
 
 
 def _find_groups(walk: Walk, key: keys.Key) -> tuple[Overview, Groups]:

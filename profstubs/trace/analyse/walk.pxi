@@ -348,7 +348,8 @@ cdef inline int complete(Walk walk, Visit* visit, Visit* parent) except -1:
         whole_from = walk.index.whole_from(node)
     visit.may_lack_children = whole_from > node.start_ns
     visit.children = visit.children_and_batches = Cover(whole_from - node.start_ns, whole_from)
-    visit.children_busy_ns, visit.overhead_ns, visit.has_switching_child = 0, node.overhead_ns, False
+    visit.children_busy_ns, visit.overhead_ns = 0, node.overhead_ns
+    visit.has_switching_child = False
     place(walk, visit, parent)
     if is_timed(node.kind) and (
         node.position >= walk.position if node.start_ns == walk.now_ns

@@ -139,7 +139,7 @@ cdef class Reader:
             label.domain = self.name(back(position, record.parent))
             label.thread = get(&self.index.thread_at, back(position, record.thread))
             label.high_number, label.is_suspendable = record.number, record.is_suspendable
-            if record.part or self.index.costs_ns and self.names[label.domain] in self.index.costs_ns:
+            if record.part or self.names[label.domain] in self.index.costs_ns:
                 self.describe(&label, &record)
         elif record.kind == TEXT:
             label.text = self.intern(self.text(position))

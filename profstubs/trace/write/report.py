@@ -19,6 +19,7 @@ _LONGEST_NAME = 160
 _WIDE = 110
 _LONGEST_WITH_MODULE = 58
 _NOTABLE_IDLE_NS = 10_000_000
+_MUCH_OUTSIDE = 0.25
 _MOST_LISTED = 3
 _MOST_EXPLAINED = 12
 _LARGE_OVERHEAD = 0.2
@@ -160,6 +161,16 @@ def _listed(names: list[str]) -> str:
     return shown + f" and {len(names) - _MOST_LISTED:,} more" * (len(names) > _MOST_LISTED)
 
 
+def _outside(summary: Summary) -> str | None:
+    row = summary.outside
+    if row is None or (row.total_ns or 0) < _MUCH_OUTSIDE * (summary.wall_ns or 0):
+        return None
+    return (
+        f"At least {duration(row.total_ns)} of that is in no row. It was spent waiting, or in "
+        "calls that began before the recording or outlast it."
+    ) + f" It includes {_listed(row.includes)}." * bool(row.includes)
+
+
 def _what_self_times_hold(summary: Summary) -> Iterator[str]:
     """Of the rows that have the most."""
     ranked = sorted(summary.hotspots or summary.rows, key=lambda row: -(row.running_ns or 0))
@@ -168,7 +179,7 @@ def _what_self_times_hold(summary: Summary) -> Iterator[str]:
         yield f"Left out: {duration(summary.idle_ns)} in which libraries' threads waited for work."
     if summary.retired_functions:
         count = _count(summary.retired_functions, "function")
-        yield f"{count} proved too short to time. Their time is their callers' self time."
+        yield f"Too short to time, and so in the callers' self time: {count}."
     for row in rows:
         if row.includes:
             yield f"  {printable(row.name, _LONGEST_NAME)} includes {_listed(row.includes)}"
@@ -268,6 +279,7 @@ def render(summary: Summary, width: int) -> Text:
             * summary.live,
             width,
         )
+        lines += _wrapped(line, width, "yellow") if (line := _outside(summary)) else ()
         if summary.hotspots:
             heading = "most self time, not suspended"
             lines += [Text(), *_table(heading, summary.hotspots, _HOTSPOT_COLUMNS, width)]

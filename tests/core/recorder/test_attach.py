@@ -229,7 +229,7 @@ while True:
             break
         print(eval(line), flush=True)
 """
-JOINED = "'Collections' in repr(gc.callbacks)"
+JOINED = "'begin_collection' in repr(gc.callbacks)"
 
 
 @contextlib.contextmanager

@@ -653,3 +653,41 @@ def test_a_loop_that_is_a_generator_does_not_count_its_tasks_time():
     with traced() as run:
         list(loop(contextvars.copy_context()))
     assert run[loop.__qualname__].self_ns <= run[loop.__qualname__].duration_ns - 20 * MS
+
+
+def test_a_tasks_own_coroutine_is_never_retired_as_no_caller_could_take_its_time():
+    def lookup(key):
+        if key == 2900:
+            time.sleep(0.2)
+
+    async def handle(key):
+        lookup(key)
+
+    async def main():
+        await asyncio.gather(*map(handle, range(3000)))
+
+    with traced() as run:
+        asyncio.run(main())
+    first = run.trace.summarize().hotspots[0]
+    assert (first.name, first.calls) == (handle.__qualname__, 3000)
+    assert first.includes == [lookup.__qualname__]
+
+
+def test_a_deep_chain_of_generators_is_retired():
+    def chain(depth):
+        yield from chain(depth - 1) if depth else items()
+
+    with traced() as run:
+        assert list(chain(100)) == [0, 1, 2]
+    assert chain.__qualname__ not in run.names and run["items"].busy_ns >= 12 * MS
+
+
+@pytest.mark.parametrize("name", ["os.path.basename", "builtins.len", "builtins.str"])
+def test_meeting_a_function_calls_none_of_the_programs_mocks(name, monkeypatch):
+    calls = []
+    with traced(), monkeypatch.context() as patch:
+        patch.setattr(name, lambda *_: calls.append(1))
+        calls.clear()
+        (lambda: None)()
+        made = calls.copy()
+    assert made == []

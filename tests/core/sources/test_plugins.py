@@ -18,7 +18,8 @@ import pytest
 import profstubs as ps
 from profstubs.sources import registry
 from profstubs.testing import capturing
-from support import MS, Recorded, cli, install, recording, refused, run
+from profstubs.testing.capturing import listening
+from support import MS, Recorded, StackStubs, cli, install, recording, refused, run
 
 _PLUGINS = {
     "good": """
@@ -306,6 +307,18 @@ def test_an_import_is_a_range_with_no_functions_inside(register):
     assert found["import not_there"].error.startswith("ModuleNotFoundError")
 
 
+def test_a_backend_may_import_the_module_that_is_being_imported(register):
+    class Importing(StackStubs):
+        def range_push(self, name):
+            importlib.import_module("late")
+
+    Path("late.py").write_text("open('runs', 'a').write('x')")
+    importlib.invalidate_caches()
+    with listening(Importing()), ps.profile("run", sources="imports"):
+        importlib.import_module("late")
+    assert Path("runs").read_text() == "x"
+
+
 def test_a_failed_import_has_its_usual_traceback():
     unaware("1 / 0", "failing.py")
     program = unaware("import failing")
@@ -314,17 +327,15 @@ def test_a_failed_import_has_its_usual_traceback():
 
 
 def test_an_error_of_ours_never_reaches_the_traced_program(monkeypatch):
-    from unittest import mock
-
     def fresh():
         return 1
 
     with warnings.catch_warnings(record=True) as caught, ps.profile("run", sources="functions"):
         warnings.simplefilter("always")
         monkeypatch.setattr(registry.slot("functions"), "failure", None)
-        with mock.patch("os.path.basename", side_effect=ValueError("mocked")):
-            assert fresh() == 1
-    assert ["mocked" in str(warning.message) for warning in caught] == [True]
+        monkeypatch.setattr("profstubs.sources.functions._PLUMBING", None)
+        assert fresh() == 1
+    assert ["AttributeError" in str(warning.message) for warning in caught] == [True]
 
 
 @pytest.mark.parametrize("core", ["ctrace", "sysmon"][: 1 + (sys.version_info >= (3, 12))])

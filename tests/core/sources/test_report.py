@@ -106,3 +106,20 @@ def test_exports_have_what_the_report_has():
     assert sorted(e["name"] for e in events if e["ph"] in "XBbi") == sorted(run.names)
     assert run.trace.to_arrow()["name"].to_pylist() == run.names
     assert run.names.count(items.__qualname__) == 1 and tiny.__qualname__ not in run.names
+
+
+def test_time_in_a_call_that_began_before_the_recording_is_said_to_be_in_no_row():
+    def tiny():
+        pass
+
+    def rare():
+        time.sleep(0.001)
+
+    with recording(sources="functions", delay=0.1) as run:
+        end = time.monotonic() + 0.4
+        while time.monotonic() < end:
+            for _ in range(200_000):
+                tiny()
+            rare()
+    report = " ".join(run.trace.summary(width=300).split())
+    assert "is in no row" in report and f"It includes {tiny.__qualname__}" in report
