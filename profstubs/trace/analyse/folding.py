@@ -73,26 +73,21 @@ class Folding:
     """Given the times of no path, it folds nothing."""
 
     def __init__(self, paths: Paths, times: Mapping[int, Times]) -> None:
-        self._paths, self._times = paths, dict(times)
-        for path, idle_ns in idle_times(paths, {p: t.self_ns for p, t in times.items()}).items():
-            while path:  # A total of 0 would stand for an unfinished range.
-                if (old := self._times.get(path)) and old.total_ns:
-                    self._times[path] = old._replace(total_ns=max(old.total_ns - idle_ns, 1))
-                path = paths.parent(path)
+        self._paths, self._times = paths, times
         self._places = {0: Place(0)}
         self._largest_child: dict[int, float] = defaultdict(float)
-        self._all_children: dict[int, float] = defaultdict(float)
-        for path, figures in self._times.items():
-            parent = paths.parent(path)
-            self._largest_child[parent] = max(self._largest_child[parent], figures.total_ns)
-            self._all_children[parent] += figures.total_ns
-
-    def size_ns(self, path: int) -> float:
-        """Its total, without idle waits and a generator's pauses."""
-        times, origin = self._times[path], self._paths.origin(path)
-        if origin is None or origin.module is None:
-            return times.total_ns
-        return min(times.total_ns, times.self_ns + self._all_children[path])
+        self.sizes_ns: dict[int, float] = defaultdict(float)
+        """A row's total. A function's is without idle waits and a generator's pauses."""
+        idle_ns = idle_times(paths, {path: figures.self_ns for path, figures in times.items()})
+        for path in sorted(times, reverse=True):  # Children first.
+            total_ns, self_ns, _ = times[path]
+            origin, parent = paths.origin(path), paths.parent(path)
+            size_ns = self.sizes_ns[path] + self_ns - idle_ns.get(path, 0)
+            if total_ns:  # Else it is unfinished, and only its children's times are known.
+                size_ns = min(size_ns, total_ns) if origin and origin.module else total_ns
+            self.sizes_ns[path] = size_ns
+            self.sizes_ns[parent] += size_ns
+            self._largest_child[parent] = max(self._largest_child[parent], size_ns)
 
     def place(self, path: int) -> Place:
         missing = []
@@ -106,8 +101,9 @@ class Folding:
 
     def _place_below(self, parent: int, path: int) -> Place:
         above, times = self._places[parent], self._times.get(path, Times())
+        size_ns = self.sizes_ns[path]
         folded_above = above.folded_above if above.shown_as != parent else 0
-        least_ns = above.least_ns or times.total_ns * _LEAST_SHARE
+        least_ns = above.least_ns or size_ns * _LEAST_SHARE
         shown = Place(path, above.shown_as, above.depth + 1, folded_above, least_ns=least_ns)
         origin = self._paths.origin(path) if path in self._times else None
         if origin is None or origin.source not in ("functions", "gc", "imports"):
@@ -115,13 +111,12 @@ class Folding:
         folded = above._replace(folded_above=folded_above + 1, least_ns=least_ns)
         if above.in_import:
             return folded
-        least_here_ns = above.least_ns or self._largest_child[0] * _LEAST_ROOT
-        is_small = times.total_ns and self.size_ns(path) < least_here_ns  # Else it is unfinished.
+        is_small = size_ns < (above.least_ns or self._largest_child[0] * _LEAST_ROOT)
         if is_small and not (origin.source == "gc" and times.max_ns >= _NOTABLE_PAUSE_NS):
             return folded._replace(least_ns=inf)
         shown = shown._replace(in_import=origin.source == "imports", in_own_code=origin.is_own)
-        in_one_callee = min(self._largest_child[path], times.total_ns - times.self_ns)
-        if origin.source != "functions" or in_one_callee < _DOMINANT * times.total_ns:
+        in_one_callee = min(self._largest_child[path], size_ns - times.self_ns)
+        if origin.source != "functions" or in_one_callee < _DOMINANT * size_ns:
             return shown
         # Of the frames that pass through, the program's own stay, and its call into a library.
         if origin.is_own:

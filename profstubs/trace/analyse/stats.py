@@ -126,7 +126,7 @@ class Stats:
                 self._paths, {int(path_of[c]): Times(*(t[c] for t in times)) for c in folded}
             )
             for cell in folded if sort == "total" else ():
-                sizes[cell] = folding.size_ns(int(path_of[cell]))
+                sizes[cell] = folding.sizes_ns[int(path_of[cell])]
             ranked = largest(of_group[group], sizes, None if fold else limit)
             places = ((path, folding.place(path)) for path in (int(path_of[c]) for c in ranked))
             shown = (p for p, place in places if place.shown_as == p and place.depth < deepest)

@@ -26,6 +26,8 @@ def _lane_gaps(lane: list[Segment], is_live: bool) -> Iterator[tuple[int, int, s
         if any(segment.header.dropped):  # They come after its last node.
             stop_ns = segment.header.until_ns + segment.wall_offset_ns
             yield segment.base_ns + segment.latest_ns, stop_ns, None
+        if following and segment.header.state == State.OPEN:  # Its writer had to let go of it.
+            yield segment.base_ns + segment.latest_ns, following.base_ns, None
         if following and (count := following.header.sequence - segment.header.sequence - 1) > 0:
             yield segment.until_ns, following.base_ns, _missing(count, "after", segment)
     # A live process may have made the next segment since the folder was listed.

@@ -586,3 +586,16 @@ def test_no_form_leaks_references():
             check()
     """)
     assert not done.stderr
+
+
+def test_ranges_dropped_while_the_folder_was_out_of_reach_are_not_their_parents_self_time():
+    with pytest.warns(ps.ProfstubsWarning), ps.profile("run"), ps.annotate("outer"):
+        os.rename("run", "away")
+        for _ in range(5000):
+            with ps.annotate("inner"):
+                pass
+        os.rename("away", "run")
+        time.sleep(0.1)
+        ps.mark("it goes on")
+    trace = ps.load("run")
+    assert trace.dropped and trace.ranges()[0].duration_ns and trace.ranges()[0].self_ns is None
