@@ -26,7 +26,7 @@ lint: $(DONE)-plugins $(DONE)-group-lint $(DONE)-group-judges
 
 bench: tools $(DONE)-plugins $(DONE)-group-test $(DONE)-group-peers
 	PYTHONPATH=$(CURDIR)/tests $(BIN)/python -m benchmarks $(BENCH_ARGS)
-	$(if $(BENCH_ARGS),,$(MAKE) forms-$(NEWEST) threads)
+	$(if $(BENCH_ARGS),,$(MAKE) forms-$(NEWEST) threads auto-3.13)
 
 forms: $(DONE)-core $(DONE)-group-forms
 	$(BIN)/python -m benchmarks --only $(PART) $(BENCH_ARGS)
@@ -34,6 +34,10 @@ forms: $(DONE)-core $(DONE)-group-forms
 # The same table on another Python, as in `make forms-3.14t`.
 forms-%:
 	python=$$(.ci/python $*) && $(MAKE) forms PYTHON="$$python" VENV=.venv-$*
+
+# Whole programs under --auto on another Python, as in `make auto-3.13`.
+auto-%:
+	python=$$(.ci/python $*) && $(MAKE) .venv-$*/done-group-auto forms PYTHON="$$python" VENV=.venv-$* PART=auto
 
 # Two threads against one, with no GIL.
 threads:

@@ -7,15 +7,17 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from importlib.util import find_spec
+from pathlib import Path
 from statistics import median
 
 from benchmarks import programs
 from benchmarks.measuring import table
 
-_ROUNDS = 5
-_REQUESTS = 500
+_ROUNDS = 3
+_BURSTS = 60
+_REQUESTS = 100
 _TOOLS = {
     "untraced": [],
     "profstubs": ["-m", "profstubs", "run", "--auto", "-o", "run"],
@@ -35,6 +37,7 @@ class _Running(subprocess.Popen):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
         environment = {**os.environ, "PYTHONUNBUFFERED": "1"}
         super().__init__(command, env=environment, start_new_session=True, **options)
+        os.sched_setaffinity(self.pid, {max(os.sched_getaffinity(0))})
 
     def __exit__(self, *error: object) -> None:
         with suppress(ProcessLookupError):
@@ -42,29 +45,37 @@ class _Running(subprocess.Popen):
         super().__exit__(*error)
         shutil.rmtree("run", ignore_errors=True)
 
+    def seconds(self) -> tuple[float, float]:
+        """The CPU time from the command's start to the program's end, and of its work alone."""
+        pid, began, ended = map(float, self.stdout.readline().split())
+        if pid == self.pid:
+            return ended, ended - began
+        ticks = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return ended + sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), ended - began
 
-def _seconds(tool: str, program: str) -> tuple[float, float]:
-    """From the command's start to the end of the program, and of the program's work alone."""
-    started = time.monotonic()
-    with _Running(tool, program) as running:
-        began, ended = map(float, running.stdout.readline().split())
-    return ended - started, ended - began
+
+def _ratios(tool: str, program: str) -> tuple[float, float, float]:
+    """The two take turns on one core, so a machine that changes speed changes both alike."""
+    with _Running("untraced", program) as plain, _Running(tool, program) as traced:
+        (whole, work), (plain_whole, plain_work) = traced.seconds(), plain.seconds()
+    return whole / plain_whole, work / plain_work, plain_whole
 
 
 def _program(name: str) -> list[str]:
-    rounds = [{tool: _seconds(tool, name) for tool in _TOOLS} for _ in range(_ROUNDS)]
-    # The least, as a shared machine only ever adds time.
-    best = {tool: [min(each[tool][i] for each in rounds) for i in (0, 1)] for tool in _TOOLS}
-    whole, work = best.pop("untraced")
-    ratios = [f"{times[0] / whole:.2f} ({times[1] / work:.2f})" for times in best.values()]
-    return [name.replace("_", " "), f"{whole:.2f} s", *ratios]
+    cells, seconds = [], 0.0
+    for tool in list(_TOOLS)[1:]:
+        rounds = [_ratios(tool, name) for _ in range(_ROUNDS)]
+        whole, work, seconds = map(median, zip(*rounds, strict=True))
+        cells.append(f"{whole:.2f} ({work:.2f})")
+    return [name.replace("_", " "), f"{seconds:.1f} s", *cells]
 
 
-def _connect(port: int) -> socket.socket:
-    while True:
+def _connect(server: _Running, port: int) -> socket.socket:
+    while server.poll() is None:
         with suppress(ConnectionRefusedError):
             return socket.create_connection(("127.0.0.1", port))
         time.sleep(0.05)
+    raise RuntimeError(f"the server has ended: {server.args}")
 
 
 def _request_seconds(connection: socket.socket) -> float:
@@ -76,17 +87,24 @@ def _request_seconds(connection: socket.socket) -> float:
     return (time.perf_counter() - started) / _REQUESTS
 
 
-def _service_seconds(tool: str) -> float:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    with _Running(tool, "fastapi_service", str(port)), _connect(port) as connection:
-        return median([_request_seconds(connection) for _ in range(9)][2:])
-
-
 def _service() -> list[str]:
-    rounds = [{tool: _service_seconds(tool) for tool in _TOOLS} for _ in range(_ROUNDS)]
-    plain, *others = (min(each[tool] for each in rounds) for tool in _TOOLS)
-    return ["a FastAPI request", f"{plain * 1e6:.0f} µs", *(f"{s / plain:.2f}" for s in others)]
+    """All the servers run at once, and get short bursts of requests in turn."""
+    with ExitStack() as stack:
+        # On the servers' core, so that waking another one does not water the ratios down.
+        stack.callback(os.sched_setaffinity, 0, cores := os.sched_getaffinity(0))
+        os.sched_setaffinity(0, {max(cores)})
+        connections = []
+        for tool in _TOOLS:
+            with socket.create_server(("127.0.0.1", 0)) as free:
+                port = free.getsockname()[1]
+            server = stack.enter_context(_Running(tool, "fastapi_service", str(port)))
+            connections.append(stack.enter_context(_connect(server, port)))
+        bursts = [[_request_seconds(each) for each in connections] for _ in range(_BURSTS + 10)][
+            10:
+        ]
+    ratios = (median(burst[i] / burst[0] for burst in bursts) for i in range(1, len(_TOOLS)))
+    plain = f"{median(burst[0] for burst in bursts) * 1e6:.0f} µs"
+    return ["a FastAPI request", plain, *(f"{ratio:.2f}" for ratio in ratios)]
 
 
 def main(wanted: list[str] | None = None) -> None:

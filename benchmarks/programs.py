@@ -1,6 +1,6 @@
 """Programs that know nothing of profstubs. Usage: python programs.py NAME
 
-Each prints the monotonic clock as its work begins and ends.
+Each prints its id, and its CPU time as its work began and ended.
 """
 
 import glob
@@ -61,11 +61,11 @@ def asyncio_queues():
     import asyncio
 
     async def produce(queue):
-        for item in range(4000):
+        for item in range(15_000):
             await queue.put(item)
 
     async def consume(queue):
-        for _ in range(4000):
+        for _ in range(15_000):
             await queue.get()
 
     async def main():
@@ -130,6 +130,6 @@ def fastapi_service():
 
 if __name__ == "__main__":
     work = globals()[sys.argv[1]]()
-    began = time.monotonic()
+    began = time.process_time()
     work()
-    print(began, time.monotonic())
+    print(os.getpid(), began, time.process_time())

@@ -100,7 +100,7 @@ static void set_profile(PyThreadState *ts, void *function, PyObject *object) {
 #define code_in(frame) NULL
 #define has_yielded(frame) 0
 #define profile_function(ts) ((void)(ts), (void *)NULL)
-#define profile_object(ts) Py_None
+#define profile_object(ts) ((ts)->c_profileobj)
 #define is_ready(ts) 0
 #define entering_event(frame) 0
 #define set_profile(ts, function, object) ((void)(function))

@@ -2,10 +2,8 @@
 # sources/functions.py decides which are traced, and tracing.pxi makes their ranges.
 
 cdef enum:
-    SHORT_NS = 20_000
     # A library's function is also retired if it only passes on, often and to something brief.
     PASSING_CALLS = 200
-    PASSING_OWN_NS = 10_000
     PASSING_BUSY_NS = 500_000
     # A recursion is retired at these depths. Taking out its open calls takes quadratic time, and so
     # does each item that passes through a chain of generators.
@@ -42,7 +40,7 @@ cdef class Function:
     cdef set runs
 
     # Its trial. Without a GIL these race, which can only move the moment of its retirement.
-    cdef int64_t short_calls_left, steps
+    cdef int64_t short_ns, short_calls_left, steps
     cdef int64_t time_ns  # During which any call of it was open.
     cdef void* outermost
     cdef void* latest
@@ -55,11 +53,11 @@ cdef class Function:
 
     def __init__(
         self, Treatment treatment, str name=None, str definition=None, str location=None,
-        int64_t short_calls=0, bint is_own=False,
+        int64_t short_calls=0, bint is_own=False, int64_t short_ns=0,
     ):
         self.treatment = treatment
         self.name, self.definition, self.location = name, definition, location
-        self.short_calls_left, self.is_own = short_calls, is_own
+        self.short_calls_left, self.is_own, self.short_ns = short_calls, is_own, short_ns
         self.serial = shared_add(&functions_made, 1)
         self.blocks, self.calls, self.runs = [None] * PARTS, {}, set()
         with cython.critical_section(shared_lock):
@@ -101,7 +99,7 @@ cdef class Function:
     cdef inline bint only_passes_on(self) noexcept:
         return (
             self.ranges >= PASSING_CALLS and not self.is_own
-            and self.own_ns < min(self.ranges * PASSING_OWN_NS, self.total_ns // 2)
+            and self.own_ns < min(self.ranges * self.short_ns, self.total_ns) // 2
             and self.busy_ns < self.ranges * PASSING_BUSY_NS
         )
 
@@ -112,7 +110,7 @@ cdef class Function:
         """
         cdef int64_t open_ns = 0
         if self.latest == frame and ends_call:
-            self.short_calls_left -= now - self.latest_since_ns < SHORT_NS
+            self.short_calls_left -= now - self.latest_since_ns < self.short_ns
             self.latest = NULL
         if self.outermost != NULL:
             open_ns = now - self.outermost_since_ns
@@ -120,7 +118,7 @@ cdef class Function:
             self.time_ns, self.outermost, open_ns = self.time_ns + open_ns, NULL, 0
         if self.short_calls_left > 0 or self.is_a_root:
             return False
-        return self.time_ns + open_ns < self.steps * SHORT_NS
+        return self.time_ns + open_ns < self.steps * self.short_ns
 
     cdef inline bint recurses_past(self, Py_ssize_t depth, Span span) except -1:
         if len(self.calls) + len(self.runs) <= depth or self.treatment != ON_TRIAL:
@@ -131,8 +129,8 @@ cdef class Function:
         return depth < 0
 
 
-cdef Function annotated = Function(IGNORED)  # In every epoch.
-share(annotated)
+cdef Function untraced = Function(IGNORED)  # In every epoch.
+share(untraced)
 
 
 cdef void drop_function(void* function) noexcept:
@@ -143,7 +141,7 @@ cdef void drop_function(void* function) noexcept:
 cdef inline PyObject* known_function(PyObject* code) noexcept:
     cdef void* found = NULL
     PyUnstable_Code_GetExtra(<object>code, function_index, &found)
-    if found != NULL and ((<Function>found).epoch == tracing_epoch or found == <void*>annotated):
+    if found != NULL and ((<Function>found).epoch == tracing_epoch or found == <void*>untraced):
         return <PyObject*>found
     return NULL
 
@@ -163,10 +161,14 @@ cdef int set_function(code, Function function) except -1:
     return 0
 
 
-cdef Function meet(code):
+cdef Function meet(code, PyThreadState* ts):
     """The running code has its first event."""
     if watch_index >= 0 and watch_on(code) is not None:
-        return annotated
+        return untraced
+    # The body of a module or class runs once, and an import has thousands of them.
+    if not (<PyCodeObject*>code).co_flags & CO_OPTIMIZED and is_quiet(this_thread(ts)):
+        set_function(code, untraced)
+        return untraced
     cdef Function function = _hooks.classify(code, <object>PyEval_GetGlobals())
     set_function(code, function)
     if function.is_own:
@@ -182,7 +184,7 @@ def leave_out(code, bint is_annotated, /):
         with cython.critical_section(own_lock()):
             retire_function(<Function>known, PyThreadState_Get())
     if is_annotated:
-        set_function(code, annotated)
+        set_function(code, untraced)
 
 
 cdef int retire_function(Function function, PyThreadState* ts) except -1:

@@ -81,7 +81,7 @@ cdef extern from "Python.h":
         METH_FASTCALL, METH_KEYWORDS
         PYGEN_NEXT
         PyTrace_CALL, PyTrace_RETURN, PyTrace_C_RETURN
-        CO_GENERATOR, CO_COROUTINE, CO_ITERABLE_COROUTINE, CO_ASYNC_GENERATOR
+        CO_OPTIMIZED, CO_GENERATOR, CO_COROUTINE, CO_ITERABLE_COROUTINE, CO_ASYNC_GENERATOR
 
 cdef extern from "cpython.h":
     ctypedef struct Runner

@@ -6,7 +6,7 @@ cdef enum:
     EVENTS_BETWEEN_CHECKS = 1 << 16
 
 cdef uint64_t newest_hooked = 0  # The id of a thread state.
-cdef bint was_displaced = False
+cdef set threads_displaced = set()  # By id: those that have had another profile function.
 
 
 @cython.final
@@ -17,20 +17,24 @@ cdef class ProfileHook:
     cdef uint64_t thread, events, charged, check_at
     cdef int64_t epoch
 
-    def __call__(self, _frame, _event, _argument):
-        """The program has had a profiler of its own, and puts back the one that it found."""
-        global was_displaced
-        was_displaced |= self.epoch == tracing_epoch
-        self.epoch = 0
+    def __call__(self, frame, event, argument):
+        """Python calls it where `threading` or the program has passed it to `sys.setprofile`."""
+        cdef PyThreadState* ts = PyThreadState_Get()
+        if self.thread == 0:  # A new thread, which has lost nothing if it had our hook already.
+            threads_displaced.discard(thread_state_id(ts))
+        elif self.epoch == tracing_epoch:
+            threads_displaced.add(self.thread)
         sys.setprofile(None)
         if tracing_epoch & 1:
-            hook_thread(PyThreadState_Get())
+            hook_thread(ts)
+            if event == "call":
+                on_profile_event(profile_object(ts), <PyFrameObject*>frame, PyTrace_CALL, NULL)
 
     def __dealloc__(self):
-        global was_displaced
         cdef PyThreadState* ts = PyThreadState_Get()
         if self.epoch == tracing_epoch and thread_state_id(ts) == self.thread:
-            was_displaced |= frame_address(ts) != NULL  # With no frame, the thread is ending.
+            if frame_address(ts) != NULL:  # With no frame, the thread is ending.
+                threads_displaced.add(self.thread)
 
 
 cdef int on_profile_event(
@@ -63,14 +67,15 @@ cdef int check_recording() except -1:
 
 
 cdef int hook_thread(PyThreadState* ts) except -1:
-    global was_displaced
     cdef ProfileHook hook = ProfileHook.__new__(ProfileHook)
     hook.thread, hook.epoch = thread_state_id(ts), tracing_epoch
     hook.check_at = EVENTS_BETWEEN_CHECKS
     if profile_function(ts) == NULL:
         set_profile(ts, <void*>on_profile_event, <PyObject*>hook)
     else:
-        hook.epoch, was_displaced = 0, True
+        hook.epoch = 0
+        if profile_function(ts) != <void*>on_profile_event:
+            threads_displaced.add(hook.thread)
     return 0
 
 
@@ -86,7 +91,7 @@ cpdef hook_threads():
 
 
 def unhook_threads():
-    global newest_hooked, was_displaced
+    global newest_hooked
     cdef PyThreadState* ts = newest_thread()
     while ts != NULL:
         if profile_function(ts) == <void*>on_profile_event:
@@ -94,15 +99,32 @@ def unhook_threads():
             set_profile(ts, NULL, NULL)
         ts = PyThreadState_Next(ts)
     del unhooked[:-MOST_REMEMBERED]
-    newest_hooked, was_displaced = 0, False
+    newest_hooked = 0
+    threads_displaced.clear()
 
 
 cdef list unhooked = []
 
 
+def lift_hook():
+    """Let a long QUIET call run at full speed. Returns what `replace_hook` needs."""
+    cdef PyThreadState* ts = PyThreadState_Get()
+    if profile_function(ts) != <void*>on_profile_event or not is_quiet(this_thread(ts)):
+        return None
+    hook = <object>profile_object(ts)
+    set_profile(ts, NULL, NULL)
+    return hook
+
+
+def replace_hook(ProfileHook hook, /):
+    cdef PyThreadState* ts = PyThreadState_Get()
+    if hook is not None and hook.epoch == tracing_epoch and profile_function(ts) == NULL:
+        set_profile(ts, <void*>on_profile_event, <PyObject*>hook)
+
+
 def is_displaced():
     """Whether a thread has had another profile function, and so has gone untraced."""
-    return was_displaced
+    return len(threads_displaced) > 0
 
 
 cdef inline int charge_untimed_events(Span span, PyThreadState* ts) except -1:

@@ -28,7 +28,7 @@ cdef bint trace_safely(Event event, code, value, PyThreadState* ts) except -1:
     add_recursion_room(ts, RECURSION_ROOM)
     compiler = swap_compiler(None) if PY_VERSION_HEX < 0x030C0000 else None  # Later, it knows.
     try:
-        function = meet(code) if known == NULL else <Function>known
+        function = meet(code, ts) if known == NULL else <Function>known
         with cython.critical_section(own_lock()):
             trace_function(function, event, (<PyCodeObject*>code).co_flags, value, ts)
         is_done = function.treatment == IGNORED or function.treatment == RETIRED

@@ -28,7 +28,7 @@ __all__ = ["Middleware"]
 
 _DOMAIN = ps.Domain("asgi")
 _SEEN = "profstubs.seen"  # In the scope of a request that has its range.
-_BODIES = ("http.response.body", "http.response.zerocopysend")
+_BODIES = ("http.response.body", "http.response.zerocopysend", "http.response.pathsend")
 _NUMBERS_PER_WORKER = 10**9
 _MOST_APPS = 64
 
@@ -100,19 +100,19 @@ class _Request:
             self._end()
         return message
 
-    async def send(self, message: Message) -> None:
+    def send(self, message: Message) -> Awaitable[None]:
         kind = message.get("type")
         if kind == "http.response.start":
             status = message.get("status")
             self._status = int(status) if isinstance(status, int) else None  # It may be an enum.
             self._has_trailers = message.get("trailers", False)
-            is_last = False
+        elif kind in _BODIES:
+            return self._send_part(message, not (message.get("more_body") or self._has_trailers))
         elif kind == "http.response.trailers":
-            is_last = not message.get("more_trailers")
-        elif kind in _BODIES or kind == "http.response.pathsend":
-            is_last = not (message.get("more_body") or self._has_trailers)
-        else:
-            is_last = False
+            return self._send_part(message, not message.get("more_trailers"))
+        return self._send(message)
+
+    async def _send_part(self, message: Message, is_last: bool) -> None:
         try:
             await self._send(message)
         except OSError:  # This is how a server says that the client has gone.

@@ -6,7 +6,6 @@ import errno
 import os
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 from profstubs._core import hot
 from profstubs._core import logformat as fmt
@@ -20,16 +19,17 @@ _FORMAT_1_CONTROL = "control"
 _MOST_CLOCK_SKEW_NS = 60 * 10**9
 
 
-@dataclass
 class _Part:
     """The files that belong to one control file."""
 
-    paths: list[str] = field(default_factory=list)
     job: Job | None = None
     stopped: bool = False
     is_held: bool = False
     is_elsewhere: bool = False
     changed_ns: int = 0
+
+    def __init__(self) -> None:
+        self.paths: list[str] = []
 
     @property
     def is_running(self) -> bool:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import multiprocessing
 import os
+import sys
 import zlib
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from profstubs.recorder import identity
 
@@ -36,14 +36,15 @@ class Job(NamedTuple):
 
 def this_job() -> Job | None:
     """None unless this process is a rank, or a worker of `multiprocessing`."""
-    is_worker = multiprocessing.current_process().name != "MainProcess"
+    processes: Any = sys.modules.get("multiprocessing.process")
+    is_worker = processes is not None and processes.current_process().name != "MainProcess"
     if any(map(os.getenv, _TORCH_RANKS if is_worker else _RANKS)):
         key, member = (repr([os.getenv(name) for name in names]) for names in (_JOB, _MEMBER))
         restarts = os.getenv("TORCHELASTIC_RESTART_COUNT", "")
         attempt = int(restarts) if restarts.isdecimal() else 0
         return Job(_digest(key.encode(errors="replace")), member, False, attempt)
     if is_worker:  # A program and all its workers have one random key.
-        family = _digest(multiprocessing.current_process().authkey)
+        family = _digest(processes.current_process().authkey)
         return Job(family, f"{identity.clock_id()} {os.getpid()}", True)
     return None
 

@@ -8,19 +8,26 @@ import sys
 import time
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 IS_PRESENT = sys.platform == "linux"
 _CODE = re.compile(rb"^(\w+)-(\w+) r-xp (\w+) (\S+) ([1-9]\d*)", re.MULTILINE)
 
 
-@dataclass(frozen=True)
 class Process:
-    pid: int
-    name: str = field(compare=False)
-    parent: int = field(compare=False)
-    started_ticks: int
-    """Since the machine started. With the id, it tells a process from all others."""
+    """Not a dataclass, as importing those would hold up the start of every `profstubs run`."""
+
+    def __init__(self, pid: int, name: str, parent: int, started_ticks: int) -> None:
+        self.pid, self.name, self.parent = pid, name, parent
+        self.started_ticks = started_ticks
+        """Since the machine started. With the id, it tells a process from all others."""
+
+    def __hash__(self) -> int:
+        return self.pid
+
+    def __eq__(self, other: object) -> bool:
+        mine = self.pid, self.started_ticks
+        return isinstance(other, Process) and mine == (other.pid, other.started_ticks)
 
 
 def process(pid: int | str) -> Process | None:
@@ -48,8 +55,7 @@ def descendants(pid: int) -> list[Process]:
     return found
 
 
-@dataclass(frozen=True)
-class Region:
+class Region(NamedTuple):
     """A stretch of a process's memory."""
 
     start: int

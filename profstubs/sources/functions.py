@@ -6,7 +6,8 @@ import fnmatch
 import os
 import re
 import sys
-from builtins import len, str, type  # noqa: UP029 (a test may have replaced them by the time)
+import threading
+from builtins import id, len, str, type  # noqa: UP029 (a test may have replaced them by the time)
 from typing import TYPE_CHECKING, Any
 
 from profstubs._core import hot
@@ -25,9 +26,12 @@ if TYPE_CHECKING:
 _SHORT_CALLS, _OWN_SHORT_CALLS = 50, 500
 _get = dict.get
 _IGNORED, _QUIET, _ON_TRIAL, _CHOSEN = hot.TREATMENTS
+# What is short. A coroutine's range costs thrice as much, and a server has dozens in a request.
+_SHORT_NS, _SHORT_COROUTINE_NS = 20_000, 60_000
 _LONGEST_NAME = 1000
 _MOST_FUNCTIONS = 100_000
-_RESUMABLE = 0x20 | 0x80 | 0x200  # The flags of a generator, a coroutine and an async generator.
+_COROUTINE = 0x80
+_RESUMABLE = 0x20 | _COROUTINE | 0x200  # With the flags of a generator and an async generator.
 _STANDARD_LIBRARY, _SEPARATOR = os.path.dirname(os.__file__), os.sep
 
 # Ours that call the program. All else of ours is QUIET.
@@ -71,6 +75,8 @@ class Functions(Source):
         self._ignored, self._quiet = Function(_IGNORED), Function(_QUIET)
         if sys.version_info < (3, 12):
             hot.hooks.restart_events = tuple
+            if threading.getprofile() is None:  # For a thread that an import starts.
+                threading.setprofile(hot.ProfileHook())
             hot.hook_threads()
         elif (tool := monitoring.claim("profstubs functions", _CALLBACKS)) is None:
             raise RuntimeError("other tools have taken the ids 3 and 4 of sys.monitoring")
@@ -82,6 +88,8 @@ class Functions(Source):
 
     def stop(self) -> None:
         if sys.version_info < (3, 12):
+            if type(threading.getprofile()) is hot.ProfileHook:
+                threading.setprofile(None)
             hot.unhook_threads()
         elif (tool := self._tool) is not None:
             self._tool = None
@@ -113,7 +121,7 @@ class Functions(Source):
         if registry.patterns:
             if not self._chosen.match(whole_name):
                 return self._ignored
-        elif code in registry.replaced:
+        elif id(code) in registry.replaced:
             return self._ignored
         return self._function(
             code,
@@ -137,6 +145,7 @@ class Functions(Source):
             f"{code.co_name}@{file.rpartition(_SEPARATOR)[2]}:{code.co_firstlineno}",
             _OWN_SHORT_CALLS if is_own else _SHORT_CALLS,
             is_own and not file.startswith("<"),
+            _SHORT_COROUTINE_NS if code.co_flags & _COROUTINE and not is_own else _SHORT_NS,
         )
         return traced.setdefault((name, definition), function)
 

@@ -39,12 +39,14 @@ class Imports(Source):
             if self._load is not load or _beginning.is_on or name.startswith("profstubs"):
                 return plain(name, *args, **kwargs)
             block = _DOMAIN.annotate(f"import {name}")
+            hook = None
             try:
                 try:
                     _beginning.is_on = True
                     entry = hot.begin_call(block)
                 finally:
                     _beginning.is_on = False
+                hook = hot.lift_hook()
                 module = sys.modules[name] if name in sys.modules else plain(name, *args, **kwargs)
                 if entry is not None:
                     hot.end_call(entry)
@@ -52,6 +54,8 @@ class Imports(Source):
             except:
                 hot.fail_call(block)
                 raise
+            finally:
+                hot.replace_hook(hook)
 
         self._load: object = load
         setattr(_IMPORTLIB, _LOAD, load)

@@ -80,7 +80,7 @@ class Slot:
             if self.is_started and self.source:
                 hot.sources_started.remove(self.name)
                 while self.replaced:
-                    replaced.discard(self.replaced.pop())
+                    replaced.discard(id(self.replaced.pop()))
                 try:
                     self.source.stop()
                 except (Exception, SystemExit) as error:
@@ -102,8 +102,8 @@ class Slot:
 
 
 _slots: dict[str, Slot] = {}
-replaced: set[CodeType] = set()
-"""The functions for which the ranges of a running source stand."""
+replaced: set[int] = set()
+"""The ids of the code objects for which the ranges of a running source stand."""
 _lock = _thread.RLock()
 _requests: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {}
 patterns: tuple[str, ...] = ()
@@ -143,7 +143,7 @@ def replace(source: Source, functions: tuple[Callable[..., Any], ...]) -> None:
     for found in slots():
         if found.source is source and found.is_started:
             found.replaced += codes
-            replaced.update(codes)
+            replaced.update(map(id, codes))
             for code in () if patterns else codes:
                 hot.leave_out(code, False)
 

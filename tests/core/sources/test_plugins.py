@@ -307,6 +307,18 @@ def test_an_import_is_a_range_with_no_functions_inside(register):
     assert found["import not_there"].error.startswith("ModuleNotFoundError")
 
 
+def test_a_thread_that_an_import_starts_is_traced_from_its_first_call(register):
+    Path("late.py").write_text(
+        f"{_WORKS}import threading\nclass Worker(threading.Thread):\n    def run(self): work()\n"
+        "worker = Worker()\nworker.start()\nworker.join()"
+    )
+    importlib.invalidate_caches()
+    with recording(auto=True) as found:
+        importlib.import_module("late").work()
+    assert [r.name for r in map(found.parent, found.all("work")) if r] == ["Worker.run"]
+    assert len(found.all("work")) == 2 and threading.getprofile() is None
+
+
 def test_a_backend_may_import_the_module_that_is_being_imported(register):
     class Importing(StackStubs):
         def range_push(self, name):

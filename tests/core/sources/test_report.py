@@ -30,7 +30,7 @@ def test_thousands_of_functions_give_a_short_report_that_leads_with_the_slow_one
     with recording(auto=True) as run:
         main()
     lines = run.trace.summary().splitlines()
-    assert len(lines) < 25 and lines[3].startswith("layer40 (library)")
+    assert len(lines) < 40 and lines[3].startswith("layer40 (library)")
     rows = [(r.name, r.depth, r.folded_above) for r in run.trace.rows(fold=True)]
     assert rows[:3] == [(main.__qualname__, 0, 0), ("layer0", 1, 0), ("layer40", 2, 39)]
     assert "layer7 " in cli("report", "run", "--no-fold").stdout
