@@ -15,7 +15,6 @@ from statistics import median
 from benchmarks import programs
 from benchmarks.measuring import table
 
-_ROUNDS = 3
 _BURSTS = 60
 _REQUESTS = 100
 _TOOLS = {
@@ -26,7 +25,7 @@ _TOOLS = {
 }
 _PYTHON = ["ast_round_trip", "difflib_ratios", "fibonacci", "pygments_html", "rich_markdown"]
 _PYTHON += ["asyncio_queues"]
-_MODELS = ["model_training", "model_generation"]
+_MODELS = ["distilgpt2_generation", "tiny_model_training", "tiny_model_generation"]
 
 
 class _Running(subprocess.Popen):
@@ -45,28 +44,27 @@ class _Running(subprocess.Popen):
         super().__exit__(*error)
         shutil.rmtree("run", ignore_errors=True)
 
-    def seconds(self) -> tuple[float, float]:
-        """The CPU time from the command's start to the program's end, and of its work alone."""
-        pid, began, ended = map(float, self.stdout.readline().split())
+    def seconds(self) -> float:
+        """The CPU time from the command's start to the program's end."""
+        pid, seconds = map(float, self.stdout.readline().split())
         if pid == self.pid:
-            return ended, ended - began
+            return seconds
         ticks = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-        return ended + sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), ended - began
+        return seconds + sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 
-def _ratios(tool: str, program: str) -> tuple[float, float, float]:
+def _ratio(tool: str, program: str) -> tuple[float, float]:
     """The two take turns on one core, so a machine that changes speed changes both alike."""
     with _Running("untraced", program) as plain, _Running(tool, program) as traced:
-        (whole, work), (plain_whole, plain_work) = traced.seconds(), plain.seconds()
-    return whole / plain_whole, work / plain_work, plain_whole
+        seconds, plain_seconds = traced.seconds(), plain.seconds()
+    return seconds / plain_seconds, plain_seconds
 
 
 def _program(name: str) -> list[str]:
     cells, seconds = [], 0.0
     for tool in list(_TOOLS)[1:]:
-        rounds = [_ratios(tool, name) for _ in range(_ROUNDS)]
-        whole, work, seconds = map(median, zip(*rounds, strict=True))
-        cells.append(f"{whole:.2f} ({work:.2f})")
+        ratio, seconds = _ratio(tool, name)
+        cells.append(f"{ratio:.2f}")
     return [name.replace("_", " "), f"{seconds:.1f} s", *cells]
 
 
@@ -87,29 +85,30 @@ def _request_seconds(connection: socket.socket) -> float:
     return (time.perf_counter() - started) / _REQUESTS
 
 
-def _service() -> list[str]:
+def _service(name: str, client_core: int) -> list[str]:
     """All the servers run at once, and get short bursts of requests in turn."""
     with ExitStack() as stack:
-        # On the servers' core, so that waking another one does not water the ratios down.
-        stack.callback(os.sched_setaffinity, 0, cores := os.sched_getaffinity(0))
-        os.sched_setaffinity(0, {max(cores)})
         connections = []
         for tool in _TOOLS:
             with socket.create_server(("127.0.0.1", 0)) as free:
                 port = free.getsockname()[1]
             server = stack.enter_context(_Running(tool, "fastapi_service", str(port)))
             connections.append(stack.enter_context(_connect(server, port)))
+        stack.callback(os.sched_setaffinity, 0, os.sched_getaffinity(0))
+        os.sched_setaffinity(0, {client_core})
         bursts = [[_request_seconds(each) for each in connections] for _ in range(_BURSTS + 10)][
             10:
         ]
     ratios = (median(burst[i] / burst[0] for burst in bursts) for i in range(1, len(_TOOLS)))
     plain = f"{median(burst[0] for burst in bursts) * 1e6:.0f} µs"
-    return ["a FastAPI request", plain, *(f"{ratio:.2f}" for ratio in ratios)]
+    return [name, plain, *(f"{ratio:.2f}" for ratio in ratios)]
 
 
 def main(wanted: list[str] | None = None) -> None:
     names = _PYTHON + _MODELS * bool(find_spec("transformers"))
     rows = [_program(name) for name in names if not wanted or name in wanted]
     if not wanted or "fastapi_service" in wanted:
-        rows.append(_service())
-    table(["Times the untraced program (its work alone)", *_TOOLS], *rows)
+        cores = os.sched_getaffinity(0)
+        rows.append(_service("a FastAPI request", min(cores)))
+        rows.append(_service("… with the client on the server's core", max(cores)))
+    table(["Times the untraced program", *_TOOLS], *rows)

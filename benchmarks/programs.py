@@ -1,6 +1,6 @@
 """Programs that know nothing of profstubs. Usage: python programs.py NAME
 
-Each prints its id, and its CPU time as its work began and ended.
+Each prints its id, and at its end its CPU time.
 """
 
 import glob
@@ -75,19 +75,21 @@ def asyncio_queues():
     return lambda: asyncio.run(main())
 
 
-def _small_gpt():
+def _gpt(**sizes):
     import torch
     from transformers import GPT2Config, GPT2LMHeadModel, logging
 
     logging.set_verbosity_error()
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    config = GPT2Config(vocab_size=8192, n_positions=256, n_embd=256, n_layer=4, n_head=4)
-    return torch, GPT2LMHeadModel(config)
+    return torch, GPT2LMHeadModel(GPT2Config(**sizes))
 
 
-def model_training():
-    torch, model = _small_gpt()
+_TINY = {"vocab_size": 8192, "n_positions": 256, "n_embd": 256, "n_layer": 4, "n_head": 4}
+
+
+def tiny_model_training():
+    torch, model = _gpt(**_TINY)
     optimizer, tokens = torch.optim.AdamW(model.parameters()), torch.randint(8192, (4, 32))
 
     def train():
@@ -99,11 +101,17 @@ def model_training():
     return train
 
 
-def model_generation():
-    torch, model = _small_gpt()
+def tiny_model_generation():
+    torch, model = _gpt(**_TINY)
     prompt = torch.randint(8192, (1, 8))
     options = {"do_sample": True, "top_p": 0.9, "min_new_tokens": 200, "max_new_tokens": 200}
     return lambda: [model.eval().generate(prompt, **options) for _ in range(3)]
+
+
+def distilgpt2_generation():
+    torch, model = _gpt(n_layer=6)  # Its shape, with random weights.
+    options = {"do_sample": True, "top_p": 0.9, "min_new_tokens": 100, "max_new_tokens": 100}
+    return lambda: model.eval().generate(torch.randint(8192, (1, 8)), **options)
 
 
 def fastapi_service():
@@ -130,6 +138,5 @@ def fastapi_service():
 
 if __name__ == "__main__":
     work = globals()[sys.argv[1]]()
-    began = time.process_time()
     work()
-    print(os.getpid(), began, time.process_time())
+    print(os.getpid(), time.process_time())

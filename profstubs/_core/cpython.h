@@ -75,7 +75,7 @@ static inline int64_t perf_counter_ns(void) {
 
 /* The profile function of Python 3.11. It has one event for the three ways into a frame, which
    are given here in the order of `Event`, and one for the ways out. */
-#define newest_thread() PyInterpreterState_ThreadHead(PyInterpreterState_Main())
+#define newest_thread(ts) PyInterpreterState_ThreadHead((ts)->interp)
 #if PY_VERSION_HEX < 0x030C0000
 #define code_in(frame) ((PyObject *)(frame)->f_frame->f_code)
 #define has_yielded(frame) ((frame)->f_frame->owner == FRAME_OWNED_BY_GENERATOR \

@@ -128,7 +128,7 @@ cdef extern from "cpython.h":
     int PyUnstable_Code_SetExtra(object code, Py_ssize_t index, void* extra) except -1
     void add_recursion_room(PyThreadState* ts, int frames)
     bint is_async_yield(object value)
-    PyThreadState* newest_thread()
+    PyThreadState* newest_thread(PyThreadState* ts)
     PyObject* code_in(PyFrameObject* frame)
     int entering_event(PyFrameObject* frame)
     bint has_yielded(PyFrameObject* frame)

@@ -16,6 +16,7 @@ cdef class ProfileHook:
 
     cdef uint64_t thread, events, charged, check_at
     cdef int64_t epoch
+    cdef PyThreadState* ts
 
     def __call__(self, frame, event, argument):
         """Python calls it where `threading` or the program has passed it to `sys.setprofile`."""
@@ -40,16 +41,17 @@ cdef class ProfileHook:
 cdef int on_profile_event(
     PyObject* hook, PyFrameObject* frame, int what, PyObject* value
 ) except -1:
+    cdef PyThreadState* ts = (<ProfileHook>hook).ts
     (<ProfileHook>hook).events += 1
     if what == PyTrace_CALL:
         if (<ProfileHook>hook).events >= (<ProfileHook>hook).check_at:
             (<ProfileHook>hook).check_at = (<ProfileHook>hook).events + EVENTS_BETWEEN_CHECKS
             check_recording()
-        trace(<Event>entering_event(frame), code_in(frame), <PyObject*>None, PyThreadState_Get())
+        trace(<Event>entering_event(frame), code_in(frame), <PyObject*>None, ts)
     elif what == PyTrace_RETURN:
         value = <PyObject*>None if value == NULL else value
-        trace(YIELDS if has_yielded(frame) else RETURNS, code_in(frame), value, PyThreadState_Get())
-    elif what == PyTrace_C_RETURN and thread_state_id(newest_thread()) > newest_hooked:
+        trace(YIELDS if has_yielded(frame) else RETURNS, code_in(frame), value, ts)
+    elif what == PyTrace_C_RETURN and thread_state_id(newest_thread(ts)) > newest_hooked:
         hook_threads()  # One that has just been started has not had the GIL yet.
     return 0
 
@@ -68,7 +70,7 @@ cdef int check_recording() except -1:
 
 cdef int hook_thread(PyThreadState* ts) except -1:
     cdef ProfileHook hook = ProfileHook.__new__(ProfileHook)
-    hook.thread, hook.epoch = thread_state_id(ts), tracing_epoch
+    hook.thread, hook.epoch, hook.ts = thread_state_id(ts), tracing_epoch, ts
     hook.check_at = EVENTS_BETWEEN_CHECKS
     if profile_function(ts) == NULL:
         set_profile(ts, <void*>on_profile_event, <PyObject*>hook)
@@ -81,7 +83,7 @@ cdef int hook_thread(PyThreadState* ts) except -1:
 
 cpdef hook_threads():
     global newest_hooked
-    cdef PyThreadState* ts = newest_thread()
+    cdef PyThreadState* ts = newest_thread(PyThreadState_Get())
     cdef uint64_t known = newest_hooked
     if is_ready(ts):
         newest_hooked = thread_state_id(ts)
@@ -92,7 +94,7 @@ cpdef hook_threads():
 
 def unhook_threads():
     global newest_hooked
-    cdef PyThreadState* ts = newest_thread()
+    cdef PyThreadState* ts = newest_thread(PyThreadState_Get())
     while ts != NULL:
         if profile_function(ts) == <void*>on_profile_event:
             unhooked.append(<object>profile_object(ts))  # Its call may be what is running.

@@ -444,7 +444,7 @@ cdef inline bint passes_on(Node* parent, Node* child, int64_t end_ns) noexcept:
     # A block that a context manager's generator holds open is around the body of a `with`.
     if parent.part == CONTEXT_MANAGER and child.is_suspendable and not child.part:
         return True
-    return parent.is_retired or end_of(parent) < end_ns
+    return parent.is_retired or parent.kind == SCOPE or end_of(parent) < end_ns
 
 
 cdef inline int64_t end_of(Node* node) noexcept:
