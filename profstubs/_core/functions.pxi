@@ -24,6 +24,7 @@ cdef Py_ssize_t function_index = -1  # Where a code object keeps its Function.
 cdef int64_t tracing_epoch = 0  # It is odd while functions are traced.
 cdef int64_t functions_made = 0
 cdef list traced_functions = [], retired_keys = []
+cdef set threads_displaced = set()  # By id: those that have had another profile function.
 
 
 @cython.final
@@ -268,6 +269,7 @@ cdef int sight(Function function, PyThreadState* ts) except -1:
 def begin_tracing():
     global tracing_epoch, next_round_ns
     claim_function_index()
+    threads_displaced.clear()
     with cython.critical_section(shared_lock):
         tracing_epoch, next_round_ns = tracing_epoch + 1 | 1, 0
 

@@ -6,7 +6,6 @@ cdef enum:
     EVENTS_BETWEEN_CHECKS = 1 << 16
 
 cdef uint64_t newest_hooked = 0  # The id of a thread state.
-cdef set threads_displaced = set()  # By id: those that have had another profile function.
 
 
 @cython.final
@@ -102,7 +101,6 @@ def unhook_threads():
         ts = PyThreadState_Next(ts)
     del unhooked[:-MOST_REMEMBERED]
     newest_hooked = 0
-    threads_displaced.clear()
 
 
 cdef list unhooked = []

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import threading
-from builtins import id, len, str, type  # noqa: UP029 (a test may have replaced them by the time)
+from builtins import id, len, str, type  # noqa: UP029 (bound before any test mocks them)
 from typing import TYPE_CHECKING, Any
 
 from profstubs._core import hot
@@ -24,8 +24,6 @@ if TYPE_CHECKING:
 
 # How many short calls it takes. The program's own functions get longer to show a slow call.
 _SHORT_CALLS, _OWN_SHORT_CALLS = 50, 500
-_get = dict.get
-_IGNORED, _QUIET, _ON_TRIAL, _CHOSEN = hot.TREATMENTS
 # What is short. A coroutine's range costs thrice as much, and a server has dozens in a request.
 _SHORT_NS, _SHORT_COROUTINE_NS = 20_000, 60_000
 _LONGEST_NAME = 1000
@@ -33,6 +31,8 @@ _MOST_FUNCTIONS = 100_000
 _COROUTINE = 0x80
 _RESUMABLE = 0x20 | _COROUTINE | 0x200  # With the flags of a generator and an async generator.
 _STANDARD_LIBRARY, _SEPARATOR = os.path.dirname(os.__file__), os.sep
+_IGNORED, _QUIET, _ON_TRIAL, _CHOSEN = hot.TREATMENTS
+_get = dict.get
 
 # Ours that call the program. All else of ours is QUIET.
 _OURS_AROUND_THE_PROGRAM = re.compile(

@@ -61,8 +61,7 @@ class Slot:
             return
         self.is_wanted = wanted
         if not wanted:
-            importing.cancel(self._start)
-            self._stop()
+            self.stop()
         elif source := self.load():
             importing.when_imported(source.library or "sys", self._start)
 
@@ -75,7 +74,8 @@ class Slot:
                 except (Exception, SystemExit) as error:
                     self.set_aside(error)
 
-    def _stop(self) -> None:
+    def stop(self) -> None:
+        importing.cancel(self._start)
         with _lock:
             if self.is_started and self.source:
                 hot.sources_started.remove(self.name)
@@ -97,7 +97,7 @@ class Slot:
     def set_aside(self, error: BaseException) -> None:
         if self.failure is None:
             self.failure = describe_error(error)
-            self._stop()
+            self.stop()
             warn_once(f"source {self.name!r} failed and was set aside: {self.failure}")
 
 
@@ -208,9 +208,9 @@ def _update() -> None:
 
 
 def _stop_all() -> None:
-    """The interpreter is about to take its modules apart."""
-    for asker in list(_requests):
-        request(asker)
+    """Python is about to take its modules apart. They stay wanted, for the log's last notes."""
+    for found in slots():
+        found.stop()
 
 
 def _after_fork() -> None:

@@ -357,3 +357,9 @@ def test_coverage_measures_the_same_lines(core):
     cli("run", "--auto", "-o", "run", "--", *command, "run", program, env={"COVERAGE_CORE": core})
     files = json.loads(run(*command, "json", "-q", "-o", "-").stdout)["files"]
     assert files[program]["missing_lines"] == [5] and Recorded("run")["work"].duration_ns
+
+
+def test_a_caveat_that_arises_late_reaches_the_report():
+    program = unaware("import cProfile\nwith cProfile.Profile(): pass")
+    report = cli("run", "--auto", program).stderr
+    assert ("another profiler" in " ".join(report.split())) == (sys.version_info < (3, 12))
