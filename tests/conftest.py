@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -25,6 +26,14 @@ def _fresh_start(tmp_path, monkeypatch):
     with ps.restore(ps.context.EMPTY):
         ps.context.scopes.reset_scopes()
         yield
+
+
+@pytest.fixture
+def quick_collections():
+    """A collection of all that pytest has imported would be the largest time in any report."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 def _forbid_skip(report, gpu):

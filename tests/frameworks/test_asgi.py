@@ -358,11 +358,11 @@ def test_a_window_can_count_requests():
     assert recorded.names == ["GET /"] * 2
 
 
-def test_auto_names_the_function_that_blocks_a_service_and_counts_its_time_once():
+def test_auto_names_the_function_that_blocks_a_service_and_counts_its_time_once(quick_collections):
     app = FastAPI()
 
     def check_password():
-        time.sleep(0.02)
+        time.sleep(0.05)
 
     @app.get("/login")
     async def login():

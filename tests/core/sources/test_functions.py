@@ -23,7 +23,7 @@ import profstubs as ps
 from profstubs.testing import capturing
 from support import MS, Recorded, Stopwatch, recording
 
-HERE = [f"{__name__}.*"]
+pytestmark = pytest.mark.usefixtures("quick_collections")
 
 
 def traced(**options):

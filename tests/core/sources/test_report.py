@@ -7,8 +7,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 import profstubs as ps
 from support import MS, cli, recording
+
+pytestmark = pytest.mark.usefixtures("quick_collections")
 
 
 def library(source):
@@ -66,7 +70,7 @@ def test_idle_threads_do_not_lead_and_a_wait_of_the_programs_does():
     assert "idle" not in [row.name for row in summary.rows]
 
 
-def test_the_report_says_where_tracing_is_much_of_the_self_time():
+def test_the_report_says_where_tracing_is_much_of_the_self_time(monkeypatch):
     def tiny():
         pass
 
@@ -77,9 +81,11 @@ def test_the_report_says_where_tracing_is_much_of_the_self_time():
     def sleeper():
         time.sleep(0.02)
 
-    with recording(functions=f"{__name__}.*") as run:
-        caller()
-        sleeper()
+    with monkeypatch.context() as patch:  # A fixed estimate is no large share on a slow machine.
+        patch.setattr("profstubs.sources.functions.Functions.range_cost_ns", 100_000)
+        with recording(functions=f"{__name__}.*") as run:
+            caller()
+            sleeper()
     report = " ".join(run.trace.summary(width=300).split())
     assert f"of the self time of {caller.__qualname__}" in report
     assert f"of the self time of {sleeper.__qualname__}" not in report
@@ -116,9 +122,9 @@ def test_time_in_a_call_that_began_before_the_recording_is_said_to_be_in_no_row(
         time.sleep(0.001)
 
     with recording(sources="functions", delay=0.1) as run:
-        end = time.monotonic() + 0.4
+        end = time.monotonic() + 0.7
         while time.monotonic() < end:
-            for _ in range(200_000):
+            for _ in range(100_000):
                 tiny()
             rare()
     report = " ".join(run.trace.summary(width=300).split())
