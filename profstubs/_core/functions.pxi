@@ -87,6 +87,13 @@ cdef class Function:
             if self.outermost == NULL:
                 self.outermost, self.outermost_since_ns = frame, self.latest_since_ns
 
+    cdef inline void discount(self, void* frame) noexcept:
+        """A slow backend or mode has just taken its range, which must not make it seem long."""
+        cdef int64_t cost_ns = now_ns() - self.latest_since_ns
+        self.latest_since_ns += cost_ns
+        # A nested call's end lies inside the outermost one too, and costs about as much.
+        self.outermost_since_ns += cost_ns if self.outermost == frame else 2 * cost_ns
+
     cdef inline void count_range(self, Span span, int64_t now, int64_t busy_ns) noexcept:
         cdef int64_t duration_ns = now - span.start_ns
         cdef Span caller = parent_of(span)

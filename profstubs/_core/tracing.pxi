@@ -141,6 +141,8 @@ cdef inline bint begin_function(
     else:
         return False
     span.start_ns = span.start_ns or now_ns()
+    if span.closers is not None or span.modes is not None:
+        function.discount(frame)
     if span.block.extras.part == TASK and (function.is_own or flags & RESUMABLE_CODE):
         function.is_a_root = True
     if span.recorded and span.route.log.token != sighted_for:

@@ -21,7 +21,8 @@ import pytest
 
 import profstubs as ps
 from profstubs.testing import capturing
-from support import MS, Recorded, Stopwatch, recording
+from profstubs.testing.capturing import listening
+from support import MS, Recorded, StackStubs, Stopwatch, recording
 
 pytestmark = pytest.mark.usefixtures("quick_collections")
 
@@ -483,6 +484,17 @@ def test_backends_get_balanced_ranges_and_a_mark_for_each_retirement():
     assert "retired fib" in [mark.name for mark in captured.marks]
     assert Counter(captured.names)[kept.__qualname__] == 1
     assert all(r.duration_ns is not None for r in captured.ranges if r.name == "fib")
+
+
+def test_a_slow_backend_does_not_keep_a_short_function_from_retiring():
+    class Slow(StackStubs):
+        def range_push(self, name):
+            time.sleep(0.0001)
+
+    with listening(Slow()), traced() as run:
+        for i in range(3000):
+            tiny(i)
+    assert "tiny" not in run.names
 
 
 def test_a_tracer_such_as_a_debugger_keeps_working():
