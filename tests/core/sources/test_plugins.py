@@ -258,7 +258,11 @@ def test_a_collection_is_a_range_inside_the_request_that_it_hit():
 
 
 @pytest.mark.parametrize("backend", [False, True])
-def test_a_signal_that_comes_during_a_collection_is_not_lost(backend):
+def test_a_signal_that_comes_during_a_collection_is_not_lost(backend, request):
+    # A job that a shell runs in the background ignores SIGINT.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     class Signalling:
         __del__ = staticmethod(functools.partial(_thread.interrupt_main, signal.SIGINT))
 
