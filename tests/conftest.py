@@ -1,4 +1,5 @@
 import gc
+import inspect
 import os
 
 import pytest
@@ -30,10 +31,16 @@ def _fresh_start(tmp_path, monkeypatch):
 
 @pytest.fixture
 def quick_collections():
-    """A collection of all that pytest has imported would be the largest time in any report."""
+    """A collection of all that pytest has imported would be the largest time in any report.
+
+    Hypothesis also leaves a callback in Python, which would be traced and would swallow signals.
+    """
+    foreign = [callback for callback in gc.callbacks if inspect.isfunction(callback)]
+    gc.callbacks[:] = [callback for callback in gc.callbacks if callback not in foreign]
     gc.freeze()
     yield
     gc.unfreeze()
+    gc.callbacks += foreign
 
 
 def _forbid_skip(report, gpu):

@@ -218,7 +218,6 @@ cdef int retire_function(Function function, PyThreadState* ts) except -1:
 cdef int drop_calls(list functions, bint are_retired, PyThreadState* ts) except -1:
     """Take their open calls out of force, on every thread. No event will end those."""
     cdef Function function
-    cdef Span span
     cdef list found = []
     for function in functions:
         for frame in list(function.calls):
@@ -227,15 +226,20 @@ cdef int drop_calls(list functions, bint are_retired, PyThreadState* ts) except 
         for run in list(function.runs):
             found.append(((<Run>run).span.depth, len(found), run))
     for _, _, call in sorted(found, reverse=True):  # From the top, so that no stack is rebuilt.
-        span = (<Run>call).span if type(call) is Run else <Span>(<Entry>call).value
-        # A native stack pops it when it is next on top, so the ranges above it stay whole.
-        span.is_dropped = True
-        if not are_retired and count_up(&span.ended) == 1:  # Its end is unknown.
-            release(span, ts)
-        end(span, None, ts)
-        if (entry := (<Run>call).give_up(ts) if type(call) is Run else call) is not None:
-            remove(<Entry>entry, ts)
+        drop_call(call, are_retired, ts)
     return 0
+
+
+cdef int drop_call(call, bint is_retired, PyThreadState* ts) except -1:
+    """Given a Run, or the Entry of a plain call."""
+    cdef Span span = (<Run>call).span if type(call) is Run else <Span>(<Entry>call).value
+    # A native stack pops it when it is next on top, so the ranges above it stay whole.
+    span.is_dropped = True
+    if not is_retired and count_up(&span.ended) == 1:  # Its end is unknown.
+        release(span, ts)
+    end(span, None, ts)
+    entry = (<Run>call).give_up(ts) if type(call) is Run else call
+    return 0 if entry is None else remove(<Entry>entry, ts)
 
 
 # The first calls of a retired function show only its first callers. So when the program comes to a

@@ -23,7 +23,8 @@ cdef bint trace_safely(Event event, code, value, PyThreadState* ts) except -1:
     cdef PyObject* known = known_function(<PyObject*>code)
     cdef Function function
     cdef bint is_done = False
-    if not tracing_epoch & 1:
+    cdef int64_t epoch = tracing_epoch
+    if not epoch & 1:
         return False
     add_recursion_room(ts, RECURSION_ROOM)
     compiler = swap_compiler(None) if PY_VERSION_HEX < 0x030C0000 else None  # Later, it knows.
@@ -31,7 +32,8 @@ cdef bint trace_safely(Event event, code, value, PyThreadState* ts) except -1:
         function = meet(code, ts) if known == NULL else <Function>known
         with cython.critical_section(own_lock()):
             trace_function(function, event, (<PyCodeObject*>code).co_flags, value, ts)
-        is_done = function.treatment == IGNORED or function.treatment == RETIRED
+        # Tracing may have begun anew meanwhile, and would then lose this event for good.
+        is_done = epoch == tracing_epoch and function.treatment in (IGNORED, RETIRED)
     except BaseException as error:
         if is_the_programs(error):
             raise
@@ -135,7 +137,10 @@ cdef inline bint begin_function(
         if (entry := begin(function.block_for(part), AROUND_CALL, ts)) is None:
             return False
         span = <Span>entry.value
+        lost = function.calls.pop(<size_t>frame, None) if function.calls else None
         function.calls[<size_t>frame] = entry
+        if lost is not None:  # Its end had no event.
+            drop_call(lost, False, ts)
     elif (run := begin_run(function, ts)) is not None:
         span = run.span
     else:

@@ -21,6 +21,8 @@ from profstubs.testing import capturing
 from profstubs.testing.capturing import listening
 from support import MS, Recorded, StackStubs, cli, install, recording, refused, run
 
+pytestmark = pytest.mark.usefixtures("quick_collections")
+
 _PLUGINS = {
     "good": """
 import profstubs as ps
