@@ -120,11 +120,12 @@ def slots() -> list[Slot]:
 
 def register_source(name: str, source: Source) -> None:
     """Make `source` the source called `name`, from the next time that sources are started."""
-    if not isinstance(name, str) or split([name]) != (name.strip().lower(),) or is_auto(name):
+    clean = name.strip().lower() if isinstance(name, str) else ""
+    if not clean or clean == AUTO or "," in clean:
         raise ValueError(f"{name!r} cannot name a source: it is empty, 'auto', or has a comma")
     if not isinstance(source, Source):
         raise TypeError(f"source {name!r} must be an instance of Source, not {source!r}")
-    present = slot(name.strip().lower())
+    present = slot(clean)
     if present.source is not None:
         present.want(False)
     present.source, present.failure = source, None
@@ -146,10 +147,6 @@ def replace(source: Source, functions: tuple[Callable[..., Any], ...]) -> None:
             replaced.update(map(id, codes))
             for code in () if patterns else codes:
                 hot.leave_out(code, False)
-
-
-def is_auto(name: str) -> bool:
-    return name.strip().lower() == AUTO
 
 
 def split(given: str | Iterable[str], lower: bool = True) -> tuple[str, ...]:

@@ -101,11 +101,14 @@ def summarize(
     hotspots, idle_ns = [], {}
     if key is None:
         overview, stats = Overview(walk), Stats(walk, (), flat)
-        by_name = [Stats(walk, (), True)] if has_sources else []
-        walk.run(overview, *(each for table in (stats, *by_name) for each in table.collectors))
-        for table in by_name:
-            table.finish()
-            hotspots = table.hotspots(_HOTSPOTS, idle_ns := stats.idle_by_name())
+        if has_sources:
+            by_name = Stats(walk, (), flat=True)
+            walk.run(overview, *stats.collectors, *by_name.collectors)
+            by_name.finish()
+            idle_ns = stats.idle_by_name()
+            hotspots = by_name.hotspots(_HOTSPOTS, idle_ns)
+        else:
+            walk.run(overview, *stats.collectors)
         groups, gaps, totals = None, [], {0: overview.outermost_ns}
     else:
         overview, groups = _find_groups(walk, key)
