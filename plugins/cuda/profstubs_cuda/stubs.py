@@ -8,11 +8,12 @@ from functools import cached_property
 from importlib import import_module
 from typing import Any
 
-from profstubs import DEFAULT_DOMAIN, BackendNotEnabledError, Event, ProfilerStubs, Span
-from profstubs_cuda import driver, events
+from profstubs import DEFAULT_DOMAIN, Span
+from profstubs_cuda import driver
+from profstubs_cuda.timing import TimingStubs
 
 
-class CudaStubs(ProfilerStubs):
+class CudaStubs(TimingStubs):
     """Annotates when a tool is attached, and times when there is a driver."""
 
     interface_version = 1
@@ -35,9 +36,6 @@ class CudaStubs(ProfilerStubs):
         return (
             f"No NVTX tool is attached: run under `nsys profile`. {driver.missing() or ''}".strip()
         )
-
-    def untimed_reason(self) -> str | None:
-        return driver.missing()
 
     def mark(self, name: str) -> None:
         if self._nvtx:
@@ -65,48 +63,3 @@ class CudaStubs(ProfilerStubs):
     def emit_counter(self, span: Span, value: float) -> None:
         if self._nvtx:
             self._nvtx.counter(span.domain, span.name).sample(value)
-
-    def record(self) -> Event:
-        _require_driver()
-        return events.record()
-
-    def elapsed(self, start: Event, end: Event) -> float:
-        _require_driver()
-        return events.elapsed_us(start, end)
-
-    def event_done(self, event: Event) -> bool:
-        return events.is_done(event)
-
-    def release_event(self, event: Event) -> None:
-        events.release(event)
-
-    def synchronize(self) -> None:
-        _require_driver()
-        events.synchronize()
-
-    def on_each_device(self, op: Callable[[int], None]) -> None:
-        """Visits the devices that the program uses: making another current would cost it memory."""
-        _require_driver()
-        for ordinal in driver.active_devices():
-            with driver.inside(driver.primary_context(ordinal)):
-                op(ordinal)
-
-    def device_label(self, device: int | None) -> str:
-        return f"cuda:{device}"
-
-    def list_devices(self) -> list[str]:
-        from profstubs_cuda import nvml
-
-        return nvml.list_devices()
-
-    def read_counters(self) -> dict[str, float]:
-        if not driver.ordinals():  # As in a data loader's worker, which then never loads NVML.
-            return {}
-        from profstubs_cuda import nvml
-
-        return nvml.read_counters(sorted(events.used_devices.union(driver.active_devices())))
-
-
-def _require_driver() -> None:
-    if reason := driver.missing():
-        raise BackendNotEnabledError(f"CUDA used in profiler but not enabled. {reason}")
