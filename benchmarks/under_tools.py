@@ -2,6 +2,7 @@
 
 import json
 import sys
+from itertools import cycle
 from pathlib import Path
 
 import ittapi
@@ -11,13 +12,39 @@ from benchmarks.measuring import Case, beside, table
 from support import ROOT, run, tools
 
 _PAYLOAD = 'with nvtx.annotate("x", payload=128): pass'
+_NEW_INFO = 'with ps.debug_info(request=17), ps.annotate("x", tokens=128, user="alice"): pass'
+_VARIED = 'with ps.annotate("x", user=next(users), path=next(paths)): pass'
+_UNDER_INFO = """
+def loop(count):
+    with ps.debug_info(request=17):
+        for _ in repeat(None, count):
+            {}
+"""
+_TEXTS = {"users": cycle("u" * n for n in range(3, 14)), "paths": cycle("/" * n for n in range(60))}
+_ITT_TASK = loop(ITT_BLOCK, ittapi=ittapi)
+
 _PAIRS = {
     "nsys": {
         "Nsight Systems, against nvtx.annotate": (loop(BLOCK), loop(NVTX_BLOCK)),
-        "  two fields, against one payload": (loop(TWO_FIELDS), loop(_PAYLOAD)),
         "  in an asyncio task": (loop(BLOCK, IN_TASK), loop(NVTX_BLOCK)),
+        "  two fields and debug info, against one payload": (
+            loop(TWO_FIELDS, _UNDER_INFO),
+            loop(_PAYLOAD),
+        ),
+        "  the same, with new debug info each time": (loop(_NEW_INFO), loop(_PAYLOAD)),
+        "  two texts whose lengths vary": (loop(_VARIED, **_TEXTS), loop(_PAYLOAD)),
+        "  push and pop, against nvtx's": (
+            loop('ps.range_push("x"); ps.range_pop()'),
+            loop('nvtx.push_range("x"); nvtx.pop_range()'),
+        ),
+        "  a mark, against nvtx.mark": (loop('ps.mark("x")'), loop('nvtx.mark("x")')),
     },
-    "itt": {"ITT collector, against ittapi.task": (loop(BLOCK), loop(ITT_BLOCK, ittapi=ittapi))},
+    "itt": {
+        "ITT collector, against ittapi.task": (loop(BLOCK), _ITT_TASK),
+        "  in an asyncio task": (loop(BLOCK, IN_TASK), _ITT_TASK),
+        "  two fields and debug info": (loop(TWO_FIELDS, _UNDER_INFO), _ITT_TASK),
+        "  the same, with new debug info each time": (loop(_NEW_INFO), _ITT_TASK),
+    },
 }
 
 

@@ -3,6 +3,30 @@
 cdef enum:
     LONGEST_PREPARED_NAME = 256
 
+cdef enum Takes:  # What the call that opens a range is given, and the method that it comes from.
+    VALUES  # prepare_with_values
+    NO_ARGUMENT  # prepare_range
+    WHOLE_SPAN  # begin_range
+
+
+@cython.final
+cdef class Way:
+    """How one backend opens and closes all the ranges that look alike."""
+
+    cdef object backend, open, close
+    cdef Takes takes
+
+
+@cython.final
+@cython.freelist(16)
+cdef class Opened:
+    """One range on one backend."""
+
+    cdef Way way
+    cdef object handle  # What the call that opened it returned.
+    cdef tuple values  # What that call was given.
+    cdef Opened earlier  # The same range on the backend before.
+
 
 cdef int open_on_backends(Span span, Thread thread) except -1:
     if thread.in_backend:  # A backend that annotates its own code must not call itself.
@@ -65,72 +89,96 @@ cdef int cut_out(Span span, Thread thread) except -1:
 
 
 cdef int call_begins(Span span, Thread thread) except -1:
-    cdef Route route = span.route
-    span.forks = forks
+    span.forks, span.is_on_backends = forks, True
     thread.in_backend = True
     try:
-        if route.prepared is not None and call_prepared(span, route):
-            return 0
-        span.closers = []
-        for i in range(len(route.begins)):
+        for way in ways_for(span):
             try:
-                span.closers.append(route.begins[i](span))
+                open_by(<Way>way, span)
             except Exception as error:
-                span.closers.append(None)
-                route.backends[i].set_aside(error)
-            finally:
-                span.unclosed = len(span.closers)
+                (<Way>way).backend.set_aside(error)
     finally:
         thread.in_backend = False
     return 0
 
 
-cdef inline bint call_prepared(Span span, Route route) except -1:
-    """Open a range with no Python frame, if the route's only backend has a way."""
+cdef inline tuple ways_for(Span span):
     cdef Block block = span.block
-    if block.value is not None or span.own_fields is not None:
-        return False
+    cdef bint has_fields = block.value is not None or span.own_fields is not None
+    cdef dict known = <dict>PyTuple_GET_ITEM(span.route.ways, 2 * has_fields + span.suspendable)
     color = None if block.extras is None else block.extras.color
-    cdef bint plain = color is None and not span.suspendable
-    key = block.name if plain else (block.name, color, span.suspendable)
-    cdef tuple calls = route.prepared.get(key)
-    try:
-        if calls is None:
-            calls = prepare_calls(span, route, key)
-        if calls:
-            handle = calls[0]()
-            span.closers = [PyMethod_New(calls[1], handle)] if span.suspendable else <list>calls[2]
-            span.unclosed = 1
-    except Exception as error:
-        span.closers = []
-        route.backends[0].set_aside(error)
-    return span.closers is not None
+    category = block.domain.category
+    key = block.name if color is None and category is None else (block.name, color, category)
+    ways = known.get(key)
+    if ways is None:
+        ways = find_ways(span, has_fields)
+        if len(block.name) <= LONGEST_PREPARED_NAME:
+            remember(known, key, ways)
+    return <tuple>ways
 
 
-cdef tuple prepare_calls(Span span, Route route, key):
-    found = route.backends[0].stubs.prepare_range(span)
-    cdef tuple calls = () if found is None else (found[0], found[1], [found[1]])
-    if len(span.block.name) <= LONGEST_PREPARED_NAME:
-        remember(route.prepared, key, calls)
-    return calls
+cdef tuple find_ways(Span span, bint has_fields):
+    cdef list ways = []
+    cdef Way way
+    for backend in span.route.backends:
+        way = Way.__new__(Way)
+        way.backend = backend
+        try:
+            prepare = getattr(backend.stubs, "prepare_with_values", None)
+            if prepare is not None and (calls := prepare(span)) is not None:
+                way.takes, (way.open, way.close) = VALUES, calls
+            elif not has_fields and (calls := backend.stubs.prepare_range(span)) is not None:
+                way.takes, (way.open, way.close) = NO_ARGUMENT, calls
+            else:
+                way.takes, way.open = WHOLE_SPAN, backend.stubs.begin_range
+            ways.append(way)
+        except Exception as error:
+            backend.set_aside(error)
+    return tuple(ways)
+
+
+cdef inline int open_by(Way way, Span span) except -1:
+    cdef Opened opened = Opened.__new__(Opened)
+    if way.takes == VALUES:
+        opened.values = values_of(span)
+        opened.handle = way.open(opened.values)
+    else:
+        opened.handle = way.open(span) if way.takes == WHOLE_SPAN else way.open()
+    opened.way, opened.earlier = way, span.opened
+    span.opened = opened
+    return 0
 
 
 cdef int call_closers(Span span, Thread thread) except -1:
     cdef bint was_in_backend = thread.in_backend
-    cdef Py_ssize_t i
+    cdef Opened opened
     thread.in_backend = True
     try:
-        while span.unclosed:
-            i = span.unclosed = span.unclosed - 1
-            close = span.closers[i]
+        while (opened := span.opened) is not None:
+            span.opened = opened.earlier
             try:
-                if close is not None:
-                    close()
+                close_opened(opened, span)
             except Exception as error:
-                span.route.backends[i].set_aside(error)
-        span.closers = None  # They may refer to the span.
+                opened.way.backend.set_aside(error)
+        span.is_on_backends = False
     finally:
         thread.in_backend = was_in_backend
+    return 0
+
+
+cdef inline int close_opened(Opened opened, Span span) except -1:
+    cdef Way way = opened.way
+    cdef tuple values
+    if way.takes == WHOLE_SPAN:
+        if opened.handle is not None:
+            opened.handle()
+    elif way.takes == NO_ARGUMENT:
+        way.close(opened.handle) if span.suspendable else way.close()
+    elif span.own_fields is None:
+        way.close(opened.handle, opened.values, ())
+    else:
+        values = values_of(span)
+        way.close(opened.handle, values, changes_between(opened.values, values))
     return 0
 
 

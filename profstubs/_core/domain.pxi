@@ -6,26 +6,32 @@ sources_started = set()
 
 @cython.final
 cdef class Domain:
-    """A namespace for a library's ranges. With `default=False` it is silent until included."""
+    """A namespace for a library's ranges. With `default=False` it is silent until included.
+
+    Objects with one name are one domain. A `category` sorts this object's ranges within it.
+    """
 
     cdef readonly str name
     cdef readonly bint default
+    cdef readonly object category
     cdef Route route  # The last one that was used. Without a GIL, there is one for each guard.
     cdef list routes
 
-    def __cinit__(self, name, *, default=True):
+    def __cinit__(self, name, *, default=True, category=None):
         self.name = checked_name(name)
         self.default = default
+        self.category = checked_category(category)
         self.route = no_route
         if not HAS_GIL:
             self.routes = [no_route] * GUARDS
             share(self)
 
     def __getnewargs_ex__(self):
-        return (self.name,), {"default": self.default}
+        return (self.name,), {"default": self.default, "category": self.category}
 
     def __repr__(self):
-        return f"profstubs.Domain({self.name!r}, default={self.default})"
+        category = "" if self.category is None else f", category={self.category!r}"
+        return f"profstubs.Domain({self.name!r}, default={self.default}{category})"
 
     cdef inline Route route_for(self, tuple keys):
         cdef PyObject* route = self.known_route(keys)
@@ -155,6 +161,16 @@ cdef inline int set_fields_in(Domain domain, dict fields) except -1:
         with cython.critical_section(own_lock()):
             add_fields(domain, fields)
     return 0
+
+
+cdef object checked_category(category):
+    if category is None or isinstance(category, str):
+        return category if category is None else checked_name(category)
+    if not isinstance(category, int):
+        raise TypeError(f"a category is a str or an int, not {type(category).__name__}")
+    if not 0 <= category < 2**32:
+        raise ValueError(f"a category's number must be from 0 to 2**32 - 1, not {category}")
+    return int(category)
 
 
 cdef bint is_a_sources(Domain domain) except -1:

@@ -84,6 +84,7 @@ class Span:
     domain: str
     location: str | None
     color: _Color
+    category: str | int | None
     parent: Span | None
     number: int
     suspendable: bool
@@ -94,6 +95,8 @@ class Span:
     def fields(self) -> dict[str, Any]: ...
     @property
     def info(self) -> dict[str, Any]: ...
+    @property
+    def values(self) -> tuple[str | int | float, ...]: ...
     @property
     def scope(self) -> str: ...
 
@@ -123,7 +126,10 @@ class Calling:
 class Domain:
     name: str
     default: bool
-    def __new__(cls, name: str, *, default: bool = True) -> Self: ...
+    category: str | int | None
+    def __new__(
+        cls, name: str, *, default: bool = True, category: str | int | None = None
+    ) -> Self: ...
     @overload
     def annotate(
         self, name: str = ..., /, *, color: _Color = None, links: _Links = None, **fields: object

@@ -20,7 +20,7 @@ from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_New, PyTuple_SET_ITEM
 from libc.errno cimport ENOENT
 from libc.stdint cimport int64_t, uint32_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memchr, memcpy, memset
 
 from profstubs._core.logformat cimport *
 
@@ -31,7 +31,7 @@ import os
 import sys
 from types import CoroutineType, GetSetDescriptorType, MethodType
 
-from profstubs._core.text import clip, describe_error, function_key
+from profstubs._core.text import MAX_TEXT, c_text, clip, describe_error, function_key
 from profstubs.errors import warn_once
 
 cdef extern from "Python.h":
@@ -60,13 +60,16 @@ cdef extern from "Python.h":
     object PyContext_CopyCurrent()
     object PyWeakref_NewRef(object target, object callback)
     object PyUnicode_FromObject(object text)
+    Py_ssize_t PyUnicode_GET_LENGTH(object text)
+    int PyUnicode_KIND(object text)
+    void* PyUnicode_DATA(object text)
+    Py_UCS4 PyUnicode_READ_CHAR(object text, Py_ssize_t index)
     long long PyLong_AsLongLongAndOverflow(object number, int* overflow) except? -1
     void Py_DECREF(PyObject*)
     PyObject** PySequence_Fast_ITEMS(object sequence)
     Py_ssize_t Py_REFCNT(PyObject*)
     object PyDescr_NewMethod(PyTypeObject* owner, PyMethodDef* method)
     object PyCFunction_NewEx(PyMethodDef* method, object module, object module_name)
-    object PyMethod_New(object function, object first_argument)
     object PyInstanceMethod_New(object function)
     PyObject* PyMethod_Function(object method)
     bint PyFunction_Check(object value)
@@ -210,6 +213,7 @@ include "modes.pxi"
 include "log.pxi"
 include "lane.pxi"
 include "records.pxi"
+include "values.pxi"
 include "backends.pxi"
 include "lifecycle.pxi"
 include "domain.pxi"

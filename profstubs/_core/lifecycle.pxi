@@ -125,7 +125,7 @@ cdef int end(Span span, error, PyThreadState* ts) except -1:
 
 cdef inline int release(Span span, PyThreadState* ts) except -1:
     """Let go of what an ended span holds."""
-    if span.closers is not None:
+    if span.is_on_backends:
         close_on_backends(span, this_thread(ts))
     if span.holds_window and span.route.log.writable():
         span.route.log.on_trigger_end()
@@ -201,7 +201,7 @@ cdef int add_fields(Domain domain, dict fields) except -1:
     if span is None or span.muted:
         return 0
     cdef tuple pairs = described_pairs(as_pairs(fields), state.disabled)
-    if span.closers is not None or span.modes is not None or span.place_among_open:
+    if span.is_on_backends or span.modes is not None or span.place_among_open:
         span.fields.update(as_dict(pairs))
     if span.recorded and span.route.log.is_open():
         write_late_fields(span, pairs)

@@ -25,7 +25,7 @@ cdef class Span:
     cdef dict own_fields  # None while the block's fields are what is recorded.
     cdef tuple modes  # Those in force where it began, if any.
     cdef object events  # On the devices that time it.
-    cdef list closers  # One for each backend.
+    cdef Opened opened  # On the last of its backends.
     cdef Span beneath  # On its thread's native stack.
     cdef Run timekeeper  # The decorated generator or coroutine whose clock gives its busy time.
     cdef Span shadow
@@ -34,7 +34,7 @@ cdef class Span:
     # wipe() needs the numbers to follow the references.
     cdef readonly uint32_t number
     cdef readonly bint suspendable, muted
-    cdef bint holds_window
+    cdef bint holds_window, is_on_backends
     cdef bint is_dropped  # It is a function's, which is no longer traced.
     cdef int64_t callees_ns  # In the traced functions that it has called.
     cdef int64_t overhead_ns  # Ours, within its self time, and not for any range.
@@ -42,7 +42,6 @@ cdef class Span:
     cdef int disabled
     cdef uint32_t children, depth
     cdef Py_ssize_t first_mode  # The modes from this one on have let it start.
-    cdef Py_ssize_t unclosed  # That many of the first closers have yet to be called.
     cdef uint64_t forks, switches
     cdef int64_t start_ns, busy_before_ns
     cdef bint recorded, awaits_end, is_not_carried  # In `route.log`.
@@ -68,6 +67,10 @@ cdef class Span:
         return None if self.block.extras is None else self.block.extras.color
 
     @property
+    def category(self):
+        return None if self.block.domain is None else self.block.domain.category
+
+    @property
     def fields(self):
         """The fields as they are recorded. A mode may add to them."""
         with cython.critical_section(lock_of(self)):
@@ -79,6 +82,11 @@ cdef class Span:
     def info(self):
         """The debug info in force where it began."""
         return {} if self.chain is None else self.chain.as_dict()
+
+    @property
+    def values(self):
+        """Its fields and debug info as a tuple of key, value, key, value, fit for a C library."""
+        return values_of(self)
 
     @property
     def scope(self):

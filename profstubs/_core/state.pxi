@@ -93,6 +93,7 @@ cdef class DebugInfo:
     cdef DebugInfo shortened
     cdef uint32_t growth  # Links added since the chain was last shortened.
     cdef tuple described  # A log's token, and the value that this link has there.
+    cdef tuple for_c  # The whole chain, once a backend has asked for it.
     cdef uint64_t address  # Where it was first written.
 
     def __init__(self, kind, value, DebugInfo parent):

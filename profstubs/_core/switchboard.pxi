@@ -62,8 +62,7 @@ cdef class Route:
 
     cdef readonly Log log
     cdef readonly tuple backends
-    cdef tuple begins
-    cdef dict prepared
+    cdef tuple ways  # See ways_for().
     cdef object timer
     cdef tuple keys  # What a domain's own copy was found for.
     cdef int64_t version
@@ -71,14 +70,13 @@ cdef class Route:
     def __init__(self, Log log, tuple backends, timer):
         self.log = log
         self.backends = backends
-        self.begins = tuple([backend.stubs.begin_range for backend in backends])
-        self.prepared = {} if len(backends) == 1 else None
+        self.ways = ({}, {}, {}, {})
         self.timer = timer
 
     cdef Route copy_for(self, tuple keys, int64_t version):
         cdef Route copy = Route.__new__(Route)
-        copy.log, copy.backends, copy.begins = self.log, self.backends, self.begins
-        copy.prepared, copy.timer = self.prepared, self.timer
+        copy.log, copy.backends = self.log, self.backends
+        copy.ways, copy.timer = self.ways, self.timer
         copy.keys, copy.version = keys, version
         return copy
 

@@ -146,7 +146,7 @@ cdef inline bint begin_function(
     else:
         return False
     span.start_ns = span.start_ns or now_ns()
-    if span.closers is not None or span.modes is not None:
+    if span.is_on_backends or span.modes is not None:
         function.discount(frame)
     if span.block.extras.part == TASK and (function.is_own or flags & RESUMABLE_CODE):
         function.is_a_root = True

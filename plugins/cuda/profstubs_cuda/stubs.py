@@ -1,15 +1,13 @@
-"""The eight methods, over NVTX, CUDA events and NVML."""
+"""The backend: NVTX for a tool, above the half that times ranges."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from functools import cached_property
-from importlib import import_module
 from typing import Any
 
 from profstubs import DEFAULT_DOMAIN, Span
-from profstubs_cuda import driver
+from profstubs_cuda import driver, nvtx
 from profstubs_cuda.timing import TimingStubs
 
 
@@ -19,18 +17,11 @@ class CudaStubs(TimingStubs):
     interface_version = 1
 
     @cached_property
-    def _nvtx(self) -> Any:
-        """The module that talks to the tool, or None. Importing nvtx imports NumPy."""
-        if not os.getenv("NVTX_INJECTION64_PATH"):
-            return None
-        annotations = import_module("profstubs_cuda.annotations")
-        return annotations if annotations.is_attached() else None
+    def _is_attached(self) -> bool:
+        return nvtx.is_attached()
 
     def enabled(self) -> bool:
-        try:
-            return self._nvtx is not None or driver.missing() is None
-        except ImportError:
-            return False
+        return self._is_attached or driver.missing() is None
 
     def disabled_reason(self) -> str:
         return (
@@ -38,28 +29,32 @@ class CudaStubs(TimingStubs):
         )
 
     def mark(self, name: str) -> None:
-        if self._nvtx:
-            label = self._nvtx.label(DEFAULT_DOMAIN, name)
-            label.domain.mark(label.attributes)
+        if self._is_attached:
+            nvtx.label(DEFAULT_DOMAIN, name).mark(())
 
     def range_push(self, name: str) -> None:
-        if self._nvtx:
-            self._nvtx.label(DEFAULT_DOMAIN, name).push()
+        if self._is_attached:
+            nvtx.label(DEFAULT_DOMAIN, name).push(())
 
     def range_pop(self) -> None:
-        if self._nvtx:
-            self._nvtx.label(DEFAULT_DOMAIN, "").pop()
+        if self._is_attached:
+            nvtx.label(DEFAULT_DOMAIN, "").pop(None, (), ())
 
     def begin_range(self, span: Span) -> Callable[[], object] | None:
-        return self._nvtx.begin_range(span) if self._nvtx else None
+        return super().begin_range(span) if self._is_attached else None
 
-    def prepare_range(self, span: Span) -> tuple[Callable[[], Any], Callable[..., object]] | None:
-        return self._nvtx.prepare_range(span) if self._nvtx else None
+    def prepare_with_values(
+        self, span: Span
+    ) -> tuple[Callable[..., Any], Callable[..., object]] | None:
+        if not self._is_attached:
+            return None
+        label = nvtx.label_of(span)
+        return (label.start, label.end) if span.suspendable else (label.push, label.pop)
 
     def emit_mark(self, span: Span) -> None:
-        if self._nvtx:
-            self._nvtx.emit_mark(span)
+        if self._is_attached:
+            nvtx.emit_mark(span)
 
     def emit_counter(self, span: Span, value: float) -> None:
-        if self._nvtx:
-            self._nvtx.counter(span.domain, span.name).sample(value)
+        if self._is_attached:
+            nvtx.emit_counter(span, value)
