@@ -70,9 +70,12 @@ def test_the_documented_schema_is_the_real_one():
 
 def test_plugins_use_public_names_only():
     """import-linter keeps them out of the modules; this keeps them to the package's public list."""
-    for file in ROOT.glob("plugins/*/profstubs_*/*.py"):
-        used = set(re.findall(r"\bprofstubs\.(\w+)", file.read_text()))
-        for node in ast.walk(ast.parse(file.read_text())):
+    for file in ROOT.glob("plugins/*/profstubs_*/*.p[xy]*"):
+        source = file.read_text()
+        used = set(re.findall(r"\bprofstubs\.(\w+)", source))
+        if file.suffix != ".py":
+            source = "\n".join(re.findall(r"^from profstubs import .*", source, re.MULTILINE))
+        for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.ImportFrom) and node.module == "profstubs":
                 used |= {alias.name for alias in node.names}
         assert used <= set(profstubs.__all__), file

@@ -9,15 +9,6 @@ cdef enum Takes:  # What the call that opens a range is given, and the method th
     WHOLE_SPAN  # begin_range
 
 
-@cython.final
-cdef class Way:
-    """How one backend opens and closes all the ranges that look alike."""
-
-    cdef object backend, open, close
-    cdef Takes takes
-
-
-@cython.final
 @cython.freelist(16)
 cdef class Opened:
     """One range on one backend."""
@@ -26,6 +17,17 @@ cdef class Opened:
     cdef object handle  # What the call that opened it returned.
     cdef tuple values  # What that call was given.
     cdef Opened earlier  # The same range on the backend before.
+
+
+@cython.final
+cdef class Way(Opened):
+    """How one backend opens and closes all the ranges that look alike.
+
+    It also stands for each of them that has nothing of its own to keep, which saves an object.
+    """
+
+    cdef object backend, open, close
+    cdef Takes takes
 
 
 cdef int open_on_backends(Span span, Thread thread) except -1:
@@ -122,7 +124,7 @@ cdef tuple find_ways(Span span, bint has_fields):
     cdef Way way
     for backend in span.route.backends:
         way = Way.__new__(Way)
-        way.backend = backend
+        way.backend, way.values = backend, ()
         try:
             prepare = getattr(backend.stubs, "prepare_with_values", None)
             if prepare is not None and (calls := prepare(span)) is not None:
@@ -138,36 +140,44 @@ cdef tuple find_ways(Span span, bint has_fields):
 
 
 cdef inline int open_by(Way way, Span span) except -1:
-    cdef Opened opened = Opened.__new__(Opened)
-    if way.takes == VALUES:
-        opened.values = values_of(span)
-        opened.handle = way.open(opened.values)
+    cdef tuple values = values_of(span) if way.takes == VALUES else ()
+    if way.takes == NO_ARGUMENT:
+        handle = way.open()
     else:
-        opened.handle = way.open(span) if way.takes == WHOLE_SPAN else way.open()
-    opened.way, opened.earlier = way, span.opened
-    span.opened = opened
+        handle = way.open(values if way.takes == VALUES else span)
+    if handle is None and not values and span.opened is None:
+        span.opened = way
+    else:
+        span.opened = new_opened(way, handle, values, span.opened)
     return 0
+
+
+cdef inline Opened new_opened(Way way, handle, tuple values, Opened earlier):
+    cdef Opened opened = Opened.__new__(Opened)
+    opened.way, opened.handle, opened.values, opened.earlier = way, handle, values, earlier
+    return opened
 
 
 cdef int call_closers(Span span, Thread thread) except -1:
     cdef bint was_in_backend = thread.in_backend
     cdef Opened opened
+    cdef Way way
     thread.in_backend = True
     try:
         while (opened := span.opened) is not None:
             span.opened = opened.earlier
+            way = <Way>opened if opened.way is None else opened.way
             try:
-                close_opened(opened, span)
+                close_by(way, opened, span)
             except Exception as error:
-                opened.way.backend.set_aside(error)
+                way.backend.set_aside(error)
         span.is_on_backends = False
     finally:
         thread.in_backend = was_in_backend
     return 0
 
 
-cdef inline int close_opened(Opened opened, Span span) except -1:
-    cdef Way way = opened.way
+cdef inline int close_by(Way way, Opened opened, Span span) except -1:
     cdef tuple values
     if way.takes == WHOLE_SPAN:
         if opened.handle is not None:

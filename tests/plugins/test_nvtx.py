@@ -1,6 +1,8 @@
 """The CUDA plugin's ranges, judged by the real Nsight Systems."""
 
 import json
+import random
+import re
 import sys
 from collections import Counter
 from pathlib import Path
@@ -9,7 +11,7 @@ import profstubs as ps
 from support import ROOT, Recorded, cli, python, run, script
 from support.tools import inner_suite, nsys_command, under_nsys
 
-MARK, PUSH_POP, START_END, DOMAIN = 34, 59, 60, 75
+CATEGORY, MARK, PUSH_POP, START_END, DOMAIN = 33, 34, 59, 60, 75
 
 
 def events(database):
@@ -17,10 +19,16 @@ def events(database):
         select coalesce(value, text) as name, eventType as kind, end - start as ns, *
         from NVTX_EVENTS left join StringIds on id = textId order by start
     """).fetchall()
-    return [dict(row) for row in rows]
+    return [dict(row, values=json.loads(row["jsonText"] or "{}")) for row in rows]
 
 
-def test_ranges_arrive_with_domain_colour_and_payload_and_no_import():
+def named(database):
+    """The name and values of each range and mark."""
+    kinds = (MARK, PUSH_POP, START_END)
+    return [(e["name"], e["values"]) for e in events(database) if e["kind"] in kinds]
+
+
+def test_ranges_arrive_with_domain_colour_and_fields_and_no_import():
     database = under_nsys(
         script("""
         library = ps.Domain("library")
@@ -49,11 +57,123 @@ def test_ranges_arrive_with_domain_colour_and_payload_and_no_import():
         0xFF102030,
         0xFF00FF00,
     ]
-    assert (found["outer"]["int64Value"], found["inner"]["doubleValue"]) == (128, 0.5)
+    assert found["outer"]["values"] == {"label": "text", "flag": "True", "tokens": 128}
+    assert found["inner"]["values"] == {"ratio": 0.5}
     marks = [e for e in events(database) if e["kind"] == MARK]
-    assert [e["int64Value"] or e["doubleValue"] for e in marks] == [7, 0.5, None, 8]
+    assert [e["values"].get("step") for e in marks] == [7, 0.5, None, 8]
     assert found["inner"]["domainId"] == found["library"]["domainId"] != found["outer"]["domainId"]
     assert [row[0] for row in database.execute("select doubleVal from GENERIC_EVENT_DATA")] == [3]
+
+
+def test_debug_info_and_late_fields_arrive_by_name():
+    program = script("""
+        with ps.debug_info(request=17), ps.annotate("x", tokens=128, user="alice"):
+            ps.set_fields(rows=3, tokens=64)
+            with ps.debug_info(request="inner"):
+                ps.mark("mark", request=0.5)
+        with ps.annotate("bare"):
+            ps.set_fields(rows=0)
+
+        def suspendable(name, **late):
+            with ps.debug_info(request=18), ps.annotate(name, tokens=1):
+                yield ps.set_fields(**late)
+
+        list(suspendable("unchanged", tokens=1)), list(suspendable("changed", rows=2))
+    """)
+    database = under_nsys(program)
+    assert named(database) == [
+        ("x", {"request": 17, "tokens": 64, "user": "alice", "rows": 3}),
+        ("mark", {"request": 0.5, "info.request": "inner"}),
+        ("bare", {"rows": 0}),
+        ("unchanged", {"request": 18, "tokens": 1}),
+        ("changed", {"request": 18, "tokens": 1}),
+        ("changed [fields]", {"request": 18, "tokens": 1, "rows": 2}),
+    ]
+    *_, changed, late = events(database)
+    assert changed["start"] < late["start"] < changed["end"] < late["start"] + 10**9
+
+
+def test_any_mix_of_numbers_and_text_arrives_exactly():
+    chance = random.Random(13)
+
+    def value():
+        text = "".join(chance.choices('ab é训🔥"\\\n%', k=chance.choice([0, 1, 2, 7, 8, 600])))
+        return chance.choice(
+            [text, text, chance.randrange(-(2**63), 2**63), chance.randrange(9) / 4]
+        )
+
+    keys = ["a", "b", "user name", "训", 'a"b', ""]
+    sent = [{key: value() for key in keys[: chance.randint(0, 6)]} for _ in range(1500)]
+    sent.append({f"key {i}": "é" * 4096 for i in range(40)})
+    Path("sent.json").write_text(json.dumps(sent))
+    program = script("""
+        import json
+        for fields in json.load(open("sent.json")):
+            ps.range_push("x", **fields), ps.range_pop()
+            ps.range_end(ps.range_start("x", **fields))
+            ps.mark("x", **fields)
+    """)
+    assert named(under_nsys(program)) == [("x", fields) for fields in sent for _ in range(3)]
+
+
+def test_categories_come_from_the_domain_and_a_field_of_that_name_stays_a_field():
+    program = script("""
+        library = ps.Domain("library")
+        for category in "comm", 7, None:
+            ps.Domain("library", category=category).range_push("x", category="shoes")
+            library.range_pop()
+        ps.Domain("library", category="comm").mark("x")
+    """)
+    found = events(under_nsys(program))
+    [comm] = [e for e in found if e["kind"] == CATEGORY]
+    sent = [e for e in found if e["name"] == "x"]
+    assert comm["name"] == "comm" and {e["domainId"] for e in sent} == {comm["domainId"]}
+    assert [e["category"] for e in sent] == [comm["category"], 7, None, comm["category"]]
+    assert [e["values"] for e in sent] == [{"category": "shoes"}] * 3 + [{}]
+
+
+def test_a_forked_child_can_use_the_names_that_its_parent_has_used():
+    program = script("""
+        import os, sys
+
+        def work(n):
+            with ps.Domain("library", category="io").annotate("x", n=n, a="", b="text"):
+                ps.mark("mark"), ps.counter("depth", n)
+
+        work(1)
+        if not os.fork():
+            work(2), sys.exit()
+        os.wait()
+    """)
+    database = under_nsys(program, nsys_options=["--trace-fork-before-exec=true"])
+    assert named(database) == [
+        event for n in (1, 2) for event in [("x", {"n": n, "a": "", "b": "text"}), ("mark", {})]
+    ]
+    assert {row[0] for row in database.execute("select doubleVal from GENERIC_EVENT_DATA")} == {
+        1,
+        2,
+    }
+
+
+def test_the_manuals_query_picks_out_the_ranges_of_one_request():
+    service = ROOT / "examples/service.py"
+    [query] = re.findall(r"```sql.*\n([^`]*)", (ROOT / "docs/backends.md").read_text())
+    found = under_nsys(service).execute(query).fetchall()
+    cli("run", "-o", "run", service)
+    recorded = [r.name for r in ps.load("run").ranges() if r.info.get("request") == 17]
+    assert [row["name"] for row in found] == recorded == ["handle", "tokenize", "stream"]
+    assert found[0]["ms"] > found[1]["ms"] + found[2]["ms"] + 8 and found[2]["ms"] > 4
+
+
+def test_a_capture_can_wait_for_a_range_with_fields():
+    program = script("""
+        for name in "before", "wanted", "after":
+            with ps.annotate(name, step=1), ps.annotate(f"inside {name}", user="alice"):
+                pass
+    """)
+    options = ["--capture-range=nvtx", "--nvtx-capture=wanted", "--capture-range-end=stop"]
+    found = dict(named(under_nsys(program, nsys_options=options)))
+    assert found == {"wanted": {"step": 1}, "inside wanted": {"user": "alice"}}
 
 
 def test_interleaved_tasks_and_generators_get_their_own_durations():
@@ -80,24 +200,25 @@ def test_awkward_text_and_values_raise_nothing():
         import warnings
         warnings.simplefilter("error")
         for name in ["a\0b", "\ud800", "🔥训练", "x" * 2**20]:
-            with ps.annotate(name, a=2**63, b=float("nan"), color="no such colour"):
+            with ps.annotate(name, a=2**63, b=float("nan"), c=name, color="no such colour"):
                 pass
     """)
-    names = [event["name"] for event in events(under_nsys(program))]
-    assert names[:3] == ["a\\x00b", "\\ud800", "🔥训练"] and names[3].endswith("characters]")
+    names, values = zip(*named(under_nsys(program)), strict=True)
+    assert values == tuple({"a": 2**63, "b": "nan", "c": name} for name in names)
+    assert names[:3] == ("a\\x00b", "\\ud800", "🔥训练") and names[3].endswith("characters]")
 
 
-def test_a_million_names_all_arrive_and_our_memory_is_bounded():
+def test_endless_names_all_arrive_and_our_memory_is_bounded():
     program = script("""
         import sys
-        for i in range(1_000_000):
-            with ps.annotate(f"name {i}"):
-                if i == 10_000:
+        for i in range(50 * 4096):  # Caches fill and empty at that interval.
+            with ps.annotate(f"name {i}", n=i):
+                if i == 2 * 4096 - 1:
                     before = sys.getallocatedblocks()
         open("growth", "w").write(str(sys.getallocatedblocks() - before))
     """)
     [(count,)] = under_nsys(program).execute("select count(distinct textId) from NVTX_EVENTS")
-    assert count == 1_000_000 and int(Path("growth").read_text()) < 1000
+    assert count == 50 * 4096 and int(Path("growth").read_text()) < 1000
 
 
 def test_domains_past_the_first_thousand_share_one_and_take_no_memory():
@@ -105,7 +226,7 @@ def test_domains_past_the_first_thousand_share_one_and_take_no_memory():
         import sys
         for i in range(12_000):
             with ps.Domain(f"domain {i}").annotate("work"):
-                if i == 6000:
+                if i == 11_999 - 2 * 4096:  # Caches fill and empty at that interval.
                     before = sys.getallocatedblocks()
         open("growth", "w").write(str(sys.getallocatedblocks() - before))
         ps.Domain("domain 0").mark("old"), ps.mark("default")

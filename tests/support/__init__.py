@@ -16,6 +16,16 @@ import profstubs as ps
 ROOT = Path(__file__).parents[2]
 MS = 1_000_000
 
+# AddressSanitizer keeps freed memory, so a process's size says nothing under it.
+measures_memory = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="under AddressSanitizer")
+
+# Source for a program. Unlike `ru_maxrss`, this does not start from the size of its parent.
+RSS = """
+def rss_mb():
+    with open("/proc/self/statm") as file:
+        return int(file.read().split()[1]) * __import__("mmap").PAGESIZE / 2**20
+"""
+
 
 def run(*command, env=None, status=0, **options):
     done = subprocess.run(

@@ -32,12 +32,24 @@ def nsys_command(output):
     return [nsys, "profile", *options]
 
 
-def under_nsys(*arguments, **options):
+def under_nsys(*arguments, nsys_options=(), **options):
     """Run Python under Nsight Systems, and return the database that it exports."""
-    command = [*nsys_command("out"), "--export", "sqlite"]
+    nsys, *_ = command = [*nsys_command("out"), *nsys_options]
     if sanitizer := os.getenv("LD_PRELOAD"):  # It is for Python, and nsys does not work with it.
         command = ["env", "-u", "LD_PRELOAD", *command, f"--env-var=LD_PRELOAD={sanitizer}"]
     run(*command, sys.executable, *arguments, **options)
+    export = [
+        nsys,
+        "export",
+        "-t",
+        "sqlite",
+        "--include-json",
+        "true",
+        "-f",
+        "true",
+        "out.nsys-rep",
+    ]
+    run(*export, env={"LD_PRELOAD": ""})
     database = sqlite3.connect("out.sqlite")
     database.row_factory = sqlite3.Row
     return database

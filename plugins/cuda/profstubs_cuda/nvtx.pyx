@@ -20,6 +20,7 @@ include "layouts.pxi"
 
 cdef enum:
     MOST_DOMAINS = 1000  # Nsight Systems keeps every domain for ever.
+    MOST_LABELS = 4096
     MOST_LAYOUTS = 16384
     LONGEST_CACHED_NAME = 256
 
@@ -27,11 +28,17 @@ cdef enum Call:
     MARK, PUSH, POP, START
 
 
-def is_attached():
+cdef str default_domain = DEFAULT_DOMAIN
+cdef int attached = -1
+
+
+cpdef bint is_attached() except -1:
     """Whether a tool takes NVTX calls. Without one, NVTX gives no handles."""
-    if os.getenv("NVTX_DISABLE") or not os.getenv("NVTX_INJECTION64_PATH"):
-        return False
-    return nvtxDomainRegisterStringA(NULL, "profstubs") != NULL
+    global attached
+    if attached < 0:
+        is_wanted = os.getenv("NVTX_INJECTION64_PATH") and not os.getenv("NVTX_DISABLE")
+        attached = bool(is_wanted) and nvtxDomainRegisterStringA(NULL, "profstubs") != NULL
+    return attached
 
 
 @cython.final
@@ -163,12 +170,20 @@ cdef class Label:
         return 0
 
 
-cdef object cached_label = lru_cache(maxsize=4096)(Label)
+cdef dict labels = {}
 
 
 cpdef Label label(domain, name, color=None, category=None):
-    make = cached_label if len(name) <= LONGEST_CACHED_NAME else Label
-    return make(domain, name, color, category)
+    is_plain = color is None and category is None and domain is default_domain
+    key = name if is_plain else (domain, name, color, category)
+    found = labels.get(key)
+    if found is None:
+        found = Label(domain, name, color, category)
+        if len(labels) >= MOST_LABELS:
+            labels.clear()
+        if len(name) <= LONGEST_CACHED_NAME:
+            labels[key] = found
+    return <Label>found
 
 
 cpdef Label label_of(span):
@@ -176,7 +191,8 @@ cpdef Label label_of(span):
 
 
 def emit_mark(span, /):
-    label_of(span).send(MARK, span.values)
+    if is_attached():
+        label_of(span).send(MARK, span.values)
 
 
 @lru_cache(maxsize=4096)
@@ -191,8 +207,9 @@ def _counter(domain_name, name):
 
 
 def emit_counter(span, double value, /):
-    domain, counter = _counter(span.domain, span.name)
-    nvtxCounterSampleFloat64((<Domain>domain).handle, counter, value)
+    if is_attached():
+        domain, counter = _counter(span.domain, span.name)
+        nvtxCounterSampleFloat64((<Domain>domain).handle, counter, value)
 
 
 def _after_fork():

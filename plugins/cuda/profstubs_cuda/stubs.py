@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 from profstubs import DEFAULT_DOMAIN, Span
@@ -16,12 +15,8 @@ class CudaStubs(TimingStubs):
 
     interface_version = 1
 
-    @cached_property
-    def _is_attached(self) -> bool:
-        return nvtx.is_attached()
-
     def enabled(self) -> bool:
-        return self._is_attached or driver.missing() is None
+        return nvtx.is_attached() or driver.missing() is None
 
     def disabled_reason(self) -> str:
         return (
@@ -29,32 +24,27 @@ class CudaStubs(TimingStubs):
         )
 
     def mark(self, name: str) -> None:
-        if self._is_attached:
+        if nvtx.is_attached():
             nvtx.label(DEFAULT_DOMAIN, name).mark(())
 
     def range_push(self, name: str) -> None:
-        if self._is_attached:
+        if nvtx.is_attached():
             nvtx.label(DEFAULT_DOMAIN, name).push(())
 
     def range_pop(self) -> None:
-        if self._is_attached:
+        if nvtx.is_attached():
             nvtx.label(DEFAULT_DOMAIN, "").pop(None, (), ())
 
     def begin_range(self, span: Span) -> Callable[[], object] | None:
-        return super().begin_range(span) if self._is_attached else None
+        return super().begin_range(span) if nvtx.is_attached() else None
 
     def prepare_with_values(
         self, span: Span
     ) -> tuple[Callable[..., Any], Callable[..., object]] | None:
-        if not self._is_attached:
+        if not nvtx.is_attached():
             return None
         label = nvtx.label_of(span)
         return (label.start, label.end) if span.suspendable else (label.push, label.pop)
 
-    def emit_mark(self, span: Span) -> None:
-        if self._is_attached:
-            nvtx.emit_mark(span)
-
-    def emit_counter(self, span: Span, value: float) -> None:
-        if self._is_attached:
-            nvtx.emit_counter(span, value)
+    emit_mark = staticmethod(nvtx.emit_mark)
+    emit_counter = staticmethod(nvtx.emit_counter)

@@ -7,16 +7,7 @@ import time
 import pytest
 
 import profstubs as ps
-from support import Recorded, python, small_disk
-
-# AddressSanitizer keeps freed memory, so a process's size says nothing under it.
-measures_memory = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="under AddressSanitizer")
-
-RSS = """
-def rss_mb():
-    with open("/proc/self/statm") as file:
-        return int(file.read().split()[1]) * __import__("mmap").PAGESIZE / 2**20
-"""
+from support import RSS, Recorded, measures_memory, python, small_disk
 
 
 @pytest.mark.parametrize(
