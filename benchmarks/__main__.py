@@ -14,6 +14,7 @@ PARTS = {
     "forms": "forms",
     "peers": "peers",
     "tools": "under_tools",
+    "devices": "devices",
     "footprint": "footprint",
     "scale": "scale",
     "auto": "auto",

@@ -20,13 +20,13 @@ class Sample(Mode):
 
 
 class Synchronize(Mode):
-    """Wait for the devices of a range's backends at both ends, so that its time includes theirs."""
+    """Wait for each device's current queue at both ends of a range, so that its time counts."""
 
     def on_start(self, span: Span) -> None:
         for backend in span.route.backends:
             try:
                 if backend.can_time():
-                    backend.stubs.synchronize()
+                    backend.stubs.synchronize_queue()
             except EventUnavailableError:
                 pass
             except Exception as error:

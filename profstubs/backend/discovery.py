@@ -20,6 +20,10 @@ class _Hooks:
     def profstubs_register_sources(self) -> None:
         """Register the plugin's source."""
 
+    @pluggy.HookspecMarker(GROUP)(firstresult=True)
+    def profstubs_prepare_check(self) -> None:
+        """In `doctor --check`, do what the backend is waiting for a program to do."""
+
 
 def installed() -> dict[str, EntryPoint]:
     """The entry points by name. The first on `sys.path` wins."""

@@ -9,7 +9,7 @@ from profstubs.errors import BackendNotEnabledError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
+    from collections.abc import Callable, Hashable, Iterator, Mapping
     from typing import Any, ClassVar, NoReturn
 
     from profstubs._core.hot import Span
@@ -20,14 +20,17 @@ BUILT_IN = {"cuda": "CUDA", "itt": "ITT", "privateuse1": "PrivateUse1"}
 
 
 class Event:
-    """A point in a device's queue of work."""
+    """A point in a device's queue of work. If the device has several, `queue` says which."""
 
-    __slots__ = ("cpu_ns", "device", "handle")
+    __slots__ = ("cpu_ns", "device", "handle", "queue")
 
-    def __init__(self, device: int | None, handle: Any, cpu_ns: int) -> None:
+    def __init__(
+        self, device: int | None, handle: Any, cpu_ns: int, queue: Hashable = None
+    ) -> None:
         self.device = device
         self.handle = handle
         self.cpu_ns = cpu_ns
+        self.queue = queue
 
     def __repr__(self) -> str:
         return f"Event(device={self.device!r}, handle={self.handle!r}, cpu_ns={self.cpu_ns})"
@@ -38,6 +41,9 @@ class ProfilerStubs(ABC):
 
     interface_version: ClassVar[int] = 1
     """The `INTERFACE_VERSION` that the backend was written for."""
+
+    read_interval_seconds: float = 0.001
+    """The least time between two rounds of reading events. Raise it if reading slows the device."""
 
     @abstractmethod
     def enabled(self) -> bool:
@@ -107,6 +113,10 @@ class ProfilerStubs(ABC):
         """Take back an event that will not be used again."""
         return None
 
+    def synchronize_queue(self) -> None:
+        """Wait for the queue that `record` would use. `Synchronize` calls this."""
+        self.synchronize()
+
     def read_counters(self) -> Mapping[str, float]:
         """The devices' present gauges. A recording calls this from a thread of its own."""
         return {}
@@ -114,6 +124,18 @@ class ProfilerStubs(ABC):
     def list_devices(self) -> list[str]:
         """A line on each device, for `profstubs doctor`."""
         return []
+
+    def versions(self) -> Mapping[str, str]:
+        """The versions of its libraries and drivers by name, for `profstubs doctor --check`."""
+        return {}
+
+    def check_work(self) -> Iterator[Callable[[], object]]:
+        """Make each device current in turn, and yield a call that queues some work on it.
+
+        Only `profstubs doctor --check` calls this, in a process of its own, so it may initialise
+        the devices. With nothing yielded, the check times a pause of the host's.
+        """
+        return iter(())
 
     def device_label(self, device: int | None) -> str | None:
         """What reports call an event's device, if not by the backend's name."""

@@ -4,21 +4,35 @@ from __future__ import annotations
 
 import argparse
 import json
-import textwrap
 import warnings
 from importlib.util import find_spec
 from typing import Any
 
-from profstubs._core.text import describe_error, printable
+from profstubs._core.text import describe_error
 from profstubs.backend import registry
 from profstubs.backend.status import BackendStatus, backends
 from profstubs.backend.stubs import DefaultStubs
+from profstubs.cli import check, recording
+from profstubs.cli.printing import print_entry
 from profstubs.errors import ProfstubsWarning
 from profstubs.sources import registry as sources
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
+    parser.add_argument(
+        "--check",
+        nargs="*",
+        metavar="NAME",
+        help="run these backends, or each enabled one, and compare device time with the host's",
+    )
+    parser.add_argument(
+        "--timeout",
+        type=recording.seconds,
+        default=60,
+        metavar="SECONDS",
+        help="how long the check of one backend may take (default: 60)",
+    )
 
 
 def _examine(status: BackendStatus) -> dict[str, Any]:
@@ -65,7 +79,6 @@ def _examine_source(name: str) -> dict[str, Any]:
 
 def _show(found: dict[str, Any]) -> None:
     source = f" ({found['distribution']} {found['version']})" if found["distribution"] else ""
-    print(printable(f"{found['name']}: {found['state']}{source}", 200))
     lines = [
         "annotates: " + ("yes" if found["annotates"] else f"no. {found['reason']}"),
         "times: " + ("yes" if found["times"] else f"no. {found['untimed_reason'] or ''}"),
@@ -74,13 +87,12 @@ def _show(found: dict[str, Any]) -> None:
     if "library" in found:
         when = f"once the program imports {found['library']}" if found["library"] else "always"
         lines = [found["reason"] or f"starts under --auto: {when}"]
-    for line in lines:
-        print(
-            textwrap.fill(printable(line, 2000), 80, initial_indent="  ", subsequent_indent="    ")
-        )
+    print_entry(f"{found['name']}: {found['state']}{source}", lines)
 
 
 def main(options: argparse.Namespace) -> int:
+    if options.check is not None:
+        return check.main(options.check, options.timeout, options.json)
     with warnings.catch_warnings(action="ignore", category=ProfstubsWarning):
         findings = [_examine(status) for status in backends()]
         findings += map(_examine_source, sources.names())

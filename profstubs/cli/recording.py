@@ -31,7 +31,7 @@ def _quantity(text: str, units: dict[str, float] | dict[str, int], example: str)
     return float(match[1]) * units[match[2]]
 
 
-def _seconds(text: str) -> float:
+def seconds(text: str) -> float:
     return _quantity(text, _SECONDS, "30, 500ms or 2min")
 
 
@@ -69,8 +69,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="stop at this size, and count what is dropped (a quarter of the free space, or 16GiB)",
     )
     add("--keep-last", type=_bytes, metavar="SIZE", help="delete the oldest to stay in this size")
-    add("--delay", type=_seconds, metavar="SECONDS", help="wait this long before recording")
-    add("--duration", type=_seconds, metavar="SECONDS", help="record for this long")
+    add("--delay", type=seconds, metavar="SECONDS", help="wait this long before recording")
+    add("--duration", type=seconds, metavar="SECONDS", help="record for this long")
     add("--window", type=_window, metavar="NAME:FIRST-LAST", help="record those occurrences")
 
 

@@ -15,8 +15,9 @@ from profstubs._core import logformat as fmt
 from profstubs.backend import registry, routing
 from profstubs.errors import RecordingError, warn_once
 from profstubs.recorder import files, identity, workitems
+from profstubs.recorder.backlog import Timer
 from profstubs.recorder.control import VARIABLE, Recording
-from profstubs.recorder.devices import Device, Timer
+from profstubs.recorder.devices import Device
 from profstubs.recorder.options import Options
 from profstubs.recorder.segments import Segments
 from profstubs.sources import registry as sources
@@ -48,7 +49,7 @@ class Session(hot.Log):
                 return None
             for backend in set(backends) - set(self._devices):
                 self._devices[backend] = Device(backend, self)
-        return Timer([self._devices[backend] for backend in backends])
+        return Timer([self._devices[backend].backlog for backend in backends])
 
     def on_trigger(self) -> bool:
         """Count an occurrence of the window's range, and say whether it is inside the window."""

@@ -154,14 +154,19 @@ class Conformance:
         assert not done_early, "event_done() was true before the device had finished"
 
     def test_synchronize_waits_for_the_device(self) -> None:
-        start = self._record()
-        self.queue_work(self.stubs)
-        end = self._record()
-        self.stubs.synchronize()
-        waited_us = (time.perf_counter_ns() - start.cpu_ns) / 1000
         polls = type(self.stubs).event_done is not ProfilerStubs.event_done
-        assert waited_us > 90_000, "synchronize() returned before the device had finished"
-        assert not polls or self.stubs.event_done(end), "event_done() is false after synchronize()"
+        for wait in ("synchronize", "synchronize_queue"):
+            start = self._record()
+            self.queue_work(self.stubs)
+            end = self._record()
+            getattr(self.stubs, wait)()
+            waited_us = (time.perf_counter_ns() - start.cpu_ns) / 1000
+            assert waited_us > 90_000, f"{wait}() returned before the device had finished"
+            assert not polls or self.stubs.event_done(end), f"event_done() is false after {wait}()"
+
+    def test_events_of_one_queue_give_it_one_name(self) -> None:
+        first, second = self._record(), self._record()
+        assert len({first.queue, second.queue}) == 1, f"{first.queue!r} became {second.queue!r}"
 
     def test_on_each_device_switches_and_restores_even_after_an_error(self) -> None:
         before = self._record().device
@@ -186,9 +191,11 @@ class Conformance:
     def test_a_recording_times_thousands_of_ranges(self) -> None:
         with tempfile.TemporaryDirectory() as folder:
             with self._under_the_core(), ps.profile(f"{folder}/run"):
-                for _ in range(5000):
+                for step in range(5000):
                     with ps.annotate("step"):
                         pass
+                    if step % 16 == 0 and not self.stubs.untimed_reason():
+                        self.stubs.synchronize()  # The core would not wait for a device to keep up.
             timed = sum(r.device_us is not None for r in ps.load(f"{folder}/run").ranges())
         expected = 0 if self.stubs.untimed_reason() else 5000
         assert timed == expected, f"{timed} of 5000 ranges have a device time"

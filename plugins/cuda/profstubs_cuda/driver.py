@@ -1,4 +1,4 @@
-"""The CUDA driver API, used only to ask and to borrow: never cuInit, and never a new context."""
+"""The CUDA driver API through its bindings. Nothing here calls cuInit, or makes a context."""
 
 from __future__ import annotations
 
@@ -9,18 +9,18 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-NOT_INITIALIZED = 3
-DEINITIALIZED = 4
-NOT_READY = 600
-STREAM_CAPTURE_IMPLICIT = 906
+from profstubs import BackendNotEnabledError
 
-_ELAPSED_TIME_V2_SINCE = 12080
+_NOT_RUNNING = ("CUDA_ERROR_NOT_INITIALIZED", "CUDA_ERROR_DEINITIALIZED")
 
 
 class CudaError(RuntimeError):
-    def __init__(self, function: str, result: Any) -> None:
-        super().__init__(f"{function} returned {result.name}")
-        self.code = int(result)
+    def __init__(self, function: str, code: int) -> None:
+        try:
+            self.name: str = api().CUresult(code).name
+        except ValueError:  # The driver is newer than the bindings.
+            self.name = f"error {code}"
+        super().__init__(f"{function} returned {self.name}")
 
 
 @cache
@@ -31,7 +31,7 @@ def api() -> Any:
 def call(function: str, *arguments: object) -> Any:
     result, *values = getattr(api(), function)(*arguments)
     if result:
-        raise CudaError(function, result)
+        raise CudaError(function, int(result))
     return values[0] if len(values) == 1 else values
 
 
@@ -39,14 +39,17 @@ def call(function: str, *arguments: object) -> Any:
 def missing() -> str | None:
     """Why the driver cannot be used, or None."""
     try:
-        version = call("cuDriverGetVersion")
+        call("cuDriverGetVersion")
     except ImportError as error:
         return f"Timing needs cuda-bindings ({error}): pip install cuda-bindings."
     except Exception:  # Each release of the bindings raises something else.
         return "No NVIDIA driver (libcuda) can be loaded: install one to time ranges on a GPU."
-    if version < _ELAPSED_TIME_V2_SINCE and api().CUDA_VERSION >= 13000:
-        return "cuda-bindings 13 needs a driver for CUDA 12.8: pip install 'cuda-bindings<13'."
     return None
+
+
+def require() -> None:
+    if reason := missing():
+        raise BackendNotEnabledError(f"CUDA used in profiler but not enabled. {reason}")
 
 
 def current_context() -> int | None:
@@ -54,7 +57,7 @@ def current_context() -> int | None:
     try:
         return int(call("cuCtxGetCurrent"))
     except CudaError as error:
-        if error.code in (NOT_INITIALIZED, DEINITIALIZED):
+        if error.name in _NOT_RUNNING:
             return None
         raise
 
@@ -83,8 +86,10 @@ def ordinals() -> range:
 
 
 def device_uuid(ordinal: int) -> str:
-    """As NVML spells it."""
-    return f"GPU-{uuid.UUID(bytes=call('cuDeviceGetUuid', call('cuDeviceGet', ordinal)).bytes)}"
+    """That of a card, or of a MIG instance."""
+    # In cuda-bindings 12 the plain name is an older function, which gives an instance its card's.
+    function = "cuDeviceGetUuid_v2" if api().CUDA_VERSION < 13000 else "cuDeviceGetUuid"
+    return str(uuid.UUID(bytes=call(function, call("cuDeviceGet", ordinal)).bytes))
 
 
 @contextmanager
@@ -94,23 +99,3 @@ def inside(context: int) -> Iterator[None]:
         yield
     finally:
         call("cuCtxPopCurrent")
-
-
-@contextmanager
-def beside_captures() -> Iterator[None]:
-    """While a graph is being captured, even polling an unrelated event would otherwise spoil it."""
-    relaxed = api().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-    before = call("cuThreadExchangeStreamCaptureMode", relaxed)
-    try:
-        yield
-    finally:
-        call("cuThreadExchangeStreamCaptureMode", before)
-
-
-def is_capturing(stream: int) -> bool:
-    try:
-        return bool(call("cuStreamIsCapturing", stream))
-    except CudaError as error:
-        if error.code == STREAM_CAPTURE_IMPLICIT:  # The default stream, while another captures.
-            return True
-        raise

@@ -1,23 +1,14 @@
-"""Finding the stream on which the program is queueing work."""
+"""The ways in which a program says on which stream it is queueing work."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any
 
-from profstubs_cuda import driver
-
-_LAST_DEFAULT_STREAM = 2  # NULL, CU_STREAM_LEGACY and CU_STREAM_PER_THREAD belong to no context.
-
-_chosen: ContextVar[int | None] = ContextVar("profstubs_cuda stream", default=None)
-
-
-class Stream(NamedTuple):
-    context: int
-    handle: int
+chosen: ContextVar[int | None] = ContextVar("profstubs_cuda stream", default=None)
 
 
 def _handle(stream: Any) -> int:
@@ -32,27 +23,24 @@ def _handle(stream: Any) -> int:
 @contextmanager
 def use_stream(stream: object) -> Iterator[None]:
     """Time the ranges of a block on this stream, and not on that of PyTorch or CuPy."""
-    token = _chosen.set(_handle(stream))
+    token = chosen.set(_handle(stream))
     try:
         yield
     finally:
-        _chosen.reset(token)
+        chosen.reset(token)
 
 
-def current() -> Stream | None:
-    """None until the program has a context. A framework is not asked before: it would make one."""
-    context, handle = driver.current_context(), _chosen.get()
-    if context is None:
+def default_is_per_thread() -> bool:
+    """Whether stream 0 is each thread's own stream to a program that uses the bindings."""
+    return os.getenv("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM", "").strip() not in ("", "0")
+
+
+def torch_calls(torch: Any) -> tuple[Callable[[], int], Callable[[int], int]] | None:
+    """The calls for PyTorch's current device and that device's stream, once it has started CUDA."""
+    cuda = getattr(torch, "cuda", None)
+    if cuda is None or not cuda.is_initialized():
         return None
-    if handle is None:
-        torch_cuda = getattr(sys.modules.get("torch"), "cuda", None)
-        cupy_cuda = getattr(sys.modules.get("cupy"), "cuda", None)
-        if torch_cuda and torch_cuda.is_initialized():
-            context = driver.primary_context(torch_cuda.current_device())
-            handle = context and _handle(torch_cuda.current_stream())
-        if not handle and context and cupy_cuda:
-            handle = _handle(cupy_cuda.get_current_stream())
-    if handle and handle > _LAST_DEFAULT_STREAM:
-        with driver.beside_captures():
-            context = int(driver.call("cuStreamGetCtx", handle))
-    return Stream(context, handle or 0) if context else None
+    try:  # These are what compiled models call. The public ones build a Stream each time.
+        return torch._C._cuda_getDevice, torch._C._cuda_getCurrentRawStream
+    except AttributeError:
+        return cuda.current_device, lambda device: _handle(cuda.current_stream(device))

@@ -2,37 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from profstubs import BackendNotEnabledError, Event, ProfilerStubs
+from profstubs import ProfilerStubs
 from profstubs_cuda import driver, events
 
 
 class TimingStubs(ProfilerStubs):
+    # Each range calls these, so no Python frame lies between the core and the compiled code.
+    record = staticmethod(events.record)
+    elapsed = staticmethod(events.elapsed_us)
+    event_done = staticmethod(events.is_done)
+    release_event = staticmethod(events.release)
+
     def untimed_reason(self) -> str | None:
         return driver.missing()
 
-    def record(self) -> Event:
-        _require_driver()
-        return events.record()
-
-    def elapsed(self, start: Event, end: Event) -> float:
-        _require_driver()
-        return events.elapsed_us(start, end)
-
-    def event_done(self, event: Event) -> bool:
-        return events.is_done(event)
-
-    def release_event(self, event: Event) -> None:
-        events.release(event)
-
     def synchronize(self) -> None:
-        _require_driver()
-        events.synchronize()
+        events.synchronize(whole_context=True)
+
+    def synchronize_queue(self) -> None:
+        events.synchronize(whole_context=False)
 
     def on_each_device(self, op: Callable[[int], None]) -> None:
         """Visits the devices that the program uses: making another current would cost it memory."""
-        _require_driver()
+        driver.require()
         for ordinal in driver.active_devices():
             with driver.inside(driver.primary_context(ordinal)):
                 op(ordinal)
@@ -52,7 +46,12 @@ class TimingStubs(ProfilerStubs):
 
         return nvml.read_counters(sorted(events.used_devices.union(driver.active_devices())))
 
+    def versions(self) -> dict[str, str]:
+        from profstubs_cuda import checking
 
-def _require_driver() -> None:
-    if reason := driver.missing():
-        raise BackendNotEnabledError(f"CUDA used in profiler but not enabled. {reason}")
+        return checking.versions()
+
+    def check_work(self) -> Iterator[Callable[[], object]]:
+        from profstubs_cuda import checking
+
+        return checking.work_on_each_device()

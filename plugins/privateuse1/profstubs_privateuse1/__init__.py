@@ -1,10 +1,11 @@
 """Custom devices: OpenCL queues, and PyTorch-style device modules."""
 
 import sys
+from importlib import import_module
 
 import profstubs
 from profstubs_privateuse1.device_module import DeviceModuleStubs
-from profstubs_privateuse1.opencl import OpenCLStubs
+from profstubs_privateuse1.opencl import OpenCLStubs, queue_on_each_device
 
 __all__ = ["DeviceModuleStubs", "OpenCLStubs"]
 
@@ -22,3 +23,14 @@ def profstubs_register_backends() -> str | None:
         )
     profstubs.register_privateuse1_methods(DeviceModuleStubs(module, get_name()))
     return None
+
+
+@profstubs.hookimpl
+def profstubs_prepare_check() -> None:
+    """Do what a program would: import PyTorch's device extension, or else open OpenCL's devices."""
+    from importlib.metadata import entry_points
+
+    if entry_points(group="torch.backends"):  # PyTorch imports these by itself.
+        import_module("torch")
+    if profstubs_register_backends() is not None and (queues := queue_on_each_device()):
+        profstubs.register_privateuse1_methods(OpenCLStubs(*queues))

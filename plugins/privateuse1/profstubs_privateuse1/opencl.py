@@ -7,11 +7,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 from profstubs import Event, EventUnavailableError
 from profstubs_privateuse1.timing_only import TimingOnlyStubs
+
+_MOST_FILLED_BYTES = 2**28
 
 
 class OpenCLStubs(TimingOnlyStubs):
@@ -53,7 +56,7 @@ class OpenCLStubs(TimingOnlyStubs):
         queue = self._queue()
         marker = self._cl.enqueue_marker(queue)
         queue.flush()
-        return Event(self._current.get(), marker, time.perf_counter_ns())
+        return Event(self._current.get(), marker, time.perf_counter_ns(), queue=0)
 
     def event_done(self, event: Event) -> bool:
         # An error is a negative status, which elapsed() then raises.
@@ -80,3 +83,34 @@ class OpenCLStubs(TimingOnlyStubs):
 
     def list_devices(self) -> list[str]:
         return [self.device_label(index) for index in range(len(self._queues))]
+
+    def versions(self) -> dict[str, str]:
+        found = {"pyopencl": str(self._cl.VERSION_TEXT)}
+        for device in (queue.device for queue in self._queues):
+            found[device.platform.name.strip()] = device.driver_version.strip()
+        return found
+
+    def check_work(self) -> Iterator[Callable[[], object]]:
+        """The work fills a buffer, for which the device needs no compiler."""
+        cl, pattern = self._cl, import_module("numpy").uint32(0x01020304)
+        for queue in self._queues:
+            size = min(queue.device.max_mem_alloc_size // 16 * 4, _MOST_FILLED_BYTES)
+            buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, size)
+            with self.use(queue):
+                yield partial(cl.enqueue_fill_buffer, queue, buffer, pattern, 0, size)
+            buffer.release()
+
+
+def queue_on_each_device() -> list[Any]:
+    """No queues if pyopencl is not installed, or finds no platform."""
+    try:
+        cl = import_module("pyopencl")
+    except ModuleNotFoundError:
+        return []
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:
+        return []
+    profiling = cl.command_queue_properties.PROFILING_ENABLE
+    devices = [device for platform in platforms for device in platform.get_devices()]
+    return [cl.CommandQueue(cl.Context([device]), device, profiling) for device in devices]

@@ -189,6 +189,13 @@ def _what_self_times_hold(summary: Summary) -> Iterator[str]:
             yield f"Tracing is roughly {min(share, 0.9):.0%} of the self time of {name}."
 
 
+def _untimed(rows: list[Row]) -> str:
+    ranges = (row for row in rows if row.depth or not row.group)  # A group's heading is no range.
+    if count := sum(row.calls - row.unfinished - row.device_calls for row in ranges):
+        return f" It is missing for {_count(count, 'range')} above; + marks a sum that lacks some."
+    return ""
+
+
 def _findings(summary: Summary) -> Iterator[str]:
     if summary.holds:
         yield _holds(summary.holds)
@@ -211,7 +218,7 @@ def _findings(summary: Summary) -> Iterator[str]:
             f"the others {duration(gap.others_ns)}"
         )
     if summary.devices:
-        yield f"Device time is on {', '.join(summary.devices)}."
+        yield f"Device time is on {', '.join(summary.devices)}.{_untimed(summary.rows)}"
     if summary.marks:
         marks = (f"{printable(name, 60)} ({count:,})" for name, count in summary.marks.items())
         yield f"Marks: {', '.join(marks)}"

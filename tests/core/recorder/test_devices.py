@@ -7,7 +7,7 @@ import time
 import pytest
 
 import profstubs as ps
-from profstubs.recorder.devices import MAX_WAITING
+from profstubs.recorder.backlog import MAX_WAITING
 from profstubs.testing import CapturingStubs, Conformance, listening
 from support import MS, python, recording
 

@@ -1,0 +1,29 @@
+# Asking the program's framework which stream is current.
+
+cdef dict modules = sys.modules
+cdef object chosen = streams.chosen
+cdef dict started = {}  # PyTorch and its two calls, once it has begun to use CUDA.
+cdef Handle default_stream = STREAM_PER_THREAD if streams.default_is_per_thread() else 0
+
+
+cdef Handle find_stream(Handle* context) except? 0:
+    """`context` is this thread's at first. PyTorch's current device can put another in its place.
+
+    A framework is not asked for its stream before there is a context: it would make one.
+    """
+    cdef Handle stream = default_stream
+    cdef tuple calls
+    if (given := get_value(chosen)) is not None:
+        return given or default_stream
+    if (torch := modules.get("torch")) is not None:
+        if (calls := started.get("torch")) is None or calls[0] is not torch:
+            found = streams.torch_calls(torch)
+            calls = started["torch"] = found and (torch, *found)
+        if calls is not None:
+            device = calls[1]()
+            context[0] = primary_address(device, context[0])
+            stream = calls[2](device) if context[0] else 0
+    if stream <= STREAM_PER_THREAD and context[0] and (cupy := modules.get("cupy")) is not None:
+        if (cupy_cuda := getattr(cupy, "cuda", None)) is not None:
+            stream = cupy_cuda.get_current_stream().ptr
+    return stream

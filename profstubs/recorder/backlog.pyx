@@ -1,0 +1,221 @@
+# cython: language_level=3, binding=False, auto_pickle=False, freethreading_compatible=True
+"""An event at each end of a range, and the ranges whose events the device has yet to pass.
+
+Any thread adds a finished range to the inbox. Now and then one thread sweeps: it sorts the inbox by
+the device's queues, and reads the ranges that are done. Nothing here waits, except `drain`.
+"""
+
+cimport cython
+from cpython.time cimport monotonic_ns
+from libc.stdint cimport int64_t
+
+from collections import deque
+from threading import Lock
+
+from profstubs.errors import EventUnavailableError, warn_once
+
+MAX_WAITING = 16384
+
+
+cdef class Backlog:
+    """One backend's finished ranges. Each is a tuple of its two events and its log address."""
+
+    cdef readonly object backend
+    cdef readonly dict queues  # A deque of ranges for each of the device's queues, oldest first.
+    cdef object log, inbox, add_to_inbox, sweeping
+    cdef object record_event, event_done, elapsed, release_event, write_device_time
+    cdef dict labels
+    cdef Py_ssize_t held, most_held  # The ranges that have left the inbox, and are not settled.
+    cdef int64_t interval_ns, sweep_at_ns
+
+    def __init__(self, backend, log):
+        stubs = backend.stubs
+        self.backend, self.log, self.write_device_time = backend, log, log.write_device_time
+        self.record_event, self.release_event = stubs.record, stubs.release_event
+        self.event_done, self.elapsed = stubs.event_done, stubs.elapsed
+        self.interval_ns = int(stubs.read_interval_seconds * 1e9)
+        self.queues, self.labels, self.inbox, self.sweeping = {}, {}, deque(), Lock()
+        self.add_to_inbox, self.most_held = self.inbox.append, MAX_WAITING
+
+    cdef record(self):
+        event = None
+        if self.backend.failure is None:
+            try:
+                event = self.record_event()
+            except EventUnavailableError:
+                pass
+            except Exception:
+                event = self.record_again()
+        return event
+
+    cdef record_again(self):
+        """The device may be out of events, and each range that is settled gives two back."""
+        cdef Py_ssize_t waiting = self.held + len(self.inbox)
+        event = None
+        if waiting:
+            self.sweep(waiting - 1)
+        try:
+            event = self.record_event()
+        except Exception as error:
+            if not waiting:
+                self.fail(error)
+        return event
+
+    cdef int finish(self, start, address) except -1:
+        end = None
+        if address and not self.log.closed and len(self.inbox) < self.most_held:
+            end = self.record()
+        if end is None:
+            self.release(start)
+        else:
+            self.add_to_inbox((start, end, address))
+        if monotonic_ns() >= self.sweep_at_ns:
+            self.sweep(self.most_held)
+        return 0
+
+    cdef int sweep(self, Py_ssize_t most_held) except -1:
+        if not self.sweeping.acquire(False):
+            return 0
+        try:
+            self.sort_inbox()
+            for key, queue in list(self.queues.items()):
+                self.collect(key, queue)
+                if not queue:
+                    del self.queues[key]
+            if self.held > most_held:
+                self.catch_up()
+            while self.held > most_held and self.give_up_one():
+                pass
+        finally:
+            self.sweep_at_ns = monotonic_ns() + self.interval_ns
+            self.sweeping.release()
+        return 0
+
+    cdef int sort_inbox(self) except -1:
+        cdef tuple timed
+        take = self.inbox.popleft
+        for _ in range(len(self.inbox)):
+            if (timed := taken(take)) is None:
+                break
+            self.held += 1
+            try:
+                name = timed[1].queue
+                if name != timed[0].queue:
+                    raise EventUnavailableError("the range has ended in another queue")
+                key = timed[1].device, name
+                if (queue := self.queues.get(key)) is None:
+                    queue = self.queues[key] = deque()
+                queue.append(timed)
+            except Exception as error:
+                self.fail(error)
+                self.settle(timed, None)
+        return 0
+
+    cpdef collect(self, key, queue):
+        """Settle the ranges at the front of one queue that the device has passed."""
+        cdef tuple timed
+        cdef bint is_named = key[1] is not None, is_done = False
+        take = queue.popleft
+        while queue and (timed := taken(take)) is not None:
+            try:
+                # With no name for the queue, the two events may be in different ones.
+                is_done = self.event_done(timed[1]) and (is_named or self.event_done(timed[0]))
+            except Exception as error:
+                self.fail(error)
+                self.settle(timed, None)
+                continue
+            if not is_done:
+                queue.appendleft(timed)
+                break
+            self.settle(timed, self.measure(timed))
+
+    cpdef catch_up(self):
+        """The last chance to settle ranges before some are given up."""
+
+    cdef bint give_up_one(self) except -1:
+        """The longest queue loses its newest range, so that a slow one costs the others nothing."""
+        cdef tuple timed = taken(max(self.queues.values(), key=len, default=deque()).pop)
+        if timed is None:
+            return False
+        self.settle(timed, None)
+        warn_once(
+            f"the device of backend {self.backend.name!r} is too far behind the program, so some "
+            "ranges have no device time"
+        )
+        return True
+
+    cpdef measure(self, tuple timed):
+        """The microseconds between a range's events, or None. It waits if they are not done."""
+        device_us = None
+        try:
+            device_us = float(self.elapsed(timed[0], timed[1]))
+        except Exception as error:
+            self.fail(error)
+        return device_us
+
+    cpdef settle(self, tuple timed, device_us):
+        """Write a range's time, if it has one, and give its events back."""
+        self.held -= 1
+        if device_us is not None:
+            try:
+                self.write_device_time(self.label(timed[0].device), device_us, timed[2])
+            except Exception as error:
+                self.fail(error)
+        self.release(timed[0])
+        self.release(timed[1])
+
+    cdef label(self, device):
+        if (label := self.labels.get(device)) is None:
+            label = str(self.backend.stubs.device_label(device) or self.backend.name)
+            self.labels[device] = label
+        return label
+
+    cdef int release(self, event) except -1:
+        try:
+            self.release_event(event)
+        except Exception as error:
+            self.fail(error)
+        return 0
+
+    cdef int fail(self, error) except -1:
+        if not isinstance(error, EventUnavailableError):
+            self.backend.set_aside(error)
+        return 0
+
+    def drain(self):
+        """Wait for every range. It takes no lock, as a sweep's own write may stop the recording."""
+        cdef tuple timed
+        for queue in [self.inbox, *self.queues.copy().values()]:
+            for _ in range(len(queue)):
+                if (timed := taken(queue.popleft)) is not None:
+                    self.held += queue is self.inbox
+                    self.settle(timed, self.measure(timed))
+
+
+cdef inline tuple taken(take):
+    """None if the deque is empty, which another thread can make it at any moment."""
+    timed = None
+    try:
+        timed = take()
+    except IndexError:
+        pass
+    return timed
+
+
+@cython.final
+cdef class Timer:
+    """Times ranges on the devices of one route."""
+
+    cdef list backlogs
+
+    def __init__(self, list backlogs):
+        self.backlogs = backlogs
+
+    def start(self):
+        return [(<Backlog>backlog).record() for backlog in self.backlogs]
+
+    def stop(self, list events, address, /):
+        cdef Py_ssize_t i
+        for i in range(len(events)):
+            if events[i] is not None:
+                (<Backlog>self.backlogs[i]).finish(events[i], address)
