@@ -20,7 +20,7 @@ BUILT_IN = {"cuda": "CUDA", "itt": "ITT", "privateuse1": "PrivateUse1"}
 
 
 class Event:
-    """A point in a device's queue of work. If the device has several, `queue` says which."""
+    """A point in a device's queue of work. `queue` tells that from the backend's other queues."""
 
     __slots__ = ("cpu_ns", "device", "handle", "queue")
 

@@ -11,6 +11,7 @@ _Timed: TypeAlias = tuple[Event, Event, int]
 MAX_WAITING: int
 
 class Backlog:
+    is_closed: bool
     def __init__(self, backend: Backend, log: Log) -> None: ...
     @property
     def backend(self) -> Backend: ...

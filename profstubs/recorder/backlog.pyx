@@ -21,8 +21,9 @@ cdef class Backlog:
     """One backend's finished ranges. Each is a tuple of its two events and its log address."""
 
     cdef readonly object backend
-    cdef readonly dict queues  # A deque of ranges for each of the device's queues, oldest first.
-    cdef object log, inbox, add_to_inbox, sweeping
+    cdef readonly dict queues  # Deques, oldest first, by `(Event.queue,)` or else by the device.
+    cdef public bint is_closed
+    cdef object inbox, add_to_inbox, sweeping
     cdef object record_event, event_done, elapsed, release_event, write_device_time
     cdef dict labels
     cdef Py_ssize_t held, most_held  # The ranges that have left the inbox, and are not settled.
@@ -30,7 +31,7 @@ cdef class Backlog:
 
     def __init__(self, backend, log):
         stubs = backend.stubs
-        self.backend, self.log, self.write_device_time = backend, log, log.write_device_time
+        self.backend, self.write_device_time = backend, log.write_device_time
         self.record_event, self.release_event = stubs.record, stubs.release_event
         self.event_done, self.elapsed = stubs.event_done, stubs.elapsed
         self.interval_ns = int(stubs.read_interval_seconds * 1e9)
@@ -39,13 +40,12 @@ cdef class Backlog:
 
     cdef record(self):
         event = None
-        if self.backend.failure is None:
-            try:
-                event = self.record_event()
-            except EventUnavailableError:
-                pass
-            except Exception:
-                event = self.record_again()
+        try:
+            event = self.record_event()
+        except EventUnavailableError:
+            pass
+        except Exception:
+            event = self.record_again()
         return event
 
     cdef record_again(self):
@@ -63,8 +63,8 @@ cdef class Backlog:
 
     cdef int finish(self, start, address) except -1:
         end = None
-        if address and not self.log.closed and len(self.inbox) < self.most_held:
-            end = self.record()
+        if address and not self.is_closed and len(self.inbox) < self.most_held:
+            end = self.record() if self.backend.failure is None else None
         if end is None:
             self.release(start)
         else:
@@ -93,19 +93,19 @@ cdef class Backlog:
 
     cdef int sort_inbox(self) except -1:
         cdef tuple timed
-        take = self.inbox.popleft
+        take, append, last_name = self.inbox.popleft, None, None
         for _ in range(len(self.inbox)):
             if (timed := taken(take)) is None:
                 break
             self.held += 1
             try:
-                name = timed[1].queue
-                if name != timed[0].queue:
+                name, name_at_start = timed[1].queue, timed[0].queue
+                if name is not name_at_start and name != name_at_start:
                     raise EventUnavailableError("the range has ended in another queue")
-                key = timed[1].device, name
-                if (queue := self.queues.get(key)) is None:
-                    queue = self.queues[key] = deque()
-                queue.append(timed)
+                if name is None or name is not last_name:
+                    key = timed[1].device if name is None else (name,)
+                    append, last_name = self.queues.setdefault(key, deque()).append, name
+                append(timed)
             except Exception as error:
                 self.fail(error)
                 self.settle(timed, None)
@@ -114,9 +114,9 @@ cdef class Backlog:
     cpdef collect(self, key, queue):
         """Settle the ranges at the front of one queue that the device has passed."""
         cdef tuple timed
-        cdef bint is_named = key[1] is not None, is_done = False
+        cdef bint is_named = type(key) is tuple, is_done = False
         take = queue.popleft
-        while queue and (timed := taken(take)) is not None:
+        while (timed := taken(take)) is not None:
             try:
                 # With no name for the queue, the two events may be in different ones.
                 is_done = self.event_done(timed[1]) and (is_named or self.event_done(timed[0]))

@@ -53,6 +53,7 @@ class Device:
 
     def close(self) -> None:
         self._done.set()
+        self.backlog.is_closed = True
         self.drain()
 
     def _sample(self) -> None:

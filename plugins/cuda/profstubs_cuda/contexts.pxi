@@ -17,7 +17,14 @@ cdef struct Visit:  # What leave() has to undo.
     bint is_relaxed, has_pushed
     int capture_mode
 
-cdef dict contexts = {}  # The latest at each address.
+cdef list contexts = []  # A program has only a few at a time.
+
+
+cdef inline Context known_at(Handle address):
+    for context in contexts:
+        if (<Context>context).address == address:
+            return <Context>context
+    return None
 
 
 cdef inline bint is_active(int device) except -1:
@@ -28,15 +35,14 @@ cdef inline bint is_active(int device) except -1:
     return active != 0
 
 
-cdef Handle primary_address(int device, Handle current) except? 0:
-    """The device's primary context if the program holds it, else 0."""
+cdef inline Handle primary_address(int device, Context known) except? 0:
+    """The device's primary context if the program holds it, else 0. `known` may be the answer."""
     cdef Handle address = 0
-    cdef Context known = contexts.get(current)
     cdef int result
     if not is_active(device):
         return 0
     if known is not None and known.is_primary and known.device == device:
-        return current
+        return known.address
     with nogil:
         result = cu.DevicePrimaryCtxRetain(&address, device) or cu.DevicePrimaryCtxRelease(device)
     check(result, "cuDevicePrimaryCtxRetain")
@@ -86,19 +92,21 @@ cdef Context enter_stream(Handle* stream, Visit* visit):
     if not address:
         raise EventUnavailableError(NO_CONTEXT)
     cdef unsigned long long id = enter(address, current, visit)
-    cdef Context context = contexts.get(address)
+    cdef Context context = known_at(address)
     if context is None or context.id != id:
-        context = contexts[address] = new_context(address, id)
+        context = add_context(address, id)
     elif context.is_primary and not is_active(context.device):
         raise EventUnavailableError(NO_CONTEXT)
     return context
 
 
-cdef Context new_context(Handle address, unsigned long long id):
+cdef Context add_context(Handle address, unsigned long long id):
+    """The context is current. It takes the place of any that had its address."""
     cdef Context context = Context.__new__(Context)
     context.address, context.id, context.free_events = address, id, []
     check(cu.CtxGetDevice(&context.device), "cuCtxGetDevice")
-    context.is_primary = primary_address(context.device, 0) == address
+    context.is_primary = primary_address(context.device, None) == address
+    contexts[:] = [other for other in contexts if (<Context>other).address != address] + [context]
     used_devices.add(context.device)
     return context
 
@@ -110,7 +118,7 @@ cdef bint enter_again(Context context, Visit* visit) except -1:
     """
     cdef Handle current = begin_visit(visit), address = current
     if context.is_primary:
-        address = primary_address(context.device, current)
+        address = primary_address(context.device, context if current == context.address else None)
     elif current != context.address:
         return False
     if not address or enter(address, current, visit) != context.id:

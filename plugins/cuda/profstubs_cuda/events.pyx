@@ -1,7 +1,7 @@
 # cython: language_level=3, binding=False, auto_pickle=False, freethreading_compatible=True
 """CUDA events, recycled within the context that made them.
 
-A call that can block in the driver is made without the GIL, which a stream's callback may need.
+A call that can wait for the device is made without the GIL, which a stream's callback may need.
 """
 
 cimport cython
@@ -36,7 +36,7 @@ cdef class CudaEvent:
 
 
 def _forget_contexts():
-    contexts.clear()
+    del contexts[:]
 
 
 if hasattr(os, "register_at_fork"):
@@ -44,13 +44,17 @@ if hasattr(os, "register_at_fork"):
 
 
 cdef inline int refuse_during_capture(Handle stream) except -1:
-    cdef int status = 0, result
-    with nogil:
-        result = cu.StreamIsCapturing(stream, &status)
+    cdef int status = 0
+    cdef int result = cu.StreamIsCapturing(stream, &status)
     # The second is the answer for the legacy stream while a blocking stream captures.
     if status or result == STREAM_CAPTURE_IMPLICIT:
         raise EventUnavailableError("the stream is capturing a graph, which must not be disturbed")
     return check(result, "cuStreamIsCapturing")
+
+
+cdef str queue_name(CudaEvent event):
+    """Interned, so that comparing two is quick."""
+    return sys.intern(f"context {event.context.id}, stream {event.stream}, thread {event.thread}")
 
 
 cdef take_event(Context context):
@@ -64,7 +68,7 @@ cdef take_event(Context context):
     with nogil:
         result = cu.EventCreate(&made.handle, 0)
     check(result, "cuEventCreate")
-    return Event(context.device, made, 0, (context.id, 0, 0))
+    return Event(context.device, made, 0, queue_name(made))
 
 
 def record():
@@ -89,7 +93,7 @@ def record():
     stream = 0 if stream == STREAM_LEGACY else stream
     if stream != cuda_event.stream or thread != cuda_event.thread:
         cuda_event.stream, cuda_event.thread = stream, thread
-        event.queue = context.id, stream, thread
+        event.queue = queue_name(cuda_event)
     cuda_event.is_done = False
     event.cpu_ns = perf_counter_ns()
     return event
@@ -101,8 +105,7 @@ def is_done(event, /):
     cdef int result = NOT_READY
     try:
         if enter_again(cuda_event.context, &visit):
-            with nogil:
-                result = cu.EventQuery(cuda_event.handle)
+            result = cu.EventQuery(cuda_event.handle)
     finally:
         leave(&visit)
     if result != NOT_READY:
@@ -119,15 +122,17 @@ def elapsed_us(start, end):
     if not is_loaded:
         load_functions()
     first, last = <CudaEvent?>start.handle, <CudaEvent?>end.handle
-    if start.queue != end.queue:
+    if first.context.id != last.context.id or first.stream != last.stream or (
+        first.thread != last.thread
+    ):
         raise EventUnavailableError("the two events are on different streams")
     try:
         if not enter_again(last.context, &visit):
             raise EventUnavailableError("the events' context is not current, and may be destroyed")
-        with nogil:
-            if last.is_done:
-                result = cu.EventElapsedTime(&ms, first.handle, last.handle)
-            if result == NOT_READY:
+        if last.is_done:
+            result = cu.EventElapsedTime(&ms, first.handle, last.handle)
+        if result == NOT_READY:
+            with nogil:
                 result = (
                     cu.EventSynchronize(first.handle)
                     or cu.EventSynchronize(last.handle)

@@ -21,7 +21,7 @@ cdef Handle find_stream(Handle* context) except? 0:
             calls = started["torch"] = found and (torch, *found)
         if calls is not None:
             device = calls[1]()
-            context[0] = primary_address(device, context[0])
+            context[0] = primary_address(device, known_at(context[0]))
             stream = calls[2](device) if context[0] else 0
     if stream <= STREAM_PER_THREAD and context[0] and (cupy := modules.get("cupy")) is not None:
         if (cupy_cuda := getattr(cupy, "cuda", None)) is not None:

@@ -71,7 +71,7 @@ class DeviceModuleStubs(TimingOnlyStubs):
         event.record()
         stream = self._ask("current_stream", None)
         # Not the stream itself: torch.npu hashes its handle, and reading that empties the queue.
-        queue = getattr(stream, "stream_id", None)
+        queue = (device, stream.stream_id) if hasattr(stream, "stream_id") else None
         return Event(device, (event, stream), time.perf_counter_ns(), queue)
 
     def event_done(self, event: Event) -> bool:

@@ -56,7 +56,8 @@ class OpenCLStubs(TimingOnlyStubs):
         queue = self._queue()
         marker = self._cl.enqueue_marker(queue)
         queue.flush()
-        return Event(self._current.get(), marker, time.perf_counter_ns(), queue=0)
+        index = self._current.get()
+        return Event(index, marker, time.perf_counter_ns(), queue=index)
 
     def event_done(self, event: Event) -> bool:
         # An error is a negative status, which elapsed() then raises.
