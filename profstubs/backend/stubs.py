@@ -42,7 +42,7 @@ class ProfilerStubs(ABC):
     interface_version: ClassVar[int] = 1
     """The `INTERFACE_VERSION` that the backend was written for."""
 
-    read_interval_seconds: float = 0.001
+    read_interval_seconds: float = 0.00025
     """The least time between two rounds of reading events. Raise it if reading slows the device."""
 
     @abstractmethod

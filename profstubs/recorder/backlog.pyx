@@ -1,4 +1,5 @@
-# cython: language_level=3, binding=False, auto_pickle=False, freethreading_compatible=True
+# cython: language_level=3, binding=False, auto_pickle=False, always_allow_keywords=False
+# cython: freethreading_compatible=True
 """An event at each end of a range, and the ranges whose events the device has yet to pass.
 
 Any thread adds a finished range to the inbox. Now and then one thread sweeps: it sorts the inbox by
@@ -104,7 +105,9 @@ cdef class Backlog:
                     raise EventUnavailableError("the range has ended in another queue")
                 if name is None or name is not last_name:
                     key = timed[1].device if name is None else (name,)
-                    append, last_name = self.queues.setdefault(key, deque()).append, name
+                    if (queue := self.queues.get(key)) is None:
+                        queue = self.queues[key] = deque()
+                    append, last_name = queue.append, name
                 append(timed)
             except Exception as error:
                 self.fail(error)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import threading
-import time
 from collections import deque
 from collections.abc import Hashable
 from contextlib import suppress
 from typing import TYPE_CHECKING
+from weakref import WeakSet
 
 from profstubs.context.keys import RECORD, exclude
 from profstubs.recorder.backlog import Backlog
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from profstubs.recorder.backlog import _Timed
 
 START_READER_AT = 2048
-GRACE_SECONDS = 0.05
+TURN_SECONDS = 0.05
 
 
 class UnpolledBacklog(Backlog):
@@ -27,7 +27,7 @@ class UnpolledBacklog(Backlog):
     def __init__(self, backend: Backend, log: Log) -> None:
         super().__init__(backend, log)
         self._readers: dict[Hashable, threading.Thread] = {}
-        self._given_grace: set[threading.Thread] = set()
+        self._have_had_a_turn: WeakSet[threading.Thread] = WeakSet()
         self._measured: deque[tuple[_Timed, float | None]] = deque()
         self._is_draining = False
 
@@ -37,13 +37,13 @@ class UnpolledBacklog(Backlog):
         self._settle_measured()
 
     def catch_up(self) -> None:
-        """A reader may lack only a turn at the interpreter. Each gets one, of bounded length."""
-        for key, queue in self.queues.items():
-            self._start_reader(key, queue)
-        readers, deadline = set(self._readers.values()), time.monotonic() + GRACE_SECONDS
-        for reader in readers - self._given_grace:
-            reader.join(max(deadline - time.monotonic(), 0))
-        self._given_grace = readers
+        """The longest queue's reader may lack only a turn at the interpreter. It gets one."""
+        if self.queues:
+            key = max(self.queues, key=lambda key: len(self.queues[key]))
+            self._start_reader(key, self.queues[key])
+            if (reader := self._readers.get(key)) and reader not in self._have_had_a_turn:
+                self._have_had_a_turn.add(reader)
+                reader.join(TURN_SECONDS)
         self._settle_measured()
 
     def drain(self) -> None:

@@ -1,7 +1,9 @@
-"""For a real card: `make test PYTEST_ARGS="-m gpu"`, with a CUDA build of PyTorch and CuPy."""
+"""For a real card, with a CUDA build of PyTorch and CuPy. `.ci/gpu` runs these."""
 
 import multiprocessing
 import time
+from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -82,6 +84,59 @@ def test_a_graph_capture_survives(torch):
     assert [r.device_us is not None for r in run.ranges] == [True, False, True]
 
 
+def test_synchronize_spares_a_graph_capture_on_another_thread(torch):
+    x, graph, stream = torch.zeros(8, device="cuda"), torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    x.add_(1)
+
+    def step():
+        with torch.cuda.stream(stream), ps.Synchronize(), ps.annotate("step"):
+            work(torch)
+
+    with recording(backends=["cuda"]) as run, ThreadPoolExecutor(1) as other:
+        other.submit(step).result()
+        with torch.cuda.graph(graph):
+            x.add_(1)
+            other.submit(step).result()
+        graph.replay()
+    assert x.tolist() == [2] * 8
+    assert [r.duration_ns / 1000 > 0.9 * r.device_us > 50_000 for r in run.ranges] == [True] * 2
+
+
+@pytest.mark.parametrize("on_side_stream", [False, True])
+def test_each_modules_backward_has_its_own_device_time(torch, on_side_stream):
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+
+    class SlowBackward(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x.clone()
+
+        @staticmethod
+        def backward(ctx, gradient):
+            start.record(), work(torch), end.record()
+            return gradient
+
+    class Slow(torch.nn.Module):
+        def forward(self, x):
+            return SlowBackward.apply(x)
+
+    stream = torch.cuda.Stream() if on_side_stream else torch.cuda.current_stream()
+    with torch.cuda.stream(stream):
+        layers = OrderedDict(first=torch.nn.Linear(8, 8), slow=Slow(), last=torch.nn.Linear(8, 8))
+        model, x = torch.nn.Sequential(layers).to("cuda"), torch.ones(4, 8, device="cuda")
+        for _ in range(2):  # Loads the kernels, also those that add to a gradient.
+            model(x).sum().backward()
+        torch.cuda.synchronize()
+        with recording(backends=["cuda"], sources=["torch"]) as run:
+            model(x).sum().backward()
+    expected_us = start.elapsed_time(end) * 1000
+    slow = run["slow (backward)"]
+    assert slow.device_us == pytest.approx(expected_us, rel=0.05)
+    assert slow.duration_ns / 1000 < expected_us / 5
+    for name in ("slow", "first (backward)", "last (backward)"):
+        assert run[name].device_us < expected_us / 5
+
+
 def test_a_forked_child_records_without_device_time():
     with recording(backends=["cuda"]) as run:
         child = multiprocessing.get_context("fork").Process(
@@ -109,4 +164,6 @@ def test_nvml_names_the_card_and_samples_it(torch):
     assert str(torch.cuda.get_device_properties(0).uuid) in card
     with recording(backends=["cuda"]) as run:
         time.sleep(1)
-    assert {c.name: c.value for c in run.trace.counters()}["cuda:0 memory MiB"] > 0
+    free, total = torch.cuda.mem_get_info()
+    sampled = {c.name: c.value for c in run.trace.counters()}["cuda:0 memory MiB"]
+    assert sampled == pytest.approx((total - free) / 2**20, abs=100)

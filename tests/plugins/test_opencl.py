@@ -1,5 +1,6 @@
 """A real asynchronous device: OpenCL on PoCL."""
 
+import json
 import os
 
 import pytest
@@ -92,3 +93,15 @@ def test_run_can_name_a_backend_that_the_program_registers_later():
     assert [r.device_us is not None for r in Recorded("run").ranges] == [False, True]
     never = cli("run", "--backend", "privateuse1", script("ps.mark('m')"))
     assert never.stderr.count("no range reached backend 'privateuse1'") == 1
+
+
+def test_the_check_times_work_on_each_device():
+    [found] = json.loads(cli("doctor", "--check", "privateuse1", "--json").stdout)["backends"]
+    assert found["versions"]["pyopencl"] == cl.VERSION_TEXT
+    ours = [each for each in found["timings"] if DEVICES[0].name.strip() in each["device"]]
+    assert [each["work"] for each in ours] == ["work"] * len(DEVICES)
+
+
+def test_the_check_says_so_if_there_is_no_platform(tmp_path):
+    done = cli("doctor", "--check", "privateuse1", env={"OCL_ICD_VENDORS": tmp_path}, status=1)
+    assert "It has no device yet" in done.stdout

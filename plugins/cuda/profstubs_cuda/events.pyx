@@ -1,4 +1,5 @@
-# cython: language_level=3, binding=False, auto_pickle=False, freethreading_compatible=True
+# cython: language_level=3, binding=False, auto_pickle=False, always_allow_keywords=False
+# cython: freethreading_compatible=True
 """CUDA events, recycled within the context that made them.
 
 A call that can wait for the device is made without the GIL, which a stream's callback may need.

@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -101,10 +102,85 @@ def test_sixty_four_handles_time_a_hundred_thousand_ranges(kind):
     assert sum(r.device_us is not None for r in run.ranges) == 100_000
 
 
-def test_waiting_events_are_bounded():
+class Blocked(ClockDevice):
+    """Its device 0 passes no event until `go` is set, and its device 1 is idle."""
+
+    def __init__(self, handles=None):
+        super().__init__(handles)
+        self.go, self.waiters = threading.Event(), set()
+
+    def elapsed(self, start, end):
+        if end.device == 0 and not self.go.is_set():
+            self.waiters.add(threading.current_thread())
+            self.go.wait(10)
+        return super().elapsed(start, end)
+
+
+class BlockedPolling(Blocked):
+    def event_done(self, event):
+        return event.device == 1 or self.go.is_set()
+
+
+@pytest.mark.parametrize("handles", [None, 64])
+@pytest.mark.parametrize("kind", [Blocked, BlockedPolling])
+def test_a_slow_queue_loses_its_own_times_and_stalls_nothing(kind, handles):
+    with listening(kind(handles)) as device, pytest.warns(ps.ProfstubsWarning, match="behind"):
+        with recording() as run:
+            steps(2 * MAX_WAITING)
+            device.device = 1
+            for _ in range(3000):
+                with ps.annotate("idle"):
+                    pass
+            assert threading.current_thread() not in device.waiters
+            device.go.set()
+    assert None not in [r.device_us for r in run.all("idle")]
+    assert device.out == 0 and device.most_out < 3 * MAX_WAITING
+    untimed = sum(r.device_us is None for r in run.ranges)
+    assert untimed < 2 * MAX_WAITING
+    assert f"It is missing for {untimed:,} ranges" in run.trace.summary(width=200)
+
+
+def test_a_backend_that_cannot_be_polled_gets_every_time():
     with listening(ClockDevice()) as device, ps.profile("run"):
         steps(3 * MAX_WAITING)
-    assert device.most_out <= 2 * MAX_WAITING + 2
+    assert ps.load("run").rows()[0].device_calls == 3 * MAX_WAITING
+    assert device.most_out < 3 * MAX_WAITING
+
+
+def test_a_reader_does_not_record_the_ranges_of_the_backend_that_it_calls():
+    class Annotated(ClockDevice):
+        def elapsed(self, start, end):
+            with ps.annotate("inside"):
+                return super().elapsed(start, end)
+
+    with listening(Annotated(handles=64)), recording() as run:
+        steps(200)
+    assert set(run.names) == {"step"}
+
+
+@pytest.mark.parametrize("names_queues", [False, True])
+def test_a_range_that_begins_in_a_slow_queue_and_ends_in_another_stalls_nothing(names_queues):
+    class TwoQueues(BlockedPolling):
+        def record(self):
+            event = super().record()
+            event.queue = event.device if names_queues else None
+            return event
+
+        def elapsed(self, start, end):
+            return super().elapsed(start, start)
+
+    with listening(TwoQueues()) as device, recording() as run:
+        with ps.annotate("crosses"):
+            device.device = 1
+        assert not device.waiters
+        device.go.set()
+    assert (run["crosses"].device_us is None) == names_queues
+
+
+def test_threads_share_a_device():
+    with listening(PollingDevice()), ps.profile("run"), ThreadPoolExecutor(4) as pool:
+        list(pool.map(steps, [2000] * 4))
+    assert sum(row.device_calls for row in ps.load("run").rows()) == 8000
 
 
 def test_an_included_device_times_only_its_block_and_is_named():
@@ -114,7 +190,8 @@ def test_an_included_device_times_only_its_block_and_is_named():
         with ps.include("clock"):
             steps(1)
     assert [r.device for r in run.ranges] == [None, "clock:0"]
-    assert "Device time is on clock:0." in run.trace.summary()
+    for by in (None, "thread"):
+        assert "on clock:0. It is missing for 1 range above" in run.trace.summary(by=by, width=200)
 
 
 def test_synchronize_puts_device_time_into_the_host_time():
@@ -186,6 +263,7 @@ class TestClockDevice(Conformance):
 FAULTS = {
     "microseconds": {"elapsed": lambda s, a, b: PollingDevice.elapsed(s, a, b) / 1000},
     "record_does_not_wait": {"record": lambda s: s.synchronize() or PollingDevice.record(s)},
+    "one_name": {"record": lambda s: ps.Event(0, 0, 0, object())},
     "synchronize_waits": {"synchronize": lambda s: None},
     "pops_balance": {"range_pop": lambda s: None},
     "opened_and_closed": {"begin_range": lambda s, span: s.range_push(span.name)},
