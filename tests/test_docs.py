@@ -27,6 +27,8 @@ def test_the_examples_run(page):
     if page.name == "backends.md":
         pytest.importorskip("pyopencl")
         programs.append(Path(tools.nsys_command("out")[0]).parent)
+    elif page.name == "devices.md":
+        pytest.importorskip("pyopencl")
     elif page.name == "pytorch.md":
         pytest.importorskip("torch")
     Path("examples").symlink_to(ROOT / "examples")

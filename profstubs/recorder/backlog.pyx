@@ -63,14 +63,15 @@ cdef class Backlog:
         return event
 
     cdef int finish(self, start, address) except -1:
+        cdef Py_ssize_t unsorted = len(self.inbox)  # It fills only while a sweep is stuck.
         end = None
-        if address and not self.is_closed and len(self.inbox) < self.most_held:
+        if address and not self.is_closed and unsorted < self.most_held:
             end = self.record() if self.backend.failure is None else None
         if end is None:
             self.release(start)
         else:
             self.add_to_inbox((start, end, address))
-        if monotonic_ns() >= self.sweep_at_ns:
+        if unsorted >= self.most_held // 4 or monotonic_ns() >= self.sweep_at_ns:
             self.sweep(self.most_held)
         return 0
 

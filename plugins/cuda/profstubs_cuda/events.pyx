@@ -1,5 +1,4 @@
-# cython: language_level=3, binding=False, auto_pickle=False, always_allow_keywords=False
-# cython: freethreading_compatible=True
+# cython: language_level=3, binding=False, auto_pickle=False, freethreading_compatible=True
 """CUDA events, recycled within the context that made them.
 
 A call that can wait for the device is made without the GIL, which a stream's callback may need.
@@ -58,6 +57,10 @@ cdef str queue_name(CudaEvent event):
     return sys.intern(f"context {event.context.id}, stream {event.stream}, thread {event.thread}")
 
 
+cdef inline bint is_same_stream(CudaEvent a, CudaEvent b) noexcept:
+    return a.context.id == b.context.id and a.stream == b.stream and a.thread == b.thread
+
+
 cdef take_event(Context context):
     cdef CudaEvent made
     cdef int result
@@ -100,7 +103,7 @@ def record():
     return event
 
 
-def is_done(event, /):
+def is_done(event):
     cdef CudaEvent cuda_event = <CudaEvent?>event.handle
     cdef Visit visit = Visit(False, False, 0)
     cdef int result = NOT_READY
@@ -123,9 +126,7 @@ def elapsed_us(start, end):
     if not is_loaded:
         load_functions()
     first, last = <CudaEvent?>start.handle, <CudaEvent?>end.handle
-    if first.context.id != last.context.id or first.stream != last.stream or (
-        first.thread != last.thread
-    ):
+    if not is_same_stream(first, last):
         raise EventUnavailableError("the two events are on different streams")
     try:
         if not enter_again(last.context, &visit):
@@ -145,7 +146,7 @@ def elapsed_us(start, end):
     return ms * 1000.0
 
 
-def release(event, /):
+def release(event):
     """The event of a context that has been reset goes into a list that is never used again."""
     cdef Context context = (<CudaEvent?>event.handle).context
     with cython.critical_section(context):

@@ -94,7 +94,7 @@ def _read_device(label: str, uuid: str) -> dict[str, float]:
 
 
 def read_counters(ordinals: Iterable[int]) -> dict[str, float]:
-    counters = {}
+    counters: dict[str, float] = {}
     for ordinal in ordinals:
         label, values, failure = f"cuda:{ordinal}", {}, _failure_to_start(os.getpid())
         try:

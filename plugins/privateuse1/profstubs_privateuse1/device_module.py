@@ -129,7 +129,7 @@ class DeviceModuleStubs(TimingOnlyStubs):
         """The work fills a tensor, if the module is one of PyTorch's."""
         self._ask("init", None)
         torch: Any = sys.modules.get("torch")
-        if getattr(torch, self._name, None) is self._module:
+        if torch is not None and vars(torch).get(self._name) == self._module:
             for device in range(self._module.device_count()):
                 self._module.set_device(device)
                 yield partial(torch.empty(2**26, device=f"{self._name}:{device}").fill_, 1)

@@ -177,6 +177,15 @@ def test_a_range_that_begins_in_a_slow_queue_and_ends_in_another_stalls_nothing(
     assert (run["crosses"].device_us is None) == names_queues
 
 
+def test_a_backend_that_is_read_seldom_gets_every_time():
+    seldom = type("Seldom", (PollingDevice,), {"read_interval_seconds": 3600})
+    with listening(seldom()) as device, ps.profile("run"):
+        steps(100)
+        assert device.out == 2 * 99
+        steps(2 * MAX_WAITING)
+    assert ps.load("run").rows()[0].device_calls == 100 + 2 * MAX_WAITING
+
+
 def test_threads_share_a_device():
     with listening(PollingDevice()), ps.profile("run"), ThreadPoolExecutor(4) as pool:
         list(pool.map(steps, [2000] * 4))
