@@ -3,7 +3,7 @@
 """An event at each end of a range, and the ranges whose events the device has yet to pass.
 
 Any thread adds a finished range to the inbox. Now and then one thread sweeps: it sorts the inbox by
-the device's queues, and reads the ranges that are done. Nothing here waits, except `drain`.
+the device's queues, and reads the ranges that are done. Only `drain` waits for the device.
 """
 
 cimport cython
@@ -16,6 +16,7 @@ from threading import Lock
 from profstubs.errors import EventUnavailableError, warn_once
 
 MAX_WAITING = 16384
+LONGEST_SWEEP_SECONDS = 1
 
 
 cdef class Backlog:
@@ -24,6 +25,7 @@ cdef class Backlog:
     cdef readonly object backend
     cdef readonly dict queues  # Deques, oldest first, by `(Event.queue,)` or else by the device.
     cdef public bint is_closed
+    cdef bint is_sweep_stuck
     cdef object inbox, add_to_inbox, sweeping
     cdef object record_event, event_done, elapsed, release_event, write_device_time
     cdef dict labels
@@ -54,7 +56,7 @@ cdef class Backlog:
         cdef Py_ssize_t waiting = self.held + len(self.inbox)
         event = None
         if waiting:
-            self.sweep(waiting - 1)
+            self.sweep(waiting - 1, True)
         try:
             event = self.record_event()
         except Exception as error:
@@ -71,12 +73,18 @@ cdef class Backlog:
             self.release(start)
         else:
             self.add_to_inbox((start, end, address))
-        if unsorted >= self.most_held // 4 or monotonic_ns() >= self.sweep_at_ns:
-            self.sweep(self.most_held)
+        cdef bint is_urgent = unsorted >= self.most_held // 4
+        if is_urgent or monotonic_ns() >= self.sweep_at_ns:
+            self.sweep(self.most_held, is_urgent)
         return 0
 
-    cdef int sweep(self, Py_ssize_t most_held) except -1:
-        if not self.sweeping.acquire(False):
+    cdef int sweep(self, Py_ssize_t most_held, bint is_urgent) except -1:
+        """An urgent sweep waits for another thread's, which the others could otherwise outrun."""
+        if is_urgent and not self.is_sweep_stuck:
+            if not self.sweeping.acquire(True, LONGEST_SWEEP_SECONDS):
+                self.is_sweep_stuck = True
+                return 0
+        elif not self.sweeping.acquire(False):
             return 0
         try:
             self.sort_inbox()
@@ -90,6 +98,7 @@ cdef class Backlog:
                 pass
         finally:
             self.sweep_at_ns = monotonic_ns() + self.interval_ns
+            self.is_sweep_stuck = False
             self.sweeping.release()
         return 0
 

@@ -186,10 +186,14 @@ def test_a_backend_that_is_read_seldom_gets_every_time():
     assert ps.load("run").rows()[0].device_calls == 100 + 2 * MAX_WAITING
 
 
-def test_threads_share_a_device():
-    with listening(PollingDevice()), ps.profile("run"), ThreadPoolExecutor(4) as pool:
-        list(pool.map(steps, [2000] * 4))
-    assert sum(row.device_calls for row in ps.load("run").rows()) == 8000
+def test_no_time_is_lost_while_the_thread_that_reads_is_held_up():
+    class HeldUp(PollingDevice):
+        def device_label(self, device):  # The first range asks for it.
+            time.sleep(0.3)
+
+    with listening(HeldUp()), ps.profile("run"), ThreadPoolExecutor(3) as pool:
+        list(pool.map(steps, [MAX_WAITING] * 3))
+    assert ps.load("run").rows()[0].device_calls == 3 * MAX_WAITING
 
 
 def test_an_included_device_times_only_its_block_and_is_named():
