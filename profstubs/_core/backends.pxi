@@ -126,8 +126,9 @@ cdef tuple find_ways(Span span, bint has_fields):
         way = Way.__new__(Way)
         way.backend, way.values = backend, ()
         try:
-            prepare = getattr(backend.stubs, "prepare_with_values", None)
-            if prepare is not None and (calls := prepare(span)) is not None:
+            if (calls := backend.stubs.prepare_with_values(span)) == ():
+                continue
+            if calls is not None:
                 way.takes, (way.open, way.close) = VALUES, calls
             elif not has_fields and (calls := backend.stubs.prepare_range(span)) is not None:
                 way.takes, (way.open, way.close) = NO_ARGUMENT, calls

@@ -115,7 +115,7 @@ cdef tuple with_shared_names(tuple fields, tuple info):
     return as_pairs(values)
 
 
-cdef tuple changes_between(tuple before, tuple after):
+cpdef tuple changes_between(tuple before, tuple after):
     cdef dict known = as_dict(before)
     return as_pairs({
         key: value for key, value in as_dict(after).items() if not is_equal(value, known.get(key))

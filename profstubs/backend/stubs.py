@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from abc import ABC, abstractmethod
 
+from profstubs._core.hot import changes_between
 from profstubs.errors import BackendNotEnabledError
 
 TYPE_CHECKING = False
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from typing import Any, ClassVar, NoReturn
 
     from profstubs._core.hot import Span
+
+    Calls = tuple[Callable[..., Any], Callable[..., object]]
 
 INTERFACE_VERSION = 1
 
@@ -83,17 +86,27 @@ class ProfilerStubs(ABC):
         A `span.suspendable` range may close out of order and on another thread. A stack cannot
         show that, so by default it becomes two marks rather than a range of the wrong length.
         """
+        if (calls := self.prepare_with_values(span)) is not None:
+            return _open_with(span, *calls) if calls else None
         if span.suspendable:
             self.mark(f"{span.name} [start]")
             return lambda: self.mark(f"{span.name} [end]")
         self.range_push(span.name)
         return self.range_pop
 
+    def prepare_with_values(self, span: Span) -> Calls | tuple[()] | None:
+        """The calls `open(values)` and `close(handle, values, changes)`, or `()` for no calls.
+
+        The core keeps them for all ranges with the same domain, name, colour, category and
+        `suspendable`. `values` is `span.values`, and `changes` has those that are new since `open`.
+        """
+        return None
+
     def prepare_range(self, span: Span) -> tuple[Callable[[], Any], Callable[..., object]] | None:
         """A shortcut past `begin_range`: the calls that open and close every range like this one.
 
-        The core may keep them for ranges with no fields and the same domain, name, colour and
-        `suspendable`. If that is true, the second call is given what the first returned.
+        The core may keep them for ranges with no fields and the same domain, name, colour,
+        category and `suspendable`. If that is true, the second is given what the first returned.
         """
         return None
 
@@ -148,6 +161,14 @@ class ProfilerStubs(ABC):
     def untimed_reason(self) -> str | None:
         """Why it cannot time ranges on a device, or None if it can."""
         return None
+
+
+def _open_with(
+    span: Span, open: Callable[..., Any], close: Callable[..., object]
+) -> Callable[[], object]:
+    """For a caller other than the core, such as a backend that wraps this one."""
+    handle = open(before := span.values)
+    return lambda: close(handle, span.values, changes_between(before, span.values))
 
 
 class HostStubs(ProfilerStubs):

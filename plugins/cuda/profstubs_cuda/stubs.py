@@ -35,14 +35,11 @@ class CudaStubs(TimingStubs):
         if nvtx.is_attached():
             nvtx.label(DEFAULT_DOMAIN, "").pop(None, (), ())
 
-    def begin_range(self, span: Span) -> Callable[[], object] | None:
-        return super().begin_range(span) if nvtx.is_attached() else None
-
     def prepare_with_values(
         self, span: Span
-    ) -> tuple[Callable[..., Any], Callable[..., object]] | None:
+    ) -> tuple[Callable[..., Any], Callable[..., object]] | tuple[()]:
         if not nvtx.is_attached():
-            return None
+            return ()
         label = nvtx.label_of(span)
         return (label.start, label.end) if span.suspendable else (label.push, label.pop)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from profstubs import ProfilerStubs, Span
+from profstubs import ProfilerStubs
 from profstubs_cuda import driver, events
 
 
@@ -14,10 +14,6 @@ class TimingStubs(ProfilerStubs):
     elapsed = staticmethod(events.elapsed_us)
     event_done = staticmethod(events.is_done)
     release_event = staticmethod(events.release)
-
-    def prepare_range(self, span: Span) -> tuple[Callable[[], object], Callable[..., object]]:
-        """With no tool there is nothing to open or close, and `tuple` is a quick way to do that."""
-        return tuple, tuple
 
     def untimed_reason(self) -> str | None:
         return driver.missing()

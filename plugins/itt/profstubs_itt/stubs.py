@@ -55,9 +55,9 @@ class IttStubs(HostStubs):
 
     def prepare_with_values(
         self, span: Span
-    ) -> tuple[Callable[..., Any], Callable[..., object]] | None:
+    ) -> tuple[Callable[..., Any], Callable[..., object]] | tuple[()]:
         if not self._tasks:
-            return None
+            return ()
         label = self._tasks.Label(span.domain, span.name)
         return (label.start, label.end) if span.suspendable else (label.push, label.pop)
 

@@ -137,7 +137,7 @@ def test_an_object_in_debug_info_is_described_once_and_not_kept(stubs):
     assert Request.descriptions == 1 and kept() is None
 
 
-@pytest.mark.parametrize("calls", [(), (None, None), (lambda values: None, None)])
+@pytest.mark.parametrize("calls", [(print,), (None, None), (lambda values: None, None)])
 def test_a_backend_whose_calls_fail_is_set_aside_alone(calls):
     class Failing(CapturingStubs):
         def prepare_with_values(self, span):
@@ -147,6 +147,27 @@ def test_a_backend_whose_calls_fail_is_set_aside_alone(calls):
         with pytest.warns(ps.ProfstubsWarning, match="set aside"), ps.annotate("x"):
             pass
     assert other.ranges[0].duration_ns is not None
+
+
+def test_a_backend_that_wraps_another_gets_the_same_through_begin_range():
+    inner = Prepared()
+
+    class Wrapping(CapturingStubs):
+        begin_range = inner.begin_range
+
+    with listening(Wrapping()), ps.annotate("x", a=1):
+        ps.set_fields(b=2)
+    assert inner.closed == [(1, {"a": 1, "b": 2}, {"b": 2})]
+
+
+def test_a_backend_can_say_that_it_has_nothing_to_do():
+    class Idle(CapturingStubs):
+        def prepare_with_values(self, span):
+            return ()
+
+    with listening(Idle()) as idle, ps.annotate("x"):
+        ps.mark("m")
+    assert not idle.ranges and len(idle.marks) == 1
 
 
 def test_a_category_is_checked_and_travels_with_its_domain():
