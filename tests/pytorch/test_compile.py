@@ -39,6 +39,34 @@ def calls(x):
     return decorated(x)
 
 
+ANNOTATE, MARK, ENABLED = LIBRARY.annotate, LIBRARY.mark, LIBRARY.enabled
+
+
+def bound(x):
+    with ANNOTATE("block", n=1):
+        MARK("mark")
+        return x.cos() if ENABLED() else ANNOTATE(lambda y: y.sin())(x)
+
+
+class Layer(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.domain, self.annotate = ps.Domain("own"), LIBRARY.annotate
+
+    def forward(self, x):
+        annotate = self.domain.annotate
+        with annotate("block"), self.annotate(f"size {x.shape[0]}"):
+            with ps.annotate(type(self).__name__), ps.annotate(decorated.__name__):
+                return x.sin()
+
+
+LAYER = Layer()
+
+
+def attributes(x):
+    return LAYER(x)
+
+
 def asks(x):
     with ps.new_context(), ps.context.modes.disabled():
         ps.set_fields(n=1), LIBRARY.set_fields(n=1)
@@ -96,6 +124,8 @@ def graphs():
         decorated,
         block,
         calls,
+        bound,
+        attributes,
         made_earlier,
         uses_a_generator,
         decorates_inside,
@@ -160,7 +190,9 @@ def test_a_range_around_a_compiled_function_is_recorded():
 )
 def test_either_may_be_imported_first_and_no_plugin_is_needed(imports):
     source = f"""
-import sys, {imports}
+import sys
+sys.modules["profstubs_autoload"] = sys.modules["profstubs_torch"] = None
+import {imports}
 
 @ps.annotate
 def f(x):
@@ -168,7 +200,6 @@ def f(x):
         return x + 1
 
 assert torch.compile(f, backend="eager", fullgraph=True)(torch.ones(1)) == 2
-assert not [name for name in sys.modules if name.startswith("profstubs_")]
 assert not [finder for finder in sys.meta_path if "profstubs." in repr(finder)]
 """
     assert "profstubs" not in run(sys.executable, "-c", source).stderr
