@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import gc
 import sys
-from itertools import chain, compress, tee
+from itertools import chain, compress
 from types import FrameType
+from typing import Any
 
 from torch.nn import Module
 
@@ -72,9 +73,12 @@ def _call_site(module: Module) -> tuple[object, ...]:
 
 def _all_modules() -> list[Module]:
     # One call that stays in C. It is quick, asks no proxy for its `__class__`, and lets no other
-    # thread run while it holds that thread's half-built tuples.
-    objects, twins = tee(chain.from_iterable(map(gc.get_objects, [None])))
-    return list(compress(objects, map(Module.__subclasscheck__, map(type, twins))))
+    # thread run while it holds that thread's half-built tuples. The list of all objects holds
+    # itself, so it has to be cleared, or they would all live until the next collection.
+    heap: list[Any] = []
+    fill, clear = map(heap.extend, map(gc.get_objects, [None])), map(list.clear, [heap])
+    modules = compress(heap, map(Module.__subclasscheck__, map(type, heap)))
+    return list(chain(fill, modules, clear))[1:-1]
 
 
 def _models_sharing_with(module: Module, modules: list[Module]) -> list[Paths]:
