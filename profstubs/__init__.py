@@ -44,6 +44,7 @@ from profstubs.backend.registry import (
     register_methods,
     register_privateuse1_methods,
 )
+from profstubs.backend.routing import set_attached
 from profstubs.backend.status import BackendStatus, backends
 from profstubs.backend.stubs import INTERFACE_VERSION, DefaultStubs, Event, HostStubs, ProfilerStubs
 from profstubs.context.keys import exclude, include
@@ -124,6 +125,7 @@ __all__ = [
     "register_source",
     "restore",
     "scope",
+    "set_attached",
     "set_fields",
     "wrap",
 ]

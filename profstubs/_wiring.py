@@ -7,7 +7,7 @@ import sys
 
 from profstubs._core import hot
 from profstubs.annotating import torchcompile, values
-from profstubs.backend import registry, routing
+from profstubs.backend import autoload, registry, routing
 from profstubs.context import carrying, modes, scopes
 from profstubs.sources import registry as sources
 
@@ -50,6 +50,7 @@ def connect() -> None:
     registry.on_change.append(routing.refresh)
     routing.refresh()
     torchcompile.prepare()
+    autoload.prepare()
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=carrying.start_workers_empty)
 

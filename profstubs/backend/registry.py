@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from typing import Any, TypeVar
 
     F = TypeVar("F", bound=Callable[..., Any])
+    T = TypeVar("T")
 
 # What the name of an entry point begins with, and the hook that its plugin may have.
 BACKEND, SOURCE = "", "source."
@@ -80,7 +81,7 @@ def _changed() -> None:
         callback()
 
 
-def _clean(name: str) -> str:
+def clean_name(name: str) -> str:
     if not isinstance(name, str):
         raise TypeError(f"a backend's name must be a str, not {type(name).__name__}")
     return name.strip().lower()
@@ -88,7 +89,7 @@ def _clean(name: str) -> str:
 
 def register_methods(name: str, stubs: ProfilerStubs) -> None:
     """Make `stubs` the backend called `name`. The last call wins, and discovery never does."""
-    name = _clean(name)
+    name = clean_name(name)
     if not name or name == "record" or ":" in name or "," in name:
         raise ValueError(f"{name!r} cannot name a backend: it is empty, 'record', or has : or ,")
     if not isinstance(stubs, ProfilerStubs):
@@ -169,10 +170,15 @@ def load_plugin(name: str, kind: str = BACKEND) -> str | None:
     # No lock: threads that race here meet at the import lock, and only the first registers.
     from profstubs.backend import discovery
 
+    return as_plugin(kind + name, lambda: discovery.load(plugins(kind)[name], _HOOKS[kind]))
+
+
+def as_plugin(name: str, load: Callable[[], T]) -> T:
+    """What `load` registers gives way to what the program has registered."""
     outer = _loading.names
-    _loading.names = (*outer, kind + name)
+    _loading.names = (*outer, name)
     try:
-        return discovery.load(plugins(kind)[name], _HOOKS[kind])
+        return load()
     finally:
         _loading.names = outer
 
@@ -201,7 +207,7 @@ def unknown(what: str, name: str, known: list[str]) -> UnknownKeyError:
 
 def require(name: str, *, may_wait: bool = False) -> str:
     """Raise unless the backend can work, and return its clean name."""
-    name = _clean(name)
+    name = clean_name(name)
     check_name(name)
     backend = lookup(name)
     obstacle = backend.obstacle()
@@ -212,7 +218,7 @@ def require(name: str, *, may_wait: bool = False) -> str:
 
 def get_stubs(name: str) -> ProfilerStubs:
     """The stubs registered under `name`, or a constant `DefaultStubs` if there are none."""
-    return lookup(_clean(name)).stubs
+    return lookup(clean_name(name)).stubs
 
 
 def cuda_stubs() -> ProfilerStubs:

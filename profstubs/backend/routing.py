@@ -13,7 +13,7 @@ from profstubs.errors import UnknownKeyError, warn_once
 _TOOL_VARIABLES = {"cuda": "NVTX_INJECTION64_PATH", "itt": "INTEL_LIBITTNOTIFY64"}
 _MAX_ROUTES = 1024
 
-_attached = frozenset(name for name, variable in _TOOL_VARIABLES.items() if os.getenv(variable))
+_attached = {name for name, variable in _TOOL_VARIABLES.items() if os.getenv(variable)}
 _named = keys_in("PROFSTUBS_BACKENDS")
 _ever_included = False
 _recorder: hot.Log | None = None
@@ -29,6 +29,12 @@ def refresh() -> None:
 def set_recorder(recorder: hot.Log | None) -> None:
     global _recorder
     _recorder = recorder
+    refresh()
+
+
+def set_attached(name: str, attached: bool) -> None:
+    """Say that a backend's tool has started or stopped. Between the two it gets all ranges."""
+    (_attached.add if attached else _attached.discard)(registry.clean_name(name))
     refresh()
 
 

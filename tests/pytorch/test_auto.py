@@ -50,4 +50,5 @@ def test_tracing_changes_no_compiled_graph(breaks):
         assert torch.equal(results[-1], compiled(torch.ones(2)))
         return graphs, dict(torch._dynamo.utils.counters["frames"])
 
+    graphs_of("first")  # Some versions look at the standard library's frames, once.
     assert graphs_of("traced", auto=True) == graphs_of("plain")

@@ -5,6 +5,7 @@ import copy
 import gc
 import inspect
 import pickle
+import sys
 import threading
 import weakref
 
@@ -329,7 +330,7 @@ def test_marked_ranges_may_recurse_overlap_fail_and_outlast_the_source():
 
 
 def test_the_private_names_mean_what_we_take_them_for():
-    from profstubs_torch import internals
+    from profstubs_torch import compiling, internals
 
     number, x, seen = internals.next_sequence_nr(), torch.ones(1, requires_grad=True), []
     y = x.sin()
@@ -339,7 +340,9 @@ def test_the_private_names_mean_what_we_take_them_for():
     internals.hook_lightly(y.grad_fn, seen.append)()
     y.backward()
     assert len(seen) == 1 and seen[0] != internals.NO_BACKWARD == internals.backward_id()
-    assert internals.compiler_callback() is None
+    references = sys.getrefcount(None)
+    assert all(compiling.compiler_callback() is None for _ in range(500))
+    assert sys.getrefcount(None) > references - 250
     assert hasattr(torch.utils.checkpoint, internals.RECOMPUTATION_IS_COMPLETE)
     assert "\n        retain_graph,\n        create_graph,\n        inputs" in inspect.getsource(
         torch.autograd.backward
@@ -347,3 +350,16 @@ def test_the_private_names_mean_what_we_take_them_for():
     compiled_autograd = pytest.importorskip("torch._dynamo.compiled_autograd")
     with compiled_autograd._enable(lambda graph: graph):
         assert internals.is_autograd_compiled()
+
+
+def test_the_search_for_names_leaves_nothing_for_the_garbage_collector_to_free():
+    alive = weakref.ref(tensor := torch.ones(1))
+    gc.disable()
+    try:
+        with watching() as run:
+            nn.ReLU()(X)
+            del tensor
+            assert alive() is None
+    finally:
+        gc.enable()
+    assert run.searches == 1

@@ -1,45 +1,13 @@
 import collections
 import dataclasses
-import time
 import weakref
 
 import pytest
 
 import profstubs as ps
-from profstubs.testing import Conformance
-from profstubs_torch import TorchStubs
 from support import recording
 
 torch = pytest.importorskip("torch")
-
-
-class TestTorch(Conformance):
-    make_stubs = TorchStubs
-
-    @pytest.fixture(autouse=True)
-    def _profiling(self):
-        with torch.profiler.profile():
-            yield
-
-
-def test_ranges_stand_above_their_operators():
-    def rows():
-        with ps.annotate("held"):
-            yield
-
-    with torch.profiler.profile() as profiler, ps.include("torch"):
-        with ps.annotate("outer"), ps.annotate("inner"):
-            torch.ones(4).sin()
-        source = rows()
-        next(source)
-        with ps.annotate("consumer"):
-            list(source)
-            time.sleep(0.03)
-        ps.mark("mark")
-    events = {event.name: event for event in profiler.events()}
-    assert events["aten::sin"].cpu_parent is events["inner"]
-    assert events["inner"].cpu_parent is events["outer"] and "mark" in events
-    assert events["held"].time_range.end + 29_000 < events["consumer"].time_range.end
 
 
 def test_a_tensor_field_is_outlined_and_not_kept_alive():

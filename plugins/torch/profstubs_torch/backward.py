@@ -12,7 +12,8 @@ from torch.compiler import is_compiling
 
 import profstubs
 from profstubs_torch import internals, labels, timeline
-from profstubs_torch.internals import backward_id, compiler_callback, never_compiled
+from profstubs_torch.compiling import compiler_callback, never_compiled
+from profstubs_torch.internals import backward_id
 from profstubs_torch.timeline import Call
 
 _NO_CHANGE = profstubs.debug_info()

@@ -9,13 +9,12 @@ from torch.compiler import is_compiling
 from torch.nn import Module
 
 from profstubs_torch import backward, labels, timeline
+from profstubs_torch.compiling import compiler_callback, never_compiled
 from profstubs_torch.internals import (
     NO_BACKWARD,
     RECOMPUTATION_IS_COMPLETE,
     backward_id,
-    compiler_callback,
     module_call,
-    never_compiled,
     next_sequence_nr,
 )
 

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import sys
-import threading
 from collections.abc import Callable
 from functools import update_wrapper
 from operator import methodcaller
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch.nn import Module
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 _native: Any = torch._C
-_eval_frame = _native._dynamo.eval_frame
 
 next_sequence_nr: Callable[[], int] = _native._autograd._get_sequence_nr
 """The number of the next graph node that this thread makes. Each thread counts for itself."""
@@ -30,8 +26,6 @@ backward_id: Callable[[], int] = _native._current_graph_task_id
 after_last_node: Callable[[Callable[[], None]], None] = (
     torch.autograd.Variable._execution_engine.queue_callback
 )
-compiler_callback: Callable[[], object] = _eval_frame.get_eval_frame_callback
-"""Not None inside a call of torch.compile's, even in the parts that it leaves uncompiled."""
 
 without_torch_function = _native.DisableTorchFunction
 CALL_PLUMBING = (Module._wrapped_call_impl, Module._call_impl)
@@ -46,13 +40,13 @@ def is_autograd_compiled() -> bool:
     return getattr(compiled_autograd, "compiled_autograd_enabled", False)
 
 
-class _Carrier(threading.local):
-    def __init__(self) -> None:
-        with without_torch_function(), _native._DisableTorchDispatch():  # No mode may see it.
-            self.tensor: Any = torch.empty(0, device="cpu")
+def _new_carrier() -> Any:
+    with without_torch_function(), _native._DisableTorchDispatch():  # No mode may see it.
+        return torch.empty(0, device="cpu")
 
 
-_carrier = _Carrier()
+# Not thread-local: old versions crash if a thread of autograd's frees a tensor as it ends.
+_idle_carriers = [_new_carrier()]
 
 
 def hook_lightly(node: Any, hook: Callable[[Any], None]) -> Callable[[], None]:
@@ -60,9 +54,13 @@ def hook_lightly(node: Any, hook: Callable[[Any], None]) -> Callable[[], None]:
 
     That leaves an empty table on the node, so this is only for a node's last pass.
     """
-    tensor = _carrier.tensor
+    try:
+        tensor = _idle_carriers.pop()
+    except IndexError:
+        tensor = _new_carrier()
     tensor._backward_hooks = hooks = {0: hook}
     node._register_hook_dict(tensor)
+    _idle_carriers.append(tensor)
     return hooks.clear
 
 
@@ -81,19 +79,6 @@ def children_of(module: Module) -> dict[str, Module]:
         for name, child in list(vars(module).get("_modules", {}).items())
         if isinstance(child, Module)
     }
-
-
-def never_compiled(*, nor_callees: bool) -> Callable[[F], F]:
-    """Keep torch.compile from taking a function as the start of a graph."""
-
-    def decorate(function: F) -> F:
-        actions = _eval_frame._FrameAction
-        callees = actions.SKIP if nor_callees else actions.DEFAULT
-        strategy = _eval_frame._FrameExecStrategy(actions.SKIP, callees)
-        _eval_frame.set_code_exec_strategy(function.__code__, strategy)
-        return function
-
-    return decorate
 
 
 class Patch:

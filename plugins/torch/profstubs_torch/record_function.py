@@ -8,8 +8,9 @@ from torch.autograd.profiler import record_function
 from torch.compiler import is_compiling, is_dynamo_compiling
 
 import profstubs
-from profstubs_torch.internals import Patch, never_compiled
-from profstubs_torch.stubs import MADE_BY_BACKEND
+from profstubs_torch import profiler
+from profstubs_torch.compiling import never_compiled
+from profstubs_torch.internals import Patch
 
 _ENTER, _EXIT = Patch("__enter__", record_function), Patch("__exit__", record_function)
 PLUMBING = (record_function.__init__, _ENTER.plain, _EXIT.plain)
@@ -26,10 +27,10 @@ def _enter(self: record_function) -> Any:
     if not is_compiling() and (listener := _listener) is not None:
         source, domain = listener
         try:
-            if domain.enabled() and not hasattr(self, MADE_BY_BACKEND):
+            if domain.enabled():
                 entries = _open.setdefault(id(self), [])
                 block = entries[0][0] if entries else domain.annotate(self.name)
-                with profstubs.exclude("torch"):  # torch.profiler has this range already.
+                with profstubs.exclude(profiler.backend or "torch"):  # Its tool has this range.
                     entries.append((block.__enter__(), self))
         except Exception as error:
             source.set_aside(error)

@@ -5,25 +5,15 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable
-from functools import partial
 from importlib.util import find_spec
 
-from profstubs import HostStubs, Span, c_text
-
-MADE_BY_BACKEND = "made_by_profstubs"
-"""An attribute of our own `record_function` objects, which the source must not take in again."""
+from profstubs import HostStubs, Span
 
 
 def _open(name: str) -> Callable[[], object] | None:
-    profiler = sys.modules.get("torch.autograd.profiler")
-    # record_function takes microseconds even while no profiler runs.
-    if profiler is None or not getattr(profiler, "_is_profiler_enabled", False):
-        return None
-    # One for each entry, as it is not re-entrant. It ends by handle, so in any order.
-    annotation = profiler.record_function(c_text(name))
-    setattr(annotation, MADE_BY_BACKEND, True)
-    annotation.__enter__()
-    return partial(annotation.__exit__, None, None, None)
+    profiler = sys.modules.get("profstubs_torch.profiler")  # It is imported with PyTorch.
+    begin = getattr(profiler, "begin", None)
+    return None if begin is None else begin(name)
 
 
 class _Pushed(threading.local):

@@ -1,4 +1,5 @@
 import json
+import os
 import textwrap
 
 import pytest
@@ -148,6 +149,40 @@ def test_discovery_never_overrides_a_registration(installed):
         """,
         env=installed,
     )
+
+
+def test_a_tool_that_starts_in_the_process_gets_ranges_until_it_stops(tmp_path):
+    files = {
+        "library.py": "on_switch = []",
+        "one/profstubs_autoload/tool_after_library.py": BACKEND
+        + "import library\nfor name in ('tool', 'extra'): ps.register_methods(name, Stubs())\n"
+        + "library.on_switch.append(lambda on: ps.set_attached('Tool', on))",
+        "two/profstubs_autoload/broken_after_library.py": "import no_such_library",
+        "two/profstubs_autoload/unused_after_other.py": "print('loaded in vain')",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    done = python(
+        """
+        import sys
+        from profstubs.testing import CapturingStubs
+
+        ps.register_methods("extra", mine := CapturingStubs())
+        assert "library" not in sys.modules
+        import library
+
+        [switch] = library.on_switch
+        for name, on in {"before": False, "during": True, "after": False}.items():
+            switch(on)
+            with ps.annotate(name), ps.exclude("tool"), ps.annotate("excluded"):
+                assert ps._core.hot.is_listening() == on
+        assert ps.get_stubs("extra") is mine
+        """,
+        env={"PYTHONPATH": os.pathsep.join(["one", "two", os.getenv("PYTHONPATH", "")])},
+    )
+    assert done.stdout == "profstubs_autoload.tool_after_library got during\n"
+    assert done.stderr.count("broken_after_library failed") == 1 and "no_such_lib" in done.stderr
 
 
 def test_doctor_gives_each_state_with_its_reason(installed):

@@ -1,0 +1,44 @@
+"""Plugins that load with a library, so as to see its tool start and stop.
+
+A module `NAME_after_LIBRARY` in the namespace package `profstubs_autoload` is imported as soon as
+`LIBRARY` is. Entry points would not do: every program would have to read them all at its start.
+"""
+
+from __future__ import annotations
+
+import os
+
+from profstubs._core import importing
+from profstubs._core.text import describe_error
+from profstubs.backend import registry
+from profstubs.errors import warn_once
+
+PACKAGE = "profstubs_autoload"
+
+
+def prepare() -> None:
+    try:
+        folders = list(__import__(PACKAGE).__path__)
+    except ImportError:  # No such plugin is installed.
+        return
+    for file in sorted({file for folder in folders for file in _files_in(folder)}):
+        module, extension = os.path.splitext(file)
+        if extension == ".py" and (library := module.partition("_after_")[2]):
+            _import_after(library, f"{PACKAGE}.{module}")
+
+
+def _files_in(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:  # An editable install also lists a placeholder.
+        return []
+
+
+def _import_after(library: str, module: str) -> None:
+    def load() -> None:
+        try:
+            registry.as_plugin(module, lambda: __import__(module))
+        except (Exception, SystemExit) as error:
+            warn_once(f"plugin {module} failed and was set aside: {describe_error(error)}")
+
+    importing.when_imported(library, load)
