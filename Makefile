@@ -7,7 +7,10 @@ PART ?= forms
 BIN := $(abspath $(VENV))/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 DONE := $(VENV)/done
-COMPILED := setup.py profstubs.pth $(shell find profstubs -name "*.pyx" -o -name "*.px[di]" -o -name "*.h")
+compiled_in = $(shell find $(1) -name "*.pyx" -o -name "*.px[di]" -o -name "*.h")
+COMPILED := setup.py profstubs.pth $(call compiled_in,profstubs)
+PLUGINS := $(wildcard plugins/*/pyproject.toml plugins/*/setup.py) \
+	$(call compiled_in,plugins -name build -prune -type f -o)
 
 .PHONY: demo test lint bench forms threads asan tools
 
@@ -58,7 +61,7 @@ $(DONE)-core: $(DONE)-venv pyproject.toml $(COMPILED)
 	$(INSTALL) --editable .
 	@touch $@
 
-$(DONE)-plugins: $(wildcard plugins/*/pyproject.toml) | $(DONE)-core
+$(DONE)-plugins: $(PLUGINS) | $(DONE)-core
 	$(INSTALL) $(addprefix --editable , $(wildcard plugins/*))
 	@touch $@
 

@@ -115,6 +115,13 @@ def test_text_stays_text_within_eighty_columns():
     assert all(part in text for part in ("[bold]x[/bold]", r"\x1b[2Jwipe", r"two\nlines", "[cut]"))
 
 
+def test_a_name_that_is_longer_than_a_line_reads_on_in_the_next():
+    name = "-".join(map(str, range(30)))
+    with recording() as run, ps.annotate(name):
+        pass
+    assert name in run.trace.summary(width=60).replace("\n", "")
+
+
 @pytest.mark.parametrize(
     ("ns", "text"),
     [
