@@ -1,4 +1,4 @@
-"""A range with an empty body beside those of other libraries, while no tool is attached."""
+"""A range with an empty body beside those of other libraries, with no outside tool attached."""
 
 import os
 import sys
@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import ittapi
 
-from benchmarks.loops import BLOCK, ITT_BLOCK, NVTX_BLOCK, loop
+from benchmarks.loops import BLOCK, IN_TASK, ITT_BLOCK, NVTX_BLOCK, TWO_FIELDS, loop
 from benchmarks.measuring import Case, beside, recording, table
 
 _FEW = 4000
@@ -46,6 +46,23 @@ def _peers() -> dict[str, Case]:
     }
 
 
+def under_torch_profiler() -> None:
+    import torch
+
+    peer, rows = _peer(torch.profiler.record_function), []
+    loops = {
+        "Plain": loop(BLOCK),
+        "Two fields": loop(TWO_FIELDS),
+        "In an asyncio task": loop(BLOCK, IN_TASK),
+    }
+    for name, ours in loops.items():
+        ns, ratio = beside(peer, Case(ours, torch.profiler.profile, _FEW))
+        rows.append([name, f"{ns:,.0f}", f"{ratio:.2f}"])
+    ns, ratio = beside(peer, Case(loop(BLOCK)))
+    rows.append(["Plain, after it has stopped", f"{ns:,.0f}", f"{ratio:.2f}"])
+    table(["Under torch.profiler", "ns", "times record_function"], *rows)
+
+
 def main() -> None:
     peer, rows = Case(loop(NVTX_BLOCK), count=50_000), []
     ours = {
@@ -56,3 +73,4 @@ def main() -> None:
         ns, ratio = beside(peer, case)
         rows.append([name, f"{ns:,.0f}", f"{ratio:.2f}"])
     table(["One range", "ns", "times N"], *rows)
+    under_torch_profiler()

@@ -78,7 +78,8 @@ def _all_modules() -> list[Module]:
     heap: list[Any] = []
     fill, clear = map(heap.extend, map(gc.get_objects, [None])), map(list.clear, [heap])
     modules = compress(heap, map(Module.__subclasscheck__, map(type, heap)))
-    return list(chain(fill, modules, clear))[1:-1]
+    found: list[Any] = list(chain(fill, modules, clear))
+    return found[1:-1]  # Filling and clearing each gave a None.
 
 
 def _models_sharing_with(module: Module, modules: list[Module]) -> list[Paths]:

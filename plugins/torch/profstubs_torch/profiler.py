@@ -33,7 +33,7 @@ def begin(name: str) -> Callable[[], None] | None:
     """Open an event. The call that closes it may come in any order, and on any thread."""
     if backend != "torch":
         return None
-    handle = _enter(profstubs.c_text(name))
+    handle = _enter(name if len(name) < 256 and name.isprintable() else profstubs.c_text(name))
     _open[id(handle)] = handle
     return partial(_end, handle)
 
