@@ -200,6 +200,8 @@ def f(x):
         return x + 1
 
 assert torch.compile(f, backend="eager", fullgraph=True)(torch.ones(1)) == 2
+with torch.profiler.profile():
+    assert not ps.enabled()
 assert not [finder for finder in sys.meta_path if "profstubs." in repr(finder)]
 """
     assert "profstubs" not in run(sys.executable, "-c", source).stderr

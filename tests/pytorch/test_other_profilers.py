@@ -1,4 +1,4 @@
-"""Those who run PyTorch's profiler for the program: Lightning, `emit_nvtx` and `emit_itt`."""
+"""Those who run PyTorch's profiler for the program: Lightning and `emit_itt`."""
 
 import json
 import re
@@ -15,9 +15,8 @@ torch = pytest.importorskip("torch")
 EMITTING = """
     import torch
 
-    torch.cuda.synchronize = lambda: None  # emit_nvtx calls it, and there may be no card.
     with ps.profile("run", sources=["torch"]), ps.include("torch"):
-        with torch.autograd.profiler.{}():
+        with torch.autograd.profiler.emit_itt():
             with ps.annotate("ours"), torch.profiler.record_function("theirs"):
                 pass
     assert [r.name for r in ps.load("run").ranges()] == ["ours", "theirs"]
@@ -28,7 +27,7 @@ def test_under_emit_itt_each_range_reaches_the_collector_once():
     if not torch.profiler.itt.is_available():
         pytest.skip("this PyTorch was built without ITT")
     collector = {"INTEL_LIBITTNOTIFY64": reference_collector()}
-    python(EMITTING.format("emit_itt"), env={**collector, "INTEL_LIBITTNOTIFY_LOG_DIR": Path.cwd()})
+    python(EMITTING, env={**collector, "INTEL_LIBITTNOTIFY_LOG_DIR": Path.cwd()})
     logs = "".join(log.read_text() for log in Path().glob("libittnotify_refcol_*.log"))
     assert sorted(re.findall(r"__itt_task_begin.*(ours|theirs)", logs)) == ["ours", "theirs"]
 

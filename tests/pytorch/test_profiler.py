@@ -121,6 +121,12 @@ def test_ranges_that_end_in_the_profilers_next_run_damage_no_memory():
     """)
 
 
+def test_the_kinds_of_profiler_have_the_names_that_we_look_for():
+    from profstubs_torch.profiler import _BACKEND_FOR_KIND  # `emit_nvtx` needs a CUDA build.
+
+    assert _BACKEND_FOR_KIND.keys() < torch._C._profiler.ActiveProfilerType.__members__.keys()
+
+
 def test_a_start_that_fails_switches_nothing_on_or_off():
     with pytest.raises(TypeError):
         torch.autograd.profiler._enable_profiler("no configuration")
