@@ -34,7 +34,11 @@ jobs:
       - if: matrix.os == 'ubuntu-24.04'
         run: for source in . plugins/*; do pipx run build --sdist --outdir wheelhouse "$source"; done
       - if: matrix.os == 'ubuntu-24.04'
-        run: for source in plugins/*; do pipx run build --wheel --outdir wheelhouse "$source"; done
+        run: |
+          for name in privateuse1 torch; do pipx run build --wheel -o wheelhouse plugins/$name; done
+          for name in cuda itt; do pipx run cibuildwheel==4.4.0 plugins/$name; done
+        env:
+          CIBW_SKIP: "*musllinux*"
       - uses: actions/upload-artifact@v4
         with:
           name: wheels-${{ matrix.os }}

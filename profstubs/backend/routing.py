@@ -16,14 +16,20 @@ _MAX_ROUTES = 1024
 _attached = {name for name, variable in _TOOL_VARIABLES.items() if os.getenv(variable)}
 _named = keys_in("PROFSTUBS_BACKENDS")
 _ever_included = False
+_is_watched = False  # Something gets the ranges of every thread.
 _recorder: hot.Log | None = None
 _routes: dict[tuple[str, bool, hot._Keys], hot.Route] = {}
 
 
 def refresh() -> None:
-    global _routes
+    global _routes, _is_watched
     _routes = {}
     hot.reroute(bool(_attached or _named or _ever_included or _recorder))
+    if _is_watched != bool((_attached | _named) - PROCESS_EXCLUDED or _recorder):
+        from profstubs.context import workitems
+
+        _is_watched = not _is_watched
+        workitems.carry(_is_watched)
 
 
 def set_recorder(recorder: hot.Log | None) -> None:

@@ -14,7 +14,7 @@ from profstubs._core import hot
 from profstubs._core import logformat as fmt
 from profstubs.backend import registry, routing
 from profstubs.errors import RecordingError, warn_once
-from profstubs.recorder import files, identity, workitems
+from profstubs.recorder import files, identity
 from profstubs.recorder.backlog import Timer
 from profstubs.recorder.control import VARIABLE, Recording
 from profstubs.recorder.devices import Device
@@ -258,7 +258,6 @@ def _announce() -> None:
     """Point this process, and the children that it starts from now on, at their sessions."""
     recording = _recording()
     routing.set_recorder(recording)
-    workitems.carry(recording is not None)
     hot.set_frames(_frames_before or (recording is not None and recording.control.options.frames))
     # Each new multiprocessing.Process copies this dict. That reaches the children of a fork
     # server, which have the environment from the time when the server started.

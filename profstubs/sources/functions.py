@@ -37,7 +37,7 @@ _get = dict.get
 # Ours that call the program. All else of ours is QUIET.
 _OURS_AROUND_THE_PROGRAM = re.compile(
     r"profstubs_|profstubs\.(annotating\.(wrappers|decorators)|context\.carrying|integrations"
-    r"|recorder\.workitems|_core\.importing)"
+    r"|context\.workitems|_core\.importing)"
 )
 _PLUMBING = re.compile(
     # Part of the function that they are written in.

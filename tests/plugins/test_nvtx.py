@@ -165,6 +165,25 @@ def test_the_manuals_query_picks_out_the_ranges_of_one_request():
     assert found[0]["ms"] > found[1]["ms"] + found[2]["ms"] + 8 and found[2]["ms"] > 4
 
 
+def test_work_given_to_pools_carries_its_context_with_no_recording():
+    program = script("""
+        import multiprocessing
+        from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+        def work():
+            ps.mark("work")
+
+        if __name__ == "__main__":
+            spawn = multiprocessing.get_context("spawn")
+            with ThreadPoolExecutor(1) as threads, ProcessPoolExecutor(1, spawn) as processes:
+                for request, pool in enumerate([threads, threads, processes, processes]):
+                    with ps.debug_info(request=request), ps.annotate("submit"):
+                        pool.submit(work).result()
+    """)
+    found = [values for name, values in named(under_nsys(program)) if name == "work"]
+    assert found == [{"request": request} for request in range(4)]
+
+
 def test_a_capture_can_wait_for_a_range_with_fields():
     program = script("""
         for name in "before", "wanted", "after":

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import sys
 from functools import cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
@@ -19,7 +20,7 @@ _INIT_SUCCESSFUL = 4
 
 @cache
 def _library() -> ctypes.CDLL | None:
-    for name in ("ittapi", "pyitt"):
+    for name in ("ittapi", "pyitt") if sys.platform == "linux" else ():
         package = find_spec(name)
         module = package and PathFinder.find_spec("native", package.submodule_search_locations)
         if module is not None:

@@ -1,13 +1,16 @@
-"""While a recording runs, work given to a pool carries its submitter's state."""
+"""While a recording or a tool watches, work given to a pool carries its submitter's state."""
 
 from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable
-from typing import Any
 
 from profstubs._core import hot, importing
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
 
 # Where each takes functions to run, by position and by name. The pools' other methods call these.
 # A callback counts, as it often submits more work: joblib's does.
