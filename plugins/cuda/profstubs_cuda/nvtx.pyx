@@ -190,7 +190,7 @@ cpdef Label label_of(span):
     return label(span.domain, span.name, span.color, span.category)
 
 
-def emit_mark(span, /):
+def emit_mark(span):
     if is_attached():
         label_of(span).send(MARK, span.values)
 
@@ -206,7 +206,7 @@ def _counter(domain_name, name):
     return domain, nvtxCounterRegister(domain.handle, &counter)
 
 
-def emit_counter(span, double value, /):
+def emit_counter(span, double value):
     if is_attached():
         domain, counter = _counter(span.domain, span.name)
         nvtxCounterSampleFloat64((<Domain>domain).handle, counter, value)
