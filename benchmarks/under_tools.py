@@ -7,6 +7,8 @@ from pathlib import Path
 
 import ittapi
 
+import profstubs as ps
+import profstubs_cuda.nvtx
 from benchmarks.loops import BLOCK, IN_TASK, ITT_BLOCK, NVTX_BLOCK, TWO_FIELDS, loop
 from benchmarks.measuring import Case, beside, table
 from support import ROOT, run, tools
@@ -63,6 +65,10 @@ def main() -> None:
 
 if __name__ == "__main__":
     rows = []
+    if sys.argv[1] == "nsys":
+        label = profstubs_cuda.nvtx.label(ps.DEFAULT_DOMAIN, "x")
+        floor = loop("push(()); pop(None, (), ())", push=label.push, pop=label.pop)
+        _PAIRS["nsys"]["  NVTX's own push and pop, with no range of ours"] = floor, loop(NVTX_BLOCK)
     for name, (ours, peer) in _PAIRS[sys.argv[1]].items():
         ns, ratio = beside(Case(peer, count=10_000), Case(ours, count=10_000))
         rows.append([name, f"{ns:,.0f}", f"{ratio:.2f}"])
