@@ -5,6 +5,7 @@ import pickle
 import random
 import uuid
 import weakref
+from functools import partial
 
 import pytest
 
@@ -153,7 +154,7 @@ def test_a_backend_that_wraps_another_gets_the_same_through_begin_range():
     inner = Prepared()
 
     class Wrapping(CapturingStubs):
-        begin_range = inner.begin_range
+        begin_range = staticmethod(partial(ps.ProfilerStubs.begin_range, inner))
 
     with listening(Wrapping()), ps.annotate("x", a=1):
         ps.set_fields(b=2)

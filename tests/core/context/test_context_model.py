@@ -238,7 +238,7 @@ class Context(RuleBasedStateMachine):
 
     def resume(self, actor, *jobs):
         model, owner = self.model, actor.owner
-        if actor.kind == "pool" and self.recording:
+        if actor.kind == "pool" and (self.recording or self.model.heard is not None):
             jobs = [partial(self.within, "work", model.state(), False, job) for job in jobs]
         before = model.running, model.thread
         model.running = [owner] if owner.inherited else [*model.running, owner]

@@ -9,6 +9,7 @@ class TestCudaUnderNsys(Conformance):
     # These need a driver. driver_suite.py runs them.
     test_an_event_carries_the_host_time = test_elapsed_is_in_microseconds = None
     test_on_each_device_switches_and_restores_even_after_an_error = None
+    test_events_of_one_queue_give_it_one_name = None
 
 
 def test_the_tool_switches_it_on():
