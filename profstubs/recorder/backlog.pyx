@@ -3,7 +3,8 @@
 """An event at each end of a range, and the ranges whose events the device has yet to pass.
 
 Any thread adds a finished range to the inbox. Now and then one thread sweeps: it sorts the inbox by
-the device's queues, and reads the ranges that are done. Only `drain` waits for the device.
+the device's queues, and reads the ranges that are done. Only `drain` waits for the device, unless
+the backend has no `event_done`: then waiting is the only way to make room.
 """
 
 cimport cython
@@ -12,20 +13,24 @@ from libc.stdint cimport int64_t
 
 from collections import deque
 from threading import Lock
+from time import sleep
 
+from profstubs.backend.stubs import ProfilerStubs
 from profstubs.errors import EventUnavailableError, warn_once
 
 MAX_WAITING = 16384
 LONGEST_SWEEP_SECONDS = 1
 
 
+@cython.final
 cdef class Backlog:
     """One backend's finished ranges. Each is a tuple of its two events and its log address."""
 
-    cdef readonly object backend
-    cdef readonly dict queues  # Deques, oldest first, by `(Event.queue,)` or else by the device.
+    cdef object backend
+    cdef dict queues  # Deques, oldest first, by `(Event.queue,)` or else by the device.
+    cdef object latest_queue
     cdef public bint is_closed
-    cdef bint is_sweep_stuck
+    cdef bint can_poll, is_sweep_stuck
     cdef object inbox, add_to_inbox, sweeping
     cdef object record_event, event_done, elapsed, release_event, write_device_time
     cdef dict labels
@@ -37,6 +42,7 @@ cdef class Backlog:
         self.backend, self.write_device_time = backend, log.write_device_time
         self.record_event, self.release_event = stubs.record, stubs.release_event
         self.event_done, self.elapsed = stubs.event_done, stubs.elapsed
+        self.can_poll = type(stubs).event_done is not ProfilerStubs.event_done
         self.interval_ns = int(stubs.read_interval_seconds * 1e9)
         self.queues, self.labels, self.inbox, self.sweeping = {}, {}, deque(), Lock()
         self.add_to_inbox, self.most_held = self.inbox.append, MAX_WAITING
@@ -89,12 +95,11 @@ cdef class Backlog:
         try:
             self.sort_inbox()
             for key, queue in list(self.queues.items()):
-                self.collect(key, queue)
+                if self.can_poll:
+                    self.collect(key, queue)
                 if not queue:
                     del self.queues[key]
-            if self.held > most_held:
-                self.catch_up()
-            while self.held > most_held and self.give_up_one():
+            while self.held > most_held and self.make_room():
                 pass
         finally:
             self.sweep_at_ns = monotonic_ns() + self.interval_ns
@@ -117,14 +122,14 @@ cdef class Backlog:
                     key = timed[1].device if name is None else (name,)
                     if (queue := self.queues.get(key)) is None:
                         queue = self.queues[key] = deque()
-                    append, last_name = queue.append, name
+                    self.latest_queue, append, last_name = queue, queue.append, name
                 append(timed)
             except Exception as error:
                 self.fail(error)
                 self.settle(timed, None)
         return 0
 
-    cpdef collect(self, key, queue):
+    cdef collect(self, key, queue):
         """Settle the ranges at the front of one queue that the device has passed."""
         cdef tuple timed
         cdef bint is_named = type(key) is tuple, is_done = False
@@ -142,14 +147,16 @@ cdef class Backlog:
                 break
             self.settle(timed, self.measure(timed))
 
-    cpdef catch_up(self):
-        """The last chance to settle ranges before some are given up."""
-
-    cdef bint give_up_one(self) except -1:
-        """The longest queue loses its newest range, so that a slow one costs the others nothing."""
-        cdef tuple timed = taken(max(self.queues.values(), key=len, default=deque()).pop)
+    cdef bint make_room(self) except -1:
+        """Settle one range, in such a way that a slow queue costs the others nothing."""
+        longest = max(self.queues.values(), key=len, default=deque())
+        take = longest.pop if self.can_poll else (self.latest_queue or longest).popleft
+        cdef tuple timed = taken(take)
         if timed is None:
             return False
+        if not self.can_poll:
+            self.settle(timed, self.measure(timed))
+            return True
         self.settle(timed, None)
         warn_once(
             f"the device of backend {self.backend.name!r} is too far behind the program, so some "
@@ -157,7 +164,7 @@ cdef class Backlog:
         )
         return True
 
-    cpdef measure(self, tuple timed):
+    cdef measure(self, tuple timed):
         """The microseconds between a range's events, or None. It waits if they are not done."""
         device_us = None
         try:
@@ -166,7 +173,7 @@ cdef class Backlog:
             self.fail(error)
         return device_us
 
-    cpdef settle(self, tuple timed, device_us):
+    cdef settle(self, tuple timed, device_us):
         """Write a range's time, if it has one, and give its events back."""
         self.held -= 1
         if device_us is not None:
@@ -195,14 +202,36 @@ cdef class Backlog:
             self.backend.set_aside(error)
         return 0
 
-    def drain(self):
-        """Wait for every range. It takes no lock, as a sweep's own write may stop the recording."""
+    def read_done(self):
+        """Settle what the device has passed by now."""
+        self.sweep(self.most_held, True)
+
+    def drain(self, patience_seconds=None):
+        """Wait for every range, or until one has taken that long.
+
+        It takes no lock, as a sweep's own write may stop the recording.
+        """
         cdef tuple timed
+        cdef bint is_patient = patience_seconds is None or not self.can_poll
         for queue in [self.inbox, *self.queues.copy().values()]:
             for _ in range(len(queue)):
                 if (timed := taken(queue.popleft)) is not None:
                     self.held += queue is self.inbox
-                    self.settle(timed, self.measure(timed))
+                    is_done = is_patient or self.is_done_within(timed, patience_seconds)
+                    patience_seconds = patience_seconds if is_done else 0
+                    self.settle(timed, self.measure(timed) if is_done else None)
+
+    cdef bint is_done_within(self, tuple timed, double seconds) except -1:
+        cdef int64_t deadline_ns = monotonic_ns() + <int64_t>(seconds * 1e9)
+        cdef bint is_done = False
+        try:
+            while not (is_done := self.event_done(timed[1]) and self.event_done(timed[0])):
+                if monotonic_ns() >= deadline_ns:
+                    break
+                sleep(0.001)
+        except Exception as error:
+            self.fail(error)
+        return is_done
 
 
 cdef inline tuple taken(take):

@@ -11,7 +11,6 @@ from profstubs.backend.registry import Backend
 from profstubs.backend.stubs import ProfilerStubs
 from profstubs.errors import EventUnavailableError
 from profstubs.recorder.backlog import Backlog
-from profstubs.recorder.unpolled import UnpolledBacklog
 
 SAMPLE_SECONDS = 0.2
 
@@ -39,22 +38,17 @@ if hasattr(os, "register_at_fork"):
 
 class Device:
     def __init__(self, backend: Backend, log: hot.Log) -> None:
-        kind = type(backend.stubs)
-        can_poll = kind.event_done is not ProfilerStubs.event_done
-        self.backlog = (Backlog if can_poll else UnpolledBacklog)(backend, log)
+        self.backlog = Backlog(backend, log)
         self._backend = backend
         self._done = threading.Event()
-        if kind.read_counters is not ProfilerStubs.read_counters:
+        if type(backend.stubs).read_counters is not ProfilerStubs.read_counters:
             with suppress(RuntimeError):  # No thread can start while the interpreter shuts down.
                 threading.Thread(target=self._sample, name="profstubs sampler", daemon=True).start()
 
-    def drain(self) -> None:
-        self.backlog.drain()
-
-    def close(self) -> None:
+    def close(self, patience_seconds: float | None) -> None:
         self._done.set()
         self.backlog.is_closed = True
-        self.drain()
+        self.backlog.drain(patience_seconds)
 
     def _sample(self) -> None:
         domain = hot.Domain(self._backend.name)

@@ -76,8 +76,10 @@ class profile:
 
     def snapshot(self, path: str | os.PathLike[str] | None = None) -> str:
         """Copy the recording as it stands into a new folder, and return that. It goes on."""
-        from profstubs.recorder import snapshot
+        from profstubs.recorder import session, snapshot
 
+        if running := session.active():
+            running.read_devices()
         return snapshot.take(self.path, path)
 
     def stop(self) -> None:

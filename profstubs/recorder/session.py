@@ -25,6 +25,9 @@ from profstubs.sources import registry as sources
 if TYPE_CHECKING:
     from profstubs.recorder.ringing import Notes
 
+# When a recording ends in the middle of the program, the device may be waiting for the program.
+PATIENCE_SECONDS = 5
+
 
 class Session(hot.Log):
     def __init__(self, shared: Recording) -> None:
@@ -51,6 +54,10 @@ class Session(hot.Log):
                 self._devices[backend] = Device(backend, self)
         return Timer([self._devices[backend].backlog for backend in backends])
 
+    def read_devices(self) -> None:
+        for device in list(self._devices.values()):
+            device.backlog.read_done()
+
     def on_trigger(self) -> bool:
         """Count an occurrence of the window's range, and say whether it is inside the window."""
         occurrence = next(self._begun)
@@ -66,7 +73,7 @@ class Session(hot.Log):
             self.own_window = 0
             self.control.add_windows(-1)
             # It stays among the sessions, as other processes may have windows yet to come.
-            self.close()
+            self.close(PATIENCE_SECONDS)
             with _lock:
                 _announce()
 
@@ -74,7 +81,7 @@ class Session(hot.Log):
         stop(self.control.id)
 
     def on_stopped(self) -> None:
-        leave(self)
+        leave(self, PATIENCE_SECONDS)
 
     def on_control_fault(self) -> None:
         self.control.go_on_alone()
@@ -88,7 +95,7 @@ class Session(hot.Log):
 
     def _flush(self) -> None:
         for device in list(self._devices.values()):
-            device.drain()
+            device.backlog.drain()
         for segments in self.segments:
             segments.flush()
         self.control.save_own_counts()
@@ -96,12 +103,12 @@ class Session(hot.Log):
             self.notes.take_back()
         self._explain_waiting_backends()
 
-    def close(self) -> None:
+    def close(self, patience_seconds: float | None = None) -> None:
         if self.closed:
             return
         try:
             for device in list(self._devices.values()):
-                device.close()
+                device.close(patience_seconds)
             for segments in self.segments:
                 segments.write_facts()
         finally:
@@ -220,7 +227,7 @@ def _join(path: str, inside: tuple[str, ...]) -> str | None:
     return None
 
 
-def leave(session: Session) -> None:
+def leave(session: Session, patience_seconds: float | None = None) -> None:
     with _lock:
         if session not in _sessions:
             return
@@ -228,7 +235,7 @@ def leave(session: Session) -> None:
         for segments in session.segments:  # While its sources still run.
             segments.write_facts()
         _announce()
-    session.close()
+    session.close(patience_seconds)
 
 
 class Invitation:

@@ -122,9 +122,9 @@ class BlockedPolling(Blocked):
 
 
 @pytest.mark.parametrize("handles", [None, 64])
-@pytest.mark.parametrize("kind", [Blocked, BlockedPolling])
-def test_a_slow_queue_loses_its_own_times_and_stalls_nothing(kind, handles):
-    with listening(kind(handles)) as device, pytest.warns(ps.ProfstubsWarning, match="behind"):
+def test_a_slow_queue_loses_its_own_times_and_stalls_nothing(handles):
+    device = BlockedPolling(handles)
+    with listening(device), pytest.warns(ps.ProfstubsWarning, match="behind"):
         with recording() as run:
             steps(2 * MAX_WAITING)
             device.device = 1
@@ -140,22 +140,45 @@ def test_a_slow_queue_loses_its_own_times_and_stalls_nothing(kind, handles):
     assert f"It is missing for {untimed:,} ranges" in run.trace.summary(width=200)
 
 
-def test_a_backend_that_cannot_be_polled_gets_every_time():
-    with listening(ClockDevice()) as device, ps.profile("run"):
-        steps(3 * MAX_WAITING)
-    assert ps.load("run").rows()[0].device_calls == 3 * MAX_WAITING
-    assert device.most_out < 3 * MAX_WAITING
-
-
-def test_a_reader_does_not_record_the_ranges_of_the_backend_that_it_calls():
-    class Annotated(ClockDevice):
+def test_a_backend_that_cannot_be_polled_gets_every_time_on_the_programs_thread():
+    class Bound(ClockDevice):
         def elapsed(self, start, end):
+            assert threading.current_thread() is threading.main_thread()
             with ps.annotate("inside"):
                 return super().elapsed(start, end)
 
-    with listening(Annotated(handles=64)), recording() as run:
-        steps(200)
-    assert set(run.names) == {"step"}
+    with listening(Bound()) as device, ps.profile("run"):
+        steps(3 * MAX_WAITING)
+    [step] = [row for row in ps.load("run").rows() if row.name == "step"]
+    assert step.device_calls == 3 * MAX_WAITING
+    assert device.most_out < 3 * MAX_WAITING
+
+
+def test_without_polling_an_idle_queue_does_not_wait_for_a_slow_one():
+    with listening(Blocked()) as device, recording() as run:
+        steps(MAX_WAITING)
+        device.device = 1
+        steps(3000)
+        assert not device.waiters
+        device.go.set()
+    assert None not in [r.device_us for r in run.ranges]
+
+
+def test_the_end_of_a_window_gives_up_on_a_device_that_waits_for_the_program(monkeypatch):
+    monkeypatch.setattr("profstubs.recorder.session.PATIENCE_SECONDS", 0.05)
+    with listening(BlockedPolling()) as device, recording(window=("step", 1, 100)) as run:
+        steps(99)
+        device.device = 1
+        steps(2)
+        assert not device.waiters
+    assert [r.device_us is not None for r in run.ranges] == [False] * 99 + [True]
+
+
+def test_a_snapshot_has_the_times_that_the_device_has_passed():
+    with listening(BlockedPolling()) as device, ps.profile("run") as profile:
+        steps(5)
+        device.go.set()
+        assert ps.load(profile.snapshot("copy")).rows()[0].device_calls == 5
 
 
 @pytest.mark.parametrize("names_queues", [False, True])
