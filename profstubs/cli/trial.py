@@ -91,6 +91,7 @@ class Trial:
             if work == _PAUSE:  # It gave no work, so nothing has started its device.
                 return
             raise
+        stubs.on_each_device(lambda _: None)
         launches = self._count_launches(launch)
         for _ in range(_ATTEMPTS):
             timing, problem = self._time(launch, launches)
@@ -128,13 +129,14 @@ class Trial:
             with ps.annotate("warm-up"):
                 pass
             self._backend.stubs.synchronize()
+            time.sleep(self._backend.stubs.read_interval_seconds)  # So that the next end reads.
             start = time.perf_counter()
             with ps.annotate("work"):
                 for _ in range(launches):
                     launch()
                 launched = time.perf_counter()
             ended = time.perf_counter()
-            self._backend.stubs.synchronize()
+            self._backend.stubs.synchronize_queue()
             host_us = (time.perf_counter() - start) * 1e6
         self._raise_if_set_aside()
         [timed] = [each for each in ps.load(path).ranges() if each.name == "work"]
