@@ -13,8 +13,13 @@ cdef Handle find_stream(Handle* context) except? 0:
     """
     cdef Handle stream = default_stream
     cdef tuple calls
-    if (given := get_value(chosen)) is not None:
-        return given or default_stream
+    if (choice := get_value(chosen)) is not None:
+        if (given := choice.handle) is None:
+            raise EventUnavailableError("use_stream() has ended, and its stream may be gone")
+        stream = given or default_stream
+        if stream <= STREAM_PER_THREAD and choice.device >= 0:
+            context[0] = primary_address(choice.device, known_at(context[0]))
+        return stream
     if (torch := modules.get("torch")) is not None:
         if (calls := started.get("torch")) is None or calls[0] is not torch:
             found = streams.torch_calls(torch)

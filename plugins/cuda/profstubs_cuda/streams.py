@@ -8,7 +8,17 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-chosen: ContextVar[int | None] = ContextVar("profstubs_cuda stream", default=None)
+
+class Choice:
+    """A stream that a block has chosen. A task that began in the block may outlive the stream."""
+
+    def __init__(self, stream: Any) -> None:
+        self.handle: int | None = _handle(stream)
+        # A default stream has one handle on all devices. These are PyTorch's name and CuPy's.
+        self.device: int = getattr(stream, "device_index", getattr(stream, "device_id", -1))
+
+
+chosen: ContextVar[Choice | None] = ContextVar("profstubs_cuda stream", default=None)
 
 
 def _handle(stream: Any) -> int:
@@ -23,10 +33,11 @@ def _handle(stream: Any) -> int:
 @contextmanager
 def use_stream(stream: object) -> Iterator[None]:
     """Time the ranges of a block on this stream, and not on that of PyTorch or CuPy."""
-    token = chosen.set(_handle(stream))
+    token = chosen.set(choice := Choice(stream))
     try:
         yield
     finally:
+        choice.handle = None
         chosen.reset(token)
 
 

@@ -1,5 +1,6 @@
 """CUDA events and NVML, through the real bindings on the stand-in driver."""
 
+import contextvars
 import ctypes
 import os
 import sys
@@ -348,3 +349,19 @@ def test_missing_counters_are_explained_once():
         env={"STANDIN_NO_NVML": 1, "PYTHONWARNINGS": "always"},
     )
     assert done.stderr.count("cuda:1 has no counters") == 1
+
+
+def test_a_chosen_default_stream_is_that_of_its_own_device():
+    stream = types.SimpleNamespace(cuda_stream=0, device_index=1)
+    with recording(backends=["cuda"]) as run, profstubs_cuda.use_stream(stream), ps.annotate("x"):
+        use_device(1), launch(30), use_device(0)
+    assert run["x"].device == "cuda:1" and run["x"].device_us >= 30_000
+
+
+def test_a_context_that_outlives_use_stream_does_not_touch_the_stream():
+    with recording(backends=["cuda"]) as run:
+        with profstubs_cuda.use_stream(stream := new_stream()):
+            context = contextvars.copy_context()
+        driver.cuStreamDestroy(stream)
+        context.run(ps.annotate("later")(lambda: None))
+    assert run["later"].device_us is None
