@@ -1,9 +1,13 @@
 """Ranges in torch.profiler, with no opt-in."""
 
 import asyncio
+import json
+import pickle
 import sys
 import threading
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -150,7 +154,7 @@ def test_a_threads_ranges_show_where_its_record_functions_do(all_threads):
     with profile(experimental_config=configuration(**options)) as profiler:
         thread = threading.Thread(target=work)
         thread.start(), thread.join()
-    assert annotations(profiler) == ["ours", "theirs"] * all_threads
+    assert annotations(profiler) == ["ours", "theirs"] * all_threads and not ps.enabled()
 
 
 def test_interleaved_tasks_keep_their_own_ends():
@@ -264,3 +268,43 @@ def test_the_source_and_the_backend_echo_nothing():
             torch.nn.ReLU()(torch.ones(1))
     for names in (captured.names, annotations(profiler)):
         assert [n for n in names if not n.startswith("profstubs")] == ["ours", "theirs", "ReLU"]
+
+
+def test_a_profiler_inside_another_with_ranges_open_harms_nothing():
+    python("""
+        from torch.profiler import profile
+        import torch
+
+        for _ in range(200):
+            with profile(), ps.annotate("step"), ps.annotate("part"), profile() as inner:
+                with ps.annotate("inner"):
+                    torch.ones(2)
+            assert inner.events()[0].name == "inner"
+        assert not ps.enabled()
+    """)
+
+
+def test_another_threads_emit_itt_leaves_the_ranges_of_a_running_profiler_alone():
+    def emit():
+        with suppress(AssertionError, RuntimeError), torch.autograd.profiler.emit_itt():
+            pass  # Some builds have no ITT.
+
+    with profile() as profiler, ps.annotate("outer"):
+        thread = threading.Thread(target=emit)
+        thread.start(), thread.join()
+        with ps.annotate("later"):
+            pass
+    assert by_name(profiler)["later"].cpu_parent.name == "outer"
+
+
+def test_a_quote_in_a_name_leaves_the_chrome_trace_valid():
+    with profile() as profiler, ps.annotate('select "id"'):
+        pass
+    profiler.export_chrome_trace("trace.json")
+    events = json.loads(Path("trace.json").read_text())["traceEvents"]
+    assert "select 'id'" in [event.get("name") for event in events]
+
+
+def test_the_wrapped_functions_can_still_be_pickled():
+    start = torch.autograd.profiler._enable_profiler
+    assert pickle.loads(pickle.dumps(start)) is start

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, wraps
+from threading import get_ident
 from typing import Any
 
 import torch
@@ -15,17 +16,18 @@ from profstubs_torch.compiling import never_compiled
 
 _native: Any = torch._C._autograd
 _autograd_profiler: Any = torch.autograd.profiler
-_enable, _disable = _autograd_profiler._enable_profiler, _autograd_profiler._disable_profiler
 # They make the event that `record_function` makes, but are no operators. So they cost a quarter
 # as much, and no dispatch mode or tracer sees them.
 _enter, _exit = _native._record_function_with_args_enter, _native._record_function_with_args_exit
 
 # `emit_nvtx` and `emit_itt` run the profiler for a tool that has a backend of its own.
-_BACKEND_FOR_KIND = {"NVTX": "cuda", "ITT": "itt"}
+_BACKEND_FOR_KIND = {"NVTX": "cuda", "ITT": "itt", "NONE": None}
 
 backend: str | None = None
 """The backend whose tool gets each `record_function` just now. None while no profiler runs."""
 
+_running: dict[int, str] = {}  # That of each profiler, by the thread that started it.
+_ALL_THREADS = 0  # The key for one with `profile_all_threads`, which no thread has as its own.
 _open: dict[int, object] = {}  # The handles of the open events, by their `id`.
 
 
@@ -33,7 +35,9 @@ def begin(name: str) -> Callable[[], None] | None:
     """Open an event. The call that closes it may come in any order, and on any thread."""
     if backend != "torch":
         return None
-    handle = _enter(name if len(name) < 256 and name.isprintable() else profstubs.c_text(name))
+    if len(name) > 256 or not name.isprintable():
+        name = profstubs.c_text(name)
+    handle = _enter(name.replace('"', "'"))  # PyTorch's Chrome trace would not be valid JSON.
     _open[id(handle)] = handle
     return partial(_end, handle)
 
@@ -50,38 +54,64 @@ def _end_all() -> None:
             _exit(_open.popitem()[1])
 
 
-def _note_start() -> None:
+def _backend_here() -> str | None:
+    """The backend for this thread's own profiler."""
+    return _BACKEND_FOR_KIND.get(_native._profiler_type().name, "torch")
+
+
+def _publish() -> None:
     global backend
-    backend = _BACKEND_FOR_KIND.get(_native._profiler_type().name, "torch")
+    running = list(_running.values())
+    backend = "torch" if "torch" in running else next(iter(running), None)
     profstubs.set_attached("torch", backend == "torch")
 
 
-def _note_stop() -> None:
-    global backend
-    backend = None
-    profstubs.set_attached("torch", False)
+def _look(has_started: bool) -> None:
+    _running.pop(get_ident(), None)
+    if kind := _backend_here():
+        _running[get_ident()] = kind
+    elif has_started:
+        _running[_ALL_THREADS] = "torch"
+    _publish()
 
 
-@wraps(_enable)
-@never_compiled(nor_callees=True)
-def _start(*args: Any, **kwargs: Any) -> Any:
-    if backend is None:
-        _end_all()  # Another thread may have opened one just as the last run stopped.
-    result = _enable(*args, **kwargs)
-    _note_start()
-    return result
+def _follow(name: str, *, ends_events: Callable[[], bool], starts: bool = False) -> None:
+    """Wrap a function that starts or stops a profiler, and see afterwards what it has done."""
+    plain = getattr(_autograd_profiler, name)
+
+    @wraps(plain)
+    @never_compiled(nor_callees=True)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if ends_events():
+            for thread in [thread for thread, kind in _running.copy().items() if kind == "torch"]:
+                _running.pop(thread, None)
+            _publish()
+            _end_all()
+        has_started = False
+        try:
+            result = plain(*args, **kwargs)
+            has_started = starts
+            return result
+        finally:
+            _look(has_started)
+
+    wrapper.__module__, wrapper.__qualname__ = _autograd_profiler.__name__, name  # For pickle.
+    setattr(_autograd_profiler, name, wrapper)
 
 
-@wraps(_disable)
-@never_compiled(nor_callees=True)
-def _stop(*args: Any, **kwargs: Any) -> Any:
-    _note_stop()
-    _end_all()
-    return _disable(*args, **kwargs)
+def _after_fork() -> None:
+    """A child has a copy of the profiler, which nobody will read."""
+    _running.clear()
+    _publish()
 
 
-if _autograd_profiler._is_profiler_enabled:
-    _note_start()
-_autograd_profiler._enable_profiler, _autograd_profiler._disable_profiler = _start, _stop
-if hasattr(os, "register_at_fork"):  # A child has a copy of the profiler, which nobody will read.
-    os.register_at_fork(after_in_child=_note_stop)
+# Preparing a run stops any other. Before a start, a thread may have opened one last event.
+_follow("_prepare_profiler", ends_events=lambda: True)
+_follow("_enable_profiler", ends_events=lambda: backend != "torch", starts=True)
+_follow(
+    "_disable_profiler",
+    ends_events=lambda: (_backend_here() or _running.get(_ALL_THREADS)) == "torch",
+)
+_look(_autograd_profiler._is_profiler_enabled)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
