@@ -172,14 +172,14 @@ cdef int call_closers(Span span, Thread thread) except -1:
                 close_by(way, opened, span)
             except Exception as error:
                 way.backend.set_aside(error)
-        span.is_on_backends = False
     finally:
-        thread.in_backend = was_in_backend
+        thread.in_backend, span.is_on_backends = was_in_backend, False
+        if span.opened is not None:  # A signal handler has raised, as for Ctrl-C.
+            call_closers(span, thread)
     return 0
 
 
 cdef inline int close_by(Way way, Opened opened, Span span) except -1:
-    cdef tuple values
     if way.takes == WHOLE_SPAN:
         if opened.handle is not None:
             opened.handle()
@@ -188,8 +188,17 @@ cdef inline int close_by(Way way, Opened opened, Span span) except -1:
     elif span.own_fields is None:
         way.close(opened.handle, opened.values, ())
     else:
+        close_with_changes(way, opened, span)
+    return 0
+
+
+cdef int close_with_changes(Way way, Opened opened, Span span) except -1:
+    cdef tuple values = opened.values, changes = ()
+    try:
         values = values_of(span)
-        way.close(opened.handle, values, changes_between(opened.values, values))
+        changes = changes_between(opened.values, values)
+    finally:  # values_of() may run Python, where a signal handler can raise.
+        way.close(opened.handle, values, changes)
     return 0
 
 

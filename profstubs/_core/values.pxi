@@ -53,7 +53,7 @@ cdef tuple info_for_c(DebugInfo chain, int disabled, int depth):
 
 
 cdef object last_described(DebugInfo link, int disabled):
-    """The value that a recording has, if one has it, so that an object is described only once."""
+    """An object may have changed since a recording described it. Both then show one value."""
     if is_plain(link.value):
         return link.value
     with cython.critical_section(lock_of(link)):

@@ -7,6 +7,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 import profstubs as ps
 from support import ROOT, Recorded, cli, python, run, script
 from support.tools import inner_suite, nsys_command, under_nsys
@@ -153,6 +155,54 @@ def test_a_forked_child_can_use_the_names_that_its_parent_has_used():
         1,
         2,
     }
+
+
+@pytest.mark.parametrize("before", ["ps.mark('parent')", "work('parent')"])
+def test_a_forked_child_that_is_not_traced_is_unharmed(before):
+    program = script(f"""
+        import os, sys
+
+        def work(name):
+            for domain in ps, ps.Domain("library", category="io"):
+                with domain.annotate(name, n=1, a="", b="text"):
+                    domain.counter("depth", 1), domain.set_fields(rows=2)
+                    domain.range_end(domain.range_start(name, n=1)), domain.mark(name, n=1)
+
+        {before}
+        if not os.fork():
+            work("parent"), work("child"), sys.exit(7)
+        ps.mark("status", n=os.waitstatus_to_exitcode(os.wait()[1]))
+    """)
+    found = named(under_nsys(program))
+    assert found[-1] == ("status", {"n": 7}) and "child" not in dict(found)
+
+
+@pytest.mark.parametrize(
+    ("option", "kept"),
+    [("include=a", "a"), ("include=default", "d"), ("exclude=default", "ab"), ("exclude=a", "bd")],
+)
+def test_a_filter_on_domains_keeps_the_others(option, kept):
+    program = script("""
+        for name, domain in ("a", ps.Domain("a", category="io")), ("b", ps.Domain("b")), ("d", ps):
+            with domain.annotate(name, n=1):
+                domain.range_end(domain.range_start(name, n=1)), domain.counter(name, ord(name))
+    """)
+    database = under_nsys(program, nsys_options=[f"--nvtx-domain-{option}"])
+    assert named(database) == [(name, {"n": 1}) for name in kept for _ in range(2)]
+    counted = database.execute("select doubleVal from GENERIC_EVENT_DATA")
+    assert [chr(int(row[0])) for row in counted] == list(kept)
+
+
+def test_a_tool_that_cannot_be_loaded_is_not_attached():
+    source = "from profstubs_cuda import nvtx; assert not nvtx.is_attached()"
+    python(source, env={"NVTX_INJECTION64_PATH": "absent.so"})
+
+
+def test_an_interrupt_leaves_no_range_open():
+    found = events(under_nsys(Path(__file__).with_name("interrupted.py")))
+    ranges = [e for e in found if e["kind"] in (PUSH_POP, START_END)]
+    [last] = [e["start"] for e in found if e["name"] == "last"]
+    assert len(ranges) > 6 and all(e["end"] and e["end"] < last for e in ranges)
 
 
 def test_the_manuals_query_picks_out_the_ranges_of_one_request():

@@ -33,11 +33,10 @@ cdef int attached = -1
 
 
 cpdef bint is_attached() except -1:
-    """Whether a tool takes NVTX calls. Without one, NVTX gives no handles."""
     global attached
     if attached < 0:
         is_wanted = os.getenv("NVTX_INJECTION64_PATH") and not os.getenv("NVTX_DISABLE")
-        attached = bool(is_wanted) and nvtxDomainRegisterStringA(NULL, "profstubs") != NULL
+        attached = bool(is_wanted) and tool_is_loaded()
     return attached
 
 
@@ -46,11 +45,15 @@ cdef class Domain:
     cdef nvtxDomainHandle_t handle
     cdef dict layouts
     cdef uint64_t empty_text
-    cdef bint is_inherited
+    cdef bint is_wanted, is_inherited
 
     def __init__(self, name):
         self.handle = NULL if name == DEFAULT_DOMAIN else nvtxDomainCreateA(name.encode())
         self.layouts = {}
+        # Nsight Systems gives no handles for a domain that it filters out, or in a forked child
+        # that it does not trace. It aborts such a child if it registers a schema or a counter.
+        if self.handle != NULL or name == DEFAULT_DOMAIN:
+            self.is_wanted = nvtxDomainRegisterStringA(self.handle, "profstubs") != NULL
 
 
 cdef dict domains = {}
@@ -89,6 +92,9 @@ cdef class Label:
     cdef int register(self) except -1:
         domain_name, name, color, category = self.given
         cdef Domain domain = domain_called(domain_name)
+        if not domain.is_wanted:
+            self.domain = domain
+            return 0
         if isinstance(category, str):
             category = _category_number(domain, category)
         self.event.version, self.event.size = NVTX_VERSION, NVTX_EVENT_ATTRIB_STRUCT_SIZE
@@ -110,18 +116,23 @@ cdef class Label:
         self.send(PUSH, () if tool_takes_payload_at_pop() else values)
 
     def pop(self, _handle, tuple values not None, tuple changes not None, /):
-        if changes and not tool_takes_payload_at_pop():
-            self.mark_changes(values)
-        self.send(POP, values if tool_takes_payload_at_pop() else ())
+        try:
+            if changes and not tool_takes_payload_at_pop():
+                self.mark_changes(values)
+        finally:  # A new label runs Python, where a signal handler can raise.
+            self.send(POP, values if tool_takes_payload_at_pop() else ())
 
     def start(self, tuple values not None, /):
         return self.send(START, values)
 
     def end(self, uint64_t handle, tuple values not None, tuple changes not None, /):
         """Nsight Systems ignores an end that has a payload, and leaves the range open."""
-        if changes:
-            self.mark_changes(values)
-        nvtxDomainRangeEnd(self.domain.handle, handle)
+        try:
+            if changes:
+                self.mark_changes(values)
+        finally:
+            if self.domain.is_wanted:
+                nvtxDomainRangeEnd(self.domain.handle, handle)
 
     cdef int mark_changes(self, tuple values) except -1:
         domain, name, color, category = self.given
@@ -132,6 +143,8 @@ cdef class Label:
         with cython.critical_section(self):
             if self.domain.is_inherited:
                 self.register()
+            if not self.domain.is_wanted:
+                return 0
             return self.send_values(call, values) if values else self.call_nvtx(call, NULL)
 
     cdef uint64_t send_values(self, Call call, tuple values) except? 0:
@@ -203,13 +216,14 @@ def _counter(domain_name, name):
     memset(&counter, 0, sizeof(counter))
     counter.structSize, counter.schemaId = sizeof(counter), NVTX_PAYLOAD_ENTRY_TYPE_DOUBLE
     counter.name = text
-    return domain, nvtxCounterRegister(domain.handle, &counter)
+    return domain, nvtxCounterRegister(domain.handle, &counter) if domain.is_wanted else 0
 
 
 def emit_counter(span, double value):
     if is_attached():
         domain, counter = _counter(span.domain, span.name)
-        nvtxCounterSampleFloat64((<Domain>domain).handle, counter, value)
+        if counter:
+            nvtxCounterSampleFloat64((<Domain>domain).handle, counter, value)
 
 
 def _after_fork():

@@ -2,14 +2,20 @@
 
 cdef extern from "nvToolsExtCounters.h":
     """
-    /* NVTX has no public way to ask whether the tool has a function. One that it lacks does
-     * nothing, so a pop would leave the range open. */
+    /* NVTX has no public way to ask whether the tool has a function. */
+    static inline int tool_is_loaded(void) {
+        nvtxInitialize(NULL);
+        return NVTX_VERSIONED_IDENTIFIER(nvtxGlobals).nvtxDomainRegisterStringA_impl_fnptr != NULL;
+    }
+
+    /* A function that the tool lacks does nothing, so a pop would leave the range open. */
     static inline int tool_takes_payload_at_pop(void) {
         intptr_t* slots = NVTX_EXT_PAYLOAD_VERSIONED_ID(nvtxExtPayloadSlots);
         if (slots[0] != NVTX_EXTENSION_LOADED) nvtxDomainIsEnabled(NULL);  /* This loads them. */
         return slots[NVTX3EXT_CBID_nvtxRangePopPayload + 1] != NVTX_EXTENSION_DISABLED;
     }
     """
+    bint tool_is_loaded()
     bint tool_takes_payload_at_pop()
 
     ctypedef void* nvtxDomainHandle_t
