@@ -13,7 +13,8 @@ from fastapi.responses import StreamingResponse
 from sqlalchemy.util import greenlet_spawn
 
 import profstubs as ps
-from support import MS, recording, run, script
+from support import MS, python, recording, run, script
+from support.tools import timing_collector
 
 
 def block(name):
@@ -123,6 +124,13 @@ def test_a_generator_that_runs_uvloop_gives_its_context_only_to_its_own_tasks():
         "in older": "older",
         "in own": "own",
     }
+
+
+def test_itt_gets_a_threads_name_under_gevent(tmp_path):
+    env = {"INTEL_LIBITTNOTIFY64": timing_collector(), "COLLECTOR_LOG": tmp_path / "calls"}
+    source = "from gevent import monkey; monkey.patch_all(); ps.mark('x')"
+    python(source, env={**env, "INTEL_LIBITTNOTIFY_LOG_DIR": tmp_path})
+    assert "\tMainThread\n" in (tmp_path / "calls").read_text()
 
 
 def test_gevent():

@@ -2,6 +2,7 @@ import json
 import re
 import struct
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -116,6 +117,37 @@ def test_a_task_ends_on_its_own_thread_with_the_time_at_which_its_range_ended(ow
     assert times[0] <= int(calls[0][1]) <= times[1]
     assert times[2] <= int(calls[-1][1]) <= times[3] + slack_ns
     assert len(calls) == 2 or abs(int(calls[2][1]) - int(calls[1][1])) < slack_ns
+
+
+def test_the_range_of_an_idle_daemon_thread_is_sent_whole_by_the_thread_that_ends_it():
+    done = python(
+        """
+        import queue, threading, time
+
+        handles, times = queue.SimpleQueue(), [time.monotonic_ns()]
+        work = lambda: (handles.put(ps.range_start("moved", n=1)), time.sleep(1000))
+        threading.Thread(target=work, daemon=True).start()
+        handle = handles.get()
+        times.append(time.monotonic_ns())
+        time.sleep(0.05)
+        ps.range_end(handle)
+        print(*times)
+        """,
+        env=attached(timing_collector(), COLLECTOR_LOG="calls"),
+    )
+    begin, data, end = [c for c in logged_calls() if "overlapped" in c[0] or c[0] == "metadata"]
+    assert (begin[5], data[5], end[0]) == ("moved", "n=1", "end_overlapped")
+    assert begin[2:5] == end[2:5]  # Thread, domain and id.
+    earliest, latest = map(int, done.stdout.split())
+    assert earliest - 5 * MS <= int(begin[1]) <= latest + 5 * MS <= int(end[1]) - 45 * MS
+
+
+def test_an_interrupt_leaves_no_task_open():
+    program = Path(__file__).with_name("interrupted.py")
+    run(sys.executable, program, env=attached(timing_collector(), COLLECTOR_LOG="calls"))
+    count = Counter(call[0] for call in logged_calls())
+    assert count["begin"] == count["end"] > 5
+    assert count["begin_overlapped"] == count["end_overlapped"] > 5
 
 
 def test_a_forked_child_ends_none_of_its_parents_tasks():

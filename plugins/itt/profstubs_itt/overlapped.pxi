@@ -2,7 +2,8 @@
 #
 # Intel has a task begin and end on one thread. So when another thread ends the range, the task's
 # own thread ends the task at its next call or as it exits, and gives the true time. A thread that
-# exits first ends its open tasks there, and the thread that ends the range adds the rest.
+# exits first ends its open tasks there, and the thread that ends the range adds the rest. A daemon
+# thread may never call or exit, so it begins no task, and the thread that ends the range adds all.
 
 cdef object lock = object()  # For the lists below. It is free where there is a GIL.
 cdef uint64_t ids_made = 0
@@ -12,6 +13,7 @@ cdef uint64_t ids_made = 0
 cdef class Thread:
     cdef unsigned long ident
     cdef int pid
+    cdef bint is_daemon
     cdef dict open_tasks  # The label of each, by its number.
     cdef list ended_elsewhere  # As (number, label, time).
     cdef uint64_t exit_ns
@@ -67,9 +69,14 @@ cdef Thread meet_thread():
     watch.thread = thread
     (<dict>PyThreadState_GetDict())[Watch] = watch
     # current_thread() would add a thread that C has started to the program's list of them.
+    # Under gevent `ident` is a greenlet's, and in a forked child `native_id` may be the parent's.
+    thread.is_daemon = True
     for known in threading.enumerate():
-        if known.ident == thread.ident and thread_set_name[0] != NULL:
-            thread_set_name[0](c_text(str(known.name)).encode())
+        if known.ident == thread.ident or known.native_id == threading.get_native_id():
+            thread.is_daemon = known.daemon
+            if thread_set_name[0] != NULL:
+                thread_set_name[0](c_text(str(known.name)).encode())
+            break
     return thread
 
 
@@ -84,7 +91,8 @@ os.register_at_fork(after_in_child=_forget_thread)
 @cython.no_gc
 cdef class Task:
     cdef Thread thread
-    cdef object number
+    cdef object number  # None if it was left to the thread that ends the range.
+    cdef uint64_t start_ns  # Only then.
 
     def __dealloc__(self):  # It may never have been ended.
         with cython.critical_section(lock):
@@ -93,34 +101,50 @@ cdef class Task:
 
 cdef Task start_task(Label label, tuple values):
     cdef Thread thread = this_thread()
-    cdef Id id = new_id(label.domain)
-    number = id.d2
     cdef Task task = Task.__new__(Task)
-    task.thread, task.number = thread, number
+    task.thread = thread
+    if thread.is_daemon:
+        task.start_ns = monotonic_ns()
+        return task
+    cdef Id id = new_id(label.domain)
+    task.number = id.d2
     with cython.critical_section(lock):
-        thread.open_tasks[number] = label
+        thread.open_tasks[task.number] = label
     if may_call(task_begin_overlapped, label.domain):
         task_begin_overlapped[0](label.domain, id, NO_ID, label.name)
-    add_metadata(label.domain, id, values)
+    try:
+        add_metadata(label.domain, id, values)
+    except:  # A signal handler has raised, and nobody else will end it.
+        finish_task(label, task, (), ())
+        raise
     return task
 
 
 cdef int finish_task(Label label, Task task, tuple values, tuple changes) except -1:
     cdef Thread owner = task.thread
-    cdef Id id = id_of(task.number)
     cdef bint is_own = owner is this_thread()
+    cdef Id id
     with cython.critical_section(lock):
-        is_open = owner.open_tasks.pop(task.number, None) is not None
-        if is_open:
-            add_metadata(label.domain, id, changes)
-            if not is_own:
-                owner.ended_elsewhere.append((task.number, label, monotonic_ns()))
-    if not is_open:
-        id = new_id(label.domain)
-        if may_call(task_begin_overlapped_ex, label.domain):
-            task_begin_overlapped_ex[0](label.domain, clock, owner.exit_ns, id, NO_ID, label.name)
+        if owner.open_tasks.pop(task.number, None) is not None:
+            id = id_of(task.number)
+            try:
+                add_metadata(label.domain, id, changes)
+            finally:
+                if is_own:
+                    end_task(label.domain, id)
+                else:
+                    owner.ended_elsewhere.append((task.number, label, monotonic_ns()))
+            return 0
+    return send_whole(label, task.start_ns if owner.is_daemon else owner.exit_ns, values)
+
+
+cdef int send_whole(Label label, uint64_t start_ns, tuple values) except -1:
+    cdef Id id = new_id(label.domain)
+    if may_call(task_begin_overlapped_ex, label.domain):
+        task_begin_overlapped_ex[0](label.domain, clock, start_ns, id, NO_ID, label.name)
+    try:
         add_metadata(label.domain, id, values)
-    if is_own or not is_open:
+    finally:
         end_task(label.domain, id)
     return 0
 

@@ -108,12 +108,18 @@ cdef class Label:
         this_thread()
         if may_call(task_begin, self.domain):
             task_begin[0](self.domain, NO_ID, NO_ID, self.name)
-        add_metadata(self.domain, NO_ID, values)
+        try:
+            add_metadata(self.domain, NO_ID, values)
+        except:  # A signal handler has raised, and nobody else will end it.
+            self.pop(None, (), ())
+            raise
 
     def pop(self, _handle, _values, tuple changes not None, /):
-        add_metadata(self.domain, NO_ID, changes)
-        if may_call(task_end, self.domain):
-            task_end[0](self.domain)
+        try:
+            add_metadata(self.domain, NO_ID, changes)
+        finally:
+            if may_call(task_end, self.domain):
+                task_end[0](self.domain)
 
     def start(self, tuple values not None, /):
         return start_task(self, values)
