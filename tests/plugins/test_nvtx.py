@@ -177,6 +177,26 @@ def test_a_forked_child_that_is_not_traced_is_unharmed(before):
     assert found[-1] == ("status", {"n": 7}) and "child" not in dict(found)
 
 
+@pytest.mark.parametrize("options", [[], ["--nvtx-domain-include=library"]])
+def test_a_thread_that_has_made_no_range_can_fork(options):
+    program = script("""
+        import os, threading
+
+        def fork():
+            if not os.fork():
+                os._exit(7)
+            statuses.append(os.waitstatus_to_exitcode(os.wait()[1]))
+
+        library, statuses = ps.Domain("library"), []
+        library.mark("before")
+        thread = threading.Thread(target=fork)
+        thread.start(), thread.join()
+        library.mark("status", n=statuses[0])
+    """)
+    database = under_nsys(program, nsys_options=["--trace-fork-before-exec=true", *options])
+    assert named(database) == [("before", {}), ("status", {"n": 7})]
+
+
 @pytest.mark.parametrize(
     ("option", "kept"),
     [("include=a", "a"), ("include=default", "d"), ("exclude=default", "ab"), ("exclude=a", "bd")],

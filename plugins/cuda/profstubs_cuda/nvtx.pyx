@@ -226,6 +226,17 @@ def emit_counter(span, double value):
             nvtxCounterSampleFloat64((<Domain>domain).handle, counter, value)
 
 
+def _before_fork():
+    """Nsight Systems aborts a child that it traces if the forking thread has sent it nothing."""
+    cdef Domain domain
+    if attached > 0:
+        for domain in [domain_called(DEFAULT_DOMAIN), *domains.copy().values()]:
+            if domain.is_wanted:
+                new_text = f"fork {os.urandom(8).hex()}".encode()  # One that it knows is not sent.
+                nvtxDomainRegisterStringA(domain.handle, new_text)
+                break
+
+
 def _after_fork():
     """Nsight Systems drops a child's events if they use what its parent registered."""
     for domain in domains.values():
@@ -235,4 +246,4 @@ def _after_fork():
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
