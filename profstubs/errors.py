@@ -1,5 +1,6 @@
 """What profstubs raises, and how it complains where it must not raise."""
 
+import _signal  # type: ignore[import-not-found]
 import sys
 
 
@@ -33,6 +34,22 @@ class TraceError(ProfstubsError, ValueError):
 
 class ProfstubsWarning(RuntimeWarning):
     """Something was set aside so that the program could go on."""
+
+
+def raise_if_signalled(error: BaseException) -> None:
+    """Raise again what a signal handler has raised inside a guard of ours, such as a timeout."""
+    codes = []
+    for number in range(1, _signal.NSIG):
+        handler = _signal.getsignal(number)
+        handler = getattr(handler, "func", handler)  # That of a partial.
+        handler = getattr(handler, "__wrapped__", handler)  # Other functions share a wrapper.
+        if callable(handler):
+            codes.append(getattr(handler, "__code__", getattr(handler.__call__, "__code__", None)))
+    traceback = error.__traceback__
+    while traceback is not None:
+        if traceback.tb_frame.f_code in codes:
+            raise error
+        traceback = traceback.tb_next
 
 
 _said: set[str] = set()

@@ -171,7 +171,8 @@ cdef object without_data(value, int depth):
                 value = kind(zip(value, stripped) if kind is dict else stripped)
         elif (array_type := array_type_of(value)) is not None and not array_type.describes_itself:
             value = outlined(value, array_type)
-    except Exception:
+    except Exception as error:
+        raise_if_signalled(error)
         value = f"<{kind.__name__}>"
     return value
 
@@ -196,8 +197,8 @@ cdef object described_other(value, int disabled):
     if type(value) is Outline:
         try:
             return (<Outline>value).text()
-        except Exception:
-            pass  # Its shape may be unhashable. The hook does without the cache.
+        except Exception as error:  # Its shape may be unhashable. The hook does without the cache.
+            raise_if_signalled(error)
     elif (type(value) is list or type(value) is tuple) and len(value) <= MOST_ITEMS:
         for item in value:
             if not is_plain(item) or (type(item) is str and len(<str>item) > 16):

@@ -32,7 +32,7 @@ import sys
 from types import CoroutineType, GetSetDescriptorType, MethodType
 
 from profstubs._core.text import MAX_TEXT, c_text, clip, describe_error, function_key
-from profstubs.errors import warn_once
+from profstubs.errors import raise_if_signalled, warn_once
 
 cdef extern from "Python.h":
     ctypedef struct PyThreadState

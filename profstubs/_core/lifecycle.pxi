@@ -184,7 +184,8 @@ cdef double to_float(number) except? -1:
         if type(number) is not int and type(number) is not float and hasattr(number, "item"):
             number = number.item()  # float() of a tensor may warn.
         number = float(number)
-    except Exception:
+    except Exception as error:
+        raise_if_signalled(error)
         number = float("nan")
     return number
 

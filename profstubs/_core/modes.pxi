@@ -71,6 +71,7 @@ cdef object call_hook(Span span, Py_ssize_t index, str name, PyThreadState* ts):
     try:
         answer = hook(span)
     except Exception as error:
+        raise_if_signalled(error)
         object.__setattr__(mode, "_failed", True)  # It may be a frozen dataclass.
         warn_once(f"mode {type(mode).__name__} failed and was set aside: {describe_error(error)}")
     finally:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from profstubs.errors import raise_if_signalled
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import TypeAlias
@@ -43,6 +45,7 @@ def describe_error(error: BaseException) -> str:
     """`Type: message`."""
     try:
         message = str(error)
-    except Exception:
+    except Exception as other:
+        raise_if_signalled(other)
         message = ""
     return clip(f"{type(error).__name__}: {message}" if message else type(error).__name__)

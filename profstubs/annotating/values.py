@@ -6,6 +6,7 @@ import sys
 
 from profstubs._core.hot import MAX_ITEMS, outline_of
 from profstubs._core.text import MAX_TEXT, Value, clip
+from profstubs.errors import raise_if_signalled
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ def describe(value: Any, use_hook: bool = True) -> Value:
             return int(value) if bits <= MAX_TEXT else f"<int of {bits} bits>"
         return clip(_text(value, _MAX_DEPTH))
     except Exception as error:
+        raise_if_signalled(error)
         return f"<{type(value).__name__}: describing it raised {type(error).__name__}>"
 
 

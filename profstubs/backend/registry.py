@@ -12,7 +12,7 @@ from profstubs.backend.stubs import (
     ProfilerStubs,
     not_enabled,
 )
-from profstubs.errors import BackendNotEnabledError, UnknownKeyError, warn_once
+from profstubs.errors import BackendNotEnabledError, UnknownKeyError, raise_if_signalled, warn_once
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ class Backend:
         self.waiting_for: str | None = None
 
     def set_aside(self, error: BaseException) -> None:
+        raise_if_signalled(error)
         if self.failure is None:
             self.failure = describe_error(error)
             _changed()
@@ -140,6 +141,7 @@ def plugins(kind: str = BACKEND) -> dict[str, EntryPoint]:
 
             _plugins = discovery.installed()
         except Exception as error:  # Any distribution on the path may have unreadable metadata.
+            raise_if_signalled(error)
             warn_once(f"cannot list the installed plugins: {describe_error(error)}")
             return {}
     of_kind = (name for name in _plugins if name.startswith(SOURCE) == (kind == SOURCE))

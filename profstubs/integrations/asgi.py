@@ -9,7 +9,7 @@ from contextvars import ContextVar
 
 import profstubs as ps
 from profstubs.context.debug_info import ChainGuard
-from profstubs.errors import warn_once
+from profstubs.errors import raise_if_signalled, warn_once
 from profstubs.integrations.patching import CallPatch
 from profstubs.integrations.routes import Routes
 
@@ -186,6 +186,7 @@ class Middleware:
                 _watch_background_tasks(self._task_patches)
             return self._routes.name(scope)
         except Exception as error:
+            raise_if_signalled(error)
             self._has_failed = True
             warn_once(f"the ASGI middleware failed and was set aside: {error!r}")
             return None

@@ -16,7 +16,7 @@ from threading import Lock
 from time import sleep
 
 from profstubs.backend.stubs import ProfilerStubs
-from profstubs.errors import EventUnavailableError, warn_once
+from profstubs.errors import EventUnavailableError, raise_if_signalled, warn_once
 
 MAX_WAITING = 16384
 LONGEST_SWEEP_SECONDS = 1
@@ -53,7 +53,8 @@ cdef class Backlog:
             event = self.record_event()
         except EventUnavailableError:
             pass
-        except Exception:
+        except Exception as error:
+            raise_if_signalled(error)
             event = self.record_again()
         return event
 
@@ -66,6 +67,7 @@ cdef class Backlog:
         try:
             event = self.record_event()
         except Exception as error:
+            raise_if_signalled(error)
             if not waiting:
                 self.fail(error)
         return event

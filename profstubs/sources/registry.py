@@ -10,7 +10,7 @@ from profstubs._core import hot, importing
 from profstubs._core.text import describe_error
 from profstubs.backend import registry as backends
 from profstubs.backend import routing
-from profstubs.errors import UnknownKeyError, warn_once
+from profstubs.errors import UnknownKeyError, raise_if_signalled, warn_once
 from profstubs.sources.interface import Source
 
 TYPE_CHECKING = False
@@ -95,6 +95,7 @@ class Slot:
         return f"it failed and was set aside: {self.failure}"
 
     def set_aside(self, error: BaseException) -> None:
+        raise_if_signalled(error)
         if self.failure is None:
             self.failure = describe_error(error)
             self.stop()

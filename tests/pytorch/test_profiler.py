@@ -272,13 +272,15 @@ def test_the_source_and_the_backend_echo_nothing():
 
 def test_a_profiler_inside_another_with_ranges_open_harms_nothing():
     python("""
+        from contextlib import suppress
         from torch.profiler import profile
         import torch
 
         for _ in range(200):
-            with profile(), ps.annotate("step"), ps.annotate("part"), profile() as inner:
-                with ps.annotate("inner"):
-                    torch.ones(2)
+            with suppress(RuntimeError), profile():  # Old versions fail to stop the outer one.
+                with ps.annotate("step"), ps.annotate("part"), profile() as inner:
+                    with ps.annotate("inner"):
+                        torch.ones(2)
             assert inner.events()[0].name == "inner"
         assert not ps.enabled()
     """)
@@ -295,6 +297,32 @@ def test_another_threads_emit_itt_leaves_the_ranges_of_a_running_profiler_alone(
         with ps.annotate("later"):
             pass
     assert by_name(profiler)["later"].cpu_parent.name == "outer"
+
+
+def test_a_timeout_reaches_the_program_and_leaves_no_range_open():
+    python("""
+        import gc, signal, time, torch
+
+        def on_alarm(*_):
+            raise TimeoutError
+
+        signal.signal(signal.SIGALRM, on_alarm), gc.disable()
+        with torch.profiler.profile() as profiler:
+            for i in range(1000):
+                try:
+                    signal.setitimer(signal.ITIMER_REAL, (100 + i / 10) / 1e6)
+                    while signal.getitimer(signal.ITIMER_REAL)[0]:
+                        with ps.annotate("work"):
+                            pass
+                    time.sleep(5)
+                except TimeoutError:
+                    continue
+                raise SystemExit("swallowed")
+            ps.mark("last")
+        events = profiler.profiler.kineto_results.events()
+        [last] = [event.start_ns() for event in events if event.name() == "last"]
+        assert all(event.end_ns() <= last for event in events if event.name() == "work")
+    """)
 
 
 def test_a_quote_in_a_name_leaves_the_chrome_trace_valid():

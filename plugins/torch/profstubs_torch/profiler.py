@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial, wraps
 from threading import get_ident
 from typing import Any
+from weakref import ref
 
 import torch
 
@@ -28,7 +29,7 @@ backend: str | None = None
 
 _running: dict[int, str] = {}  # That of each profiler, by the thread that started it.
 _ALL_THREADS = 0  # The key for one with `profile_all_threads`, which no thread has as its own.
-_open: dict[int, object] = {}  # The handles of the open events, by their `id`.
+_open: set[ref[Callable[[], None]]] = set()  # The calls that close the open events.
 
 
 def begin(name: str) -> Callable[[], None] | None:
@@ -37,26 +38,24 @@ def begin(name: str) -> Callable[[], None] | None:
         return None
     if len(name) > 256 or not name.isprintable():
         name = profstubs.c_text(name)
-    handle = _enter(name.replace('"', "'"))  # PyTorch's Chrome trace would not be valid JSON.
-    _open[id(handle)] = handle
-    return partial(_end, handle)
-
-
-def _end(handle: object) -> None:
-    if _open.pop(id(handle), None) is not None:
-        _exit(handle)
+    name = name.replace('"', "'")  # PyTorch's Chrome trace would not be valid JSON.
+    # No Python runs to close it, so a signal handler cannot come between. An event also ends when
+    # its handle is freed, and a second end does nothing.
+    close = partial(_exit, _enter(name))
+    try:
+        _open.add(ref(close, _open.discard))
+    except BaseException:  # The traceback would keep it open.
+        close()
+        raise
+    return close
 
 
 def _end_all() -> None:
     """PyTorch writes to freed memory if an event of one run of its profiler ends in the next."""
     with suppress(KeyError):
         while True:
-            _exit(_open.popitem()[1])
-
-
-def _backend_here() -> str | None:
-    """The backend for this thread's own profiler."""
-    return _BACKEND_FOR_KIND.get(_native._profiler_type().name, "torch")
+            if close := _open.pop()():
+                close()
 
 
 def _publish() -> None:
@@ -68,7 +67,7 @@ def _publish() -> None:
 
 def _look(has_started: bool) -> None:
     _running.pop(get_ident(), None)
-    if kind := _backend_here():
+    if kind := _BACKEND_FOR_KIND.get(_native._profiler_type().name, "torch"):
         _running[get_ident()] = kind
     elif has_started:
         _running[_ALL_THREADS] = "torch"
@@ -110,7 +109,7 @@ _follow("_prepare_profiler", ends_events=lambda: True)
 _follow("_enable_profiler", ends_events=lambda: backend != "torch", starts=True)
 _follow(
     "_disable_profiler",
-    ends_events=lambda: (_backend_here() or _running.get(_ALL_THREADS)) == "torch",
+    ends_events=lambda: _running.get(get_ident(), _running.get(_ALL_THREADS)) == "torch",
 )
 _look(_autograd_profiler._is_profiler_enabled)
 if hasattr(os, "register_at_fork"):
