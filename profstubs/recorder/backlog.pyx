@@ -151,20 +151,18 @@ cdef class Backlog:
 
     cdef bint make_room(self) except -1:
         """Settle one range, in such a way that a slow queue costs the others nothing."""
+        cdef tuple timed
         longest = max(self.queues.values(), key=len, default=deque())
-        take = longest.pop if self.can_poll else (self.latest_queue or longest).popleft
-        cdef tuple timed = taken(take)
-        if timed is None:
-            return False
         if not self.can_poll:
-            self.settle(timed, self.measure(timed))
-            return True
-        self.settle(timed, None)
-        warn_once(
-            f"the device of backend {self.backend.name!r} is too far behind the program, so some "
-            "ranges have no device time"
-        )
-        return True
+            if (timed := taken((self.latest_queue or longest).popleft)) is not None:
+                self.settle(timed, self.measure(timed))
+        elif (timed := taken(longest.pop)) is not None:
+            self.settle(timed, None)
+            warn_once(
+                f"the device of backend {self.backend.name!r} is too far behind the program, so "
+                "some ranges have no device time"
+            )
+        return timed is not None
 
     cdef measure(self, tuple timed):
         """The microseconds between a range's events, or None. It waits if they are not done."""
