@@ -14,7 +14,7 @@ from sqlalchemy.util import greenlet_spawn
 
 import profstubs as ps
 from support import MS, python, recording, run, script
-from support.tools import timing_collector
+from support.tools import attached, timing_collector
 
 
 def block(name):
@@ -127,9 +127,8 @@ def test_a_generator_that_runs_uvloop_gives_its_context_only_to_its_own_tasks():
 
 
 def test_itt_gets_a_threads_name_under_gevent(tmp_path):
-    env = {"INTEL_LIBITTNOTIFY64": timing_collector(), "COLLECTOR_LOG": tmp_path / "calls"}
     source = "from gevent import monkey; monkey.patch_all(); ps.mark('x')"
-    python(source, env={**env, "INTEL_LIBITTNOTIFY_LOG_DIR": tmp_path})
+    python(source, env=attached(timing_collector(), COLLECTOR_LOG=tmp_path / "calls"))
     assert "\tMainThread\n" in (tmp_path / "calls").read_text()
 
 

@@ -8,11 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import MS, RSS, measures_memory, python, run
-from support.tools import inner_suite, reference_collector, timing_collector
-
-
-def attached(collector, **more):
-    return {"INTEL_LIBITTNOTIFY64": collector, "INTEL_LIBITTNOTIFY_LOG_DIR": Path.cwd(), **more}
+from support.tools import attached, inner_suite, reference_collector, timing_collector
 
 
 def logged_calls():

@@ -81,6 +81,11 @@ def timing_collector():
     return library
 
 
+def attached(collector, **more):
+    """The environment in which that ITT collector is loaded, and logs to the current folder."""
+    return {"INTEL_LIBITTNOTIFY64": collector, "INTEL_LIBITTNOTIFY_LOG_DIR": Path.cwd(), **more}
+
+
 @functools.cache
 def stand_in_driver():
     """The environment in which the real bindings load our libcuda and libnvidia-ml."""
