@@ -49,7 +49,8 @@ cdef class Carried:
     """A function with the state to call it in. It pickles if the function does."""
 
     cdef readonly object __wrapped__
-    cdef State state
+    cdef State state  # None if it gets its context in another way.
+    cdef Ticket ticket  # If it was given to a pool.
     cdef dict __dict__
     cdef object __weakref__
 
@@ -57,7 +58,11 @@ cdef class Carried:
         cdef PyThreadState* ts = PyThreadState_Get()
         cdef Entry entry
         with cython.critical_section(own_lock()):
-            entry = add(OVERLAY, self.state, BLOCK, ts)
+            if self.ticket is not None:
+                self.ticket.redeem()
+            entry = None if self.state is None else add(OVERLAY, self.state, BLOCK, ts)
+        if entry is None:
+            return self.__wrapped__(*args, **kwargs)
         return call_inside(entry, self.__wrapped__, args, kwargs)
 
     def __getattr__(self, name):
@@ -66,12 +71,12 @@ cdef class Carried:
         raise AttributeError(name)
 
     def __reduce__(self):
-        return carried, (self.__wrapped__, self.state)
+        return carried, (self.__wrapped__, self.state, self.ticket)
 
 
-cpdef Carried carried(function, State state):
+cpdef Carried carried(function, State state, Ticket ticket=None):
     cdef Carried item = Carried.__new__(Carried)
-    item.__wrapped__, item.state = function, state
+    item.__wrapped__, item.state, item.ticket = function, state, ticket
     return item
 
 

@@ -39,11 +39,16 @@ cdef int switch_collection(Block block) except -1:
 cdef int pass_on(error) except -1:
     """A backend or the recorder has run Python, and a signal handler may have raised in that."""
     if is_the_programs(error):
-        Py_INCREF(error)
-        Py_AddPendingCall(raise_pending, <void*>error)
+        raise_later(error)
     else:
         _hooks.fail_source("gc", error)
     return 0
+
+
+cdef void raise_later(error) noexcept:
+    """At the main thread's next instruction, as if the signal had come then."""
+    Py_INCREF(error)
+    Py_AddPendingCall(raise_pending, <void*>error)
 
 
 cdef int raise_pending(void* error) noexcept:

@@ -224,6 +224,11 @@ cdef inline int watch_tasks() except -1:
     return 0
 
 
+cdef bint is_in_event_loop() except -1:
+    watch_tasks()
+    return running_loop is not None and running_loop() is not None
+
+
 hook_contexts(
     _contextvars.copy_context, _contextvars.Context.run, publish_for_copy, publish_after_copy
 )

@@ -279,6 +279,8 @@ static PyObject *hooked_run(
     return result;
 }
 
+#define method_of(descriptor) (((PyMethodDescrObject *)(descriptor))->d_method)
+
 static PyCFunction hook_method(PyMethodDef **method, PyMethodDef *hooked, void *hook) {
     PyCFunction plain = (*method)->ml_meth;
     *hooked = **method;
@@ -294,7 +296,7 @@ static void hook_contexts(PyObject *copy, PyObject *run, int (*before)(void), vo
         plain_copy = hook_method(&((PyCFunctionObject *)copy)->m_ml, &copy_method, hooked_copy);
     if (Py_IS_TYPE(run, &PyMethodDescr_Type))
         plain_run = (_PyCFunctionFastWithKeywords)(void *)hook_method(
-            &((PyMethodDescrObject *)run)->d_method, &run_method, hooked_run);
+            &method_of(run), &run_method, hooked_run);
 }
 
 static void hook_tasks(PyObject *task, PyObject *init) {
@@ -302,4 +304,13 @@ static void hook_tasks(PyObject *task, PyObject *init) {
     plain_task_init = ((PyTypeObject *)task)->tp_init;
     ((PyTypeObject *)task)->tp_init = hooked_task_init;
     ((PyWrapperDescrObject *)init)->d_wrapped = hooked_task_init; /* For subclasses. */
+}
+
+/* Inside a task, this means that the task is running the loop again, as nest_asyncio lets it. */
+static int is_called_by_asyncio_handle(void) {
+    PyFrameObject *frame = PyEval_GetFrame();
+    if (!frame) return 0;
+    PyCodeObject *code = PyFrame_GetCode(frame);
+    Py_DECREF(code); /* The frame keeps it alive. */
+    return !PyUnicode_CompareWithASCIIString(code->co_qualname, "Handle._run");
 }

@@ -29,7 +29,7 @@ import _weakref
 import gc
 import os
 import sys
-from types import CoroutineType, GetSetDescriptorType, MethodType
+from types import BuiltinFunctionType, CoroutineType, GetSetDescriptorType, MethodType
 
 from profstubs._core.text import MAX_TEXT, c_text, clip, describe_error, function_key
 from profstubs.errors import raise_if_signalled, warn_once
@@ -147,6 +147,8 @@ cdef extern from "platform.h":
         uint64_t serial, state_id, roots_epoch
         PyObject* thread
         uint32_t roots
+        int64_t turn_ns
+        bint in_task
     NativeThread native_thread
     int64_t now_ns()
     int64_t wall_ns()
@@ -217,6 +219,8 @@ include "values.pxi"
 include "backends.pxi"
 include "lifecycle.pxi"
 include "domain.pxi"
+include "skips.pxi"
+include "waits.pxi"
 
 # Decorated functions.
 include "runs.pxi"

@@ -76,6 +76,8 @@ cdef Entry begin(Block block, How how, PyThreadState* ts):
     else:
         entry = add(ENTER_SCOPE, span, PUSH if how == PUSHED else BLOCK, ts)
     if span.muted:
+        span.is_skipped &= recorded
+        span.start_ns = now_ns() if span.is_skipped else 0
         return entry
     cdef bint interrupted = True
     try:
@@ -116,6 +118,8 @@ cdef int end(Span span, error, PyThreadState* ts) except -1:
         try:
             if span.recorded:
                 record_end(span, ts)
+            elif span.is_skipped and span.muted:
+                count_skipped(span, this_thread(ts))
             if span.events is not None:
                 stop_timing(span, this_thread(ts))
         finally:
@@ -148,7 +152,10 @@ cdef bint is_failure(error) except -1:
 
 
 cdef inline int record_end(Span span, PyThreadState* ts) except -1:
+    if span.has_skips:
+        write_all_skips()
     cdef int64_t now = now_ns(), busy_ns = AS_USUAL
+    note_running(span, span.start_ns, now)
     charge_untimed_events(span, ts)
     if span.timekeeper is not None:
         if span.timekeeper.knows_busy_time(ts):

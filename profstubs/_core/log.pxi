@@ -83,6 +83,7 @@ cdef class Log:
     cdef readonly tuple lanes
     cdef readonly bint closed
     cdef public str trigger  # The name of the range whose occurrences open and close the window.
+    cdef readonly set names_seen  # Before the trigger's first, which may have been mistyped.
     cdef public int own_window  # 1 or 0 once this process counts occurrences itself, else -1.
     cdef PyObject** lane_table  # Through it, threads share no reference count.
     cdef uint64_t forks
@@ -92,7 +93,7 @@ cdef class Log:
     def __init__(self, uint64_t recording, uint64_t token, Control control not None):
         self.recording, self.token, self.shared = recording, token, control
         self.forks = forks
-        self.own_window = -1
+        self.own_window, self.names_seen = -1, set()
         self.lanes = tuple([Lane(self, number) for number in range(lane_count)])
         self.lane_table = PySequence_Fast_ITEMS(self.lanes)
 
@@ -147,7 +148,11 @@ cdef class Log:
         return 0
 
     cdef inline bint is_triggered_by(self, Block block) except -1:
-        return self.trigger is not None and self.trigger == block.name
+        if self.trigger is None:
+            return False
+        if self.own_window < 0 and len(self.names_seen) < MOST_REMEMBERED:
+            self.names_seen.add(block.name)
+        return self.trigger == block.name
 
     cdef bint counts_in(self) except -1:
         """Count an occurrence of the trigger, and say whether to record it."""

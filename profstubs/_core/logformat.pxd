@@ -13,10 +13,12 @@ cdef enum:
     NUMBER_BITS = 24  # Of a node's number. Its LABEL has the higher ones.
     DURATION_BITS = 32  # Of a duration that is stored in its RANGE.
     TRAIT_BITS = 13  # Of a LABEL.
+    COUNT_BITS = 16  # Of a SKIPPED.
 
 cdef enum Kind:
     TEXT = 1, MORE, RANGE, SCOPE, MARK, COUNTER, STAND_IN, LABEL, THREAD, PROCESS, INFO
     FIELD, ERROR, BUSY, DEVICE, LINK, LOCATION, END, ORIGIN, BEGAN
+    BLOCKED, QUEUED, SKIPPED
 
 cdef enum ValueType:
     NONE_VALUE, BOOL_VALUE, INT_VALUE, FLOAT_VALUE, TEXT_VALUE, BIG_INT_VALUE
@@ -124,7 +126,7 @@ cdef inline Slot new_slot(
 
 cdef inline bint is_whole(Slot slot, uint64_t place) noexcept nogil:
     return (
-        TEXT <= kind_in(slot) <= BEGAN
+        TEXT <= kind_in(slot) <= SKIPPED
         and slot.head >> 8 & 0xFFFF == check_of(slot, place)
         and (kind_in(slot) != RANGE or is_sealed(slot.b >> NUMBER_BITS))
     )
@@ -159,6 +161,18 @@ cdef inline int64_t duration_in(Slot node) noexcept nogil:
 
 cdef inline uint32_t number_in(Slot node, Slot label) noexcept nogil:
     return <uint32_t>(low_bits(node.b, NUMBER_BITS) | label.b >> 1 << NUMBER_BITS)
+
+
+cdef inline bint is_wait(int kind) noexcept nogil:
+    return kind == BLOCKED or kind == QUEUED
+
+
+cdef inline bint skips_fit(uint64_t count, uint64_t total_ns) noexcept nogil:
+    return not (count >> COUNT_BITS or total_ns >> 64 - COUNT_BITS)
+
+
+cdef inline uint64_t count_and_total(uint64_t count, uint64_t total_ns) noexcept nogil:
+    return count | total_ns << COUNT_BITS
 
 
 # A LABEL.

@@ -17,6 +17,7 @@ SEGMENT_SUFFIX = ".pslog"
 SEGMENT_MAGIC = segment_magic
 CONTROL_SUFFIX = ".control"
 COST_FACT, CAVEAT_FACT = "cost of ", "caveat of "  # Each is followed by a source's name.
+MISSED_WINDOW_FACT = "missed window"
 CONTROL_MAGIC = control_magic
 SLOT_BYTES = SLOT_SIZE
 HEADER_BYTES = sizeof(SegmentHeader)

@@ -102,6 +102,7 @@ cdef bint is_sampled(sample, Span span) except -1:
     with cython.critical_section(lock_of(countdown)):
         if countdown.left:
             countdown.left -= 1
+            span.is_skipped = True
             return False
         countdown.left = dropped_between(sample)
     return True

@@ -122,8 +122,7 @@ cdef bint is_outside_tasks(Runner* runner) except -1:
         if kind_of(runner) >= ASYNC_GENERATOR:
             return False
         runner = resumer_of(runner)
-    watch_tasks()
-    return running_loop is not None and running_loop() is not None
+    return is_in_event_loop()
 
 
 cdef int move_loan(Tag lender, Stack stack, PyThreadState* ts) except -1:

@@ -45,6 +45,8 @@ typedef struct {
     PyObject *thread;
     uint64_t roots_epoch;
     uint32_t roots; /* How many scopes without a parent it has numbered. */
+    int64_t turn_ns; /* When its present turn of an event loop began, or 0. See turns.h. */
+    int in_task;
 } NativeThread;
 
 static THREAD_LOCAL NativeThread native_thread;

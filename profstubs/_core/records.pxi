@@ -357,12 +357,12 @@ cdef int repeat_open_ranges(Lane lane, uint64_t most_slots) except -1:
     return 0
 
 
-# Ranges, marks and counter samples.
+# Nodes.
 
 cdef inline int write_node(
     Kind kind, Span span, Thread by, uint64_t value, Extras extras
 ) except -1:
-    """Append it with its details, or count it as dropped."""
+    """Append it with its details, or count it as dropped. A wait's value is when it began."""
     cdef Lane lane = span.route.log.lane_for(by)
     cdef State link
     span.thread = identity_in(lane, by)
@@ -409,8 +409,8 @@ cdef inline bint put_node(Lane lane, Kind kind, Span span, uint64_t value) excep
                 lane.count_drop()
                 return False
         lane.attend(now_ns())
-        if not lane.log.is_open():
-            return False
+        if not (lane.log.writable() if kind == SKIPPED else lane.log.is_open()):
+            return False  # Skipped ranges were counted while it was open.
         if lane.cause >= 0:
             lane.count_drop()
             return False
@@ -418,6 +418,8 @@ cdef inline bint put_node(Lane lane, Kind kind, Span span, uint64_t value) excep
     if has_waited and lane.count >= lane.roll_at:
         # Its context alone fills a segment. Without this, each range would get a new one.
         lane.roll_at = max(lane.roll_at, min(2 * lane.count, <uint64_t>SEGMENT_SLOTS // 2))
+    if is_wait(kind):
+        value = span.start_ns - value
     span.address = lane.put(
         kind, label, parent, time_and_info(span.start_ns - lane.opened_ns, info),
         number_and_duration(span.number, -1) if kind == RANGE else value,

@@ -67,9 +67,11 @@ cdef class Run:
 
     cdef inline int suspend(self, PyThreadState* ts) except -1:
         cdef Thread thread
+        cdef int64_t now
         if self.running:
             if self.knows_busy_time(ts):
-                self.busy_ns = self.busy_at(now_ns())
+                self.busy_ns = self.busy_at(now := now_ns())
+                note_running(self.span, self.resumed_ns, now)
             self.running = False
             thread = this_thread(ts)
             if thread.resumed is self:  # Not so if another greenlet has run.

@@ -35,6 +35,7 @@ cdef class Span:
     cdef readonly uint32_t number
     cdef readonly bint suspendable, muted
     cdef bint holds_window, is_on_backends
+    cdef bint is_skipped, has_skips  # Sample has left it out, or something inside it.
     cdef bint is_dropped  # It is a function's, which is no longer traced.
     cdef int64_t callees_ns  # In the traced functions that it has called.
     cdef int64_t overhead_ns  # Ours, within its self time, and not for any range.

@@ -116,7 +116,7 @@ cdef void after_fork() noexcept nogil:
     # This runs before any Python does in the child, so nothing can write to the parent's log.
     global forks, monitoring
     forks += 1
-    doorbell.visited = 0
+    doorbell.visited = native_thread.turn_ns = native_thread.in_task = 0
     unlock_after_fork(<PyObject*>shared_lock)
     unlock_all_after_fork()
     monitoring &= armed  # Another thread may have been half-way through turning the events on.

@@ -6,6 +6,7 @@ from profstubs.errors import raise_if_signalled
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable
     from typing import TypeAlias
 
 Value: TypeAlias = bool | int | float | str | None
@@ -17,8 +18,15 @@ def clip(text: str) -> str:
     """Cut text to `MAX_TEXT` characters, the last of which say so."""
     if len(text) <= MAX_TEXT:
         return text
-    notice = f"… [cut from {len(text)} characters]"
+    notice = cut_notice(len(text), "characters", text.encode("utf-8", "surrogatepass"))
     return text[: MAX_TEXT - len(notice)] + notice
+
+
+def cut_notice(length: int, unit: str, whole: bytes | bytearray) -> str:
+    """The checksum keeps apart values that differ only in what was cut."""
+    import zlib
+
+    return f"… #{zlib.crc32(whole):08x} [cut from {length} {unit}]"
 
 
 def c_text(text: str) -> str:
@@ -31,6 +39,21 @@ def printable(text: str, longest: int) -> str:
     if len(text) > longest:
         text = f"{text[:longest]}… [cut]"
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def did_you_mean(typed: str, known: Iterable[str]) -> str:
+    """A question that names the nearest matches, or nothing."""
+    import difflib
+    import heapq
+
+    wanted = typed.strip().casefold()[:200]
+    # A full comparison of very many names would take long, so only the likeliest get one.
+    letters = set(wanted)
+    likely = heapq.nsmallest(1000, known, lambda name: len(letters ^ set(name[:200].casefold())))
+    spellings = {name.casefold(): name for name in likely}
+    near = difflib.get_close_matches(wanted, spellings, n=3)
+    near = near or [name for name in spellings if wanted and wanted in name][:3]
+    return f"did you mean {' or '.join(spellings[name][:100] for name in near)}?" * bool(near)
 
 
 def function_key(name: str, definition: str) -> int:

@@ -33,6 +33,9 @@ cdef class Thread:
     cdef Run resumed  # The decorated generator or coroutine now running.
     cdef bint in_greenlet  # In any but the main one, when it had made `switches` switches.
     cdef uint64_t switches
+    cdef dict skips  # By name.
+    cdef list suspects  # The ranges that have run for long in that turn of its event loop.
+    cdef int64_t suspects_turn_ns
 
     def __dealloc__(self):
         if native_thread.thread == <PyObject*>self:

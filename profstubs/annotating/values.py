@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 
 from profstubs._core.hot import MAX_ITEMS, outline_of
-from profstubs._core.text import MAX_TEXT, Value, clip
+from profstubs._core.text import MAX_TEXT, Value, clip, cut_notice
 from profstubs.errors import raise_if_signalled
 
 TYPE_CHECKING = False
@@ -44,7 +44,7 @@ def _text(value: Any, depth: int) -> str:
     if outline := outline_of(value):
         return repr(outline)
     if kind is bytes or kind is bytearray:
-        more = f"… [cut from {len(value)} bytes]" if len(value) > 256 else ""
+        more = cut_notice(len(value), "bytes", value) if len(value) > 256 else ""
         return repr(value[:256]) + more
     if opened := _opened(value, depth - 1):
         opening, parts, closing, length = opened

@@ -35,6 +35,7 @@ def refresh() -> None:
 def set_recorder(recorder: hot.Log | None) -> None:
     global _recorder
     _recorder = recorder
+    hot.time_turns(recorder is not None)
     refresh()
 
 

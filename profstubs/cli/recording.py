@@ -7,8 +7,11 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 
+from profstubs._core import units
 from profstubs._core.text import describe_error, printable
 from profstubs.backend import registry
 from profstubs.cli import report, selection
@@ -16,34 +19,30 @@ from profstubs.errors import ProfstubsError, RecordingError
 from profstubs.recorder.control import VARIABLE, Recording
 from profstubs.recorder.options import Options
 
-_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600}
-_BYTES = {"": 1, "b": 1} | {
-    prefix + unit: base**power
-    for power, prefix in enumerate("kmgt", 1)
-    for unit, base in (("", 1000), ("b", 1000), ("ib", 1024))
-}
+T = TypeVar("T")
+
+_WINDOWS = (r"(.*):\s*(\d+)\s*(?:-|\.\.|:)\s*(\d+)\s*", r"(.*):\s*((\d+))\s*")
 
 
-def _quantity(text: str, units: dict[str, float] | dict[str, int], example: str) -> float:
-    match = re.fullmatch(r"\s*(\d{1,20}\.?\d*|\.\d+)\s*([a-z]*)\s*", text.lower())
-    if not match or match[2] not in units:
-        raise argparse.ArgumentTypeError(f"{text!r} is not an amount such as {example}")
-    return float(match[1]) * units[match[2]]
+def _argument(read: Callable[[str], T]) -> Callable[[str], T]:
+    def checked(text: str) -> T:
+        try:
+            return read(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return checked
 
 
-def seconds(text: str) -> float:
-    return _quantity(text, _SECONDS, "30, 500ms or 2min")
-
-
-def _bytes(text: str) -> int:
-    return int(_quantity(text, _BYTES, "500MB"))
+seconds = _argument(lambda text: units.nanoseconds(text) / 1e9)
+_bytes = _argument(units.size_bytes)
 
 
 def _window(text: str) -> tuple[str, int, int]:
-    match = re.fullmatch(r"(.*):\s*(\d+)\s*(?:(?:-|\.\.)\s*(\d+)\s*)?", text, re.DOTALL)
-    if not match:
-        raise argparse.ArgumentTypeError(f"{text!r} is not NAME:FIRST-LAST, such as step:10-20")
-    return match[1].strip(), int(match[2]), int(match[3] or match[2])
+    for pattern in _WINDOWS:
+        if match := re.fullmatch(pattern, text, re.DOTALL):
+            return match[1].strip(), int(match[2]), int(match[3])
+    raise argparse.ArgumentTypeError(f"{text!r} is not NAME:FIRST-LAST, such as step:10-20")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -104,7 +103,7 @@ def report_on(recording: Recording, output: str | None) -> None:
 def _if_empty(options: Options) -> str:
     """What to say of a recording with no ranges, if not how to get some."""
     if options.delay or options.window:
-        return "No range began inside the window that was asked for."
+        return ""  # The report explains.
     if options.functions:
         return (
             f"No function was called whose module.qualname matches {', '.join(options.functions)}."
@@ -118,7 +117,7 @@ def _print_report() -> None:
             if sys.argv[2] and not trace.dropped and not len(trace.ranges()):
                 print(printable(sys.argv[2], 1000), file=sys.stderr)
             else:
-                report.show(trace, sys.stderr)
+                report.show(trace.render, sys.stderr)
     except (KeyboardInterrupt, BrokenPipeError):
         pass
     except Exception as error:

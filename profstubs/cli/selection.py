@@ -21,23 +21,18 @@ _UPDATE_SECONDS = 0.1
 _MOST_FILES = 65536
 
 
-def _condition(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not equals or not key.strip():
-        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE, such as request=17")
-    return key.strip(), value
-
-
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", nargs="?", metavar="DIR", help="by default the newest one here")
-    parser.add_argument(
+    add = parser.add_argument
+    add("folder", nargs="?", metavar="DIR", help="by default the newest one here")
+    add(
         "--where",
         action="append",
         default=[],
-        type=_condition,
         metavar="KEY=VALUE",
-        help="keep what has this debug info, field, process or thread; may be repeated",
+        help="keep what matches, as in request=17, name=query or 'duration>100ms'; may be repeated",
     )
+    add("--from", dest="start", metavar="TIME", help="keep what begins from then on, as in 10s")
+    add("--to", dest="end", metavar="TIME", help="keep what begins before then")
 
 
 class _ProgressLine:
@@ -89,15 +84,33 @@ def reading(path: str | Path) -> Iterator[Trace]:
         progress_line.erase()
 
 
-@contextmanager
-def selected(options: argparse.Namespace) -> Iterator[Trace]:
+def folder_of(options: argparse.Namespace) -> str | Path:
     from profstubs.trace.read import folder
 
-    path = options.folder
-    if path is None:
-        path = folder.newest(Path())
-        print(f"Reading {printable(str(path), 1000)}", file=sys.stderr)
-    with reading(path) as trace:
-        for key, value in options.where:
-            trace = trace.where(**{key: value})
-        yield trace
+    if options.folder is None:
+        options.folder = folder.newest(Path())
+        print(f"Reading {printable(str(options.folder), 1000)}", file=sys.stderr)
+    return options.folder  # type: ignore[no-any-return]
+
+
+def narrowed(trace: Trace, options: argparse.Namespace) -> Trace:
+    if options.start is not None or options.end is not None:
+        trace = trace.between(options.start, options.end)
+    return trace.where(*options.where)
+
+
+def check(options: argparse.Namespace) -> None:
+    """Refuse what is mistyped, before a large recording is read."""
+    from profstubs.trace.analyse import conditions
+
+    for text in options.where:
+        conditions.parse(text)
+    for time_text in filter(None, (options.start, options.end)):
+        conditions.nanoseconds(time_text)
+
+
+@contextmanager
+def selected(options: argparse.Namespace) -> Iterator[Trace]:
+    check(options)
+    with reading(folder_of(options)) as trace:
+        yield narrowed(trace, options)

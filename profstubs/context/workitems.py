@@ -1,4 +1,7 @@
-"""While a recording or a tool watches, work given to a pool carries its submitter's state."""
+"""While a recording or a tool watches, work given to a pool carries its submitter's state.
+
+It also carries a ticket, by which its worker records how long it sat in the queue.
+"""
 
 from __future__ import annotations
 
@@ -20,38 +23,72 @@ _POOL_METHODS = {
     **dict.fromkeys(("imap", "imap_unordered", "map", "starmap"), _FUNCTION),
     **dict.fromkeys(("apply_async", "map_async", "starmap_async"), _WITH_CALLBACKS),
 }
+# These take their items from an iterator, so an item may be queued long after the call.
+_LAZY_METHODS = ("imap", "imap_unordered")
 # Libraries such as joblib have their own copies of these. Any other executor is left alone, as it
 # may look at the function, or run it where profstubs is not installed.
 _EXECUTORS = ("ThreadPoolExecutor", "ProcessPoolExecutor")
-_FUTURES, _POOLS = "concurrent.futures._base", "multiprocessing.pool"
+_FUTURES, _POOLS, _ANYIO = "concurrent.futures._base", "multiprocessing.pool", "anyio.to_thread"
 
-_patches: dict[tuple[type, str], Any] = {}
+_patches: dict[tuple[object, str], Any] = {}
 _carrying = False
 
 
-def _carried(function: Any) -> Any:
-    return None if function is None else hot.carried(function, hot.capture())
+def _with_size(name: str, workers: object) -> str:
+    return f"{name} ({workers} worker{'s' * (workers != 1)})" if type(workers) is int else name
 
 
-def _carrying_submit(submit: Callable[..., Any], places: dict[int, str]) -> Callable[..., Any]:
+def _name_of(pool: object) -> str:
+    """Every use of the pools' private names is here."""
+    facts = vars(pool)
+    name = facts.get("_thread_name_prefix")
+    if not isinstance(name, str) or name.startswith("ThreadPoolExecutor-"):
+        name = type(pool).__name__
+    return _with_size(name, facts.get("_max_workers", facts.get("_processes")))
+
+
+def _carrying_submit(
+    submit: Callable[..., Any], places: dict[int, str], queues: bool
+) -> Callable[..., Any]:
+    def carried(function: Any, pool: object, place: int) -> Any:
+        if function is None:
+            return None
+        state = hot.capture()
+        ticket = hot.Ticket(state, _name_of(pool)) if queues and place == 0 else None
+        return hot.carried(function, state, ticket)
+
     @functools.wraps(submit)
     def patched(pool: Any, /, *args: Any, **kwargs: Any) -> Any:
         # A subinterpreter could not import the extension to unpickle the state.
         if _carrying and type(pool).__name__ != "InterpreterPoolExecutor":
             for place, name in places.items():
                 if place < len(args):
-                    args = (*args[:place], _carried(args[place]), *args[place + 1 :])
+                    args = (*args[:place], carried(args[place], pool, place), *args[place + 1 :])
                 elif name in kwargs:
-                    kwargs[name] = _carried(kwargs[name])
+                    kwargs[name] = carried(kwargs[name], pool, place)
         return submit(pool, *args, **kwargs)
 
     return patched
 
 
-def _patch(owner: type, name: str, places: dict[int, str]) -> None:
+def _ticketing_run_sync(run_sync: Callable[..., Any]) -> Callable[..., Any]:
+    """AnyIO runs the plain functions of a FastAPI app. It carries the context itself."""
+
+    @functools.wraps(run_sync)
+    async def patched(func: Any, *args: Any, **kwargs: Any) -> Any:
+        if _carrying:
+            limiter = kwargs.get("limiter") or sys.modules[_ANYIO].current_default_thread_limiter()
+            name = _with_size("AnyIO's threads", getattr(limiter, "total_tokens", None))
+            func = hot.carried(func, None, hot.Ticket(hot.capture(), name))
+        return await run_sync(func, *args, **kwargs)
+
+    return patched
+
+
+def _patch(owner: object, name: str, patching: Callable[..., Any], *options: object) -> None:
     present = getattr(owner, name)
     if _carrying and (owner, name) not in _patches:
-        _patches[owner, name] = _carrying_submit(present, places)
+        _patches[owner, name] = patching(present, *options)
         setattr(owner, name, _patches[owner, name])
     elif not _carrying and present is _patches.get((owner, name)):
         # A patch that another library has since wrapped stays, and does nothing.
@@ -60,7 +97,7 @@ def _patch(owner: type, name: str, places: dict[int, str]) -> None:
 
 def _patch_executor(executor: type) -> None:
     if executor.__name__ in _EXECUTORS and sys.modules[_FUTURES].Executor in executor.__bases__:
-        _patch(executor, "submit", _FUNCTION)
+        _patch(executor, "submit", _carrying_submit, _FUNCTION, True)
 
 
 def _on_new_executor(executor: Any, /, **options: Any) -> None:
@@ -73,7 +110,7 @@ _WATCH = classmethod(_on_new_executor)
 
 def _patch_futures() -> None:
     future, base = sys.modules[_FUTURES].Future, sys.modules[_FUTURES].Executor
-    _patch(future, "add_done_callback", {0: "fn"})
+    _patch(future, "add_done_callback", _carrying_submit, {0: "fn"}, False)
     for executor in base.__subclasses__():
         _patch_executor(executor)
     present = vars(base).get("__init_subclass__")
@@ -85,14 +122,22 @@ def _patch_futures() -> None:
 
 def _patch_pools() -> None:
     for name, places in _POOL_METHODS.items():
-        _patch(sys.modules[_POOLS].Pool, name, places)
+        _patch(sys.modules[_POOLS].Pool, name, _carrying_submit, places, name not in _LAZY_METHODS)
+
+
+def _patch_anyio() -> None:
+    _patch(sys.modules[_ANYIO], "run_sync", _ticketing_run_sync)
 
 
 def carry(wanted: bool) -> None:
-    """It imports neither kind of pool, which would slow the start of every process."""
+    """It imports no kind of pool, which would slow the start of every process."""
     global _carrying
     _carrying = wanted
-    for module, patch in ((_FUTURES, _patch_futures), (_POOLS, _patch_pools)):
+    for module, patch in (
+        (_FUTURES, _patch_futures),
+        (_POOLS, _patch_pools),
+        (_ANYIO, _patch_anyio),
+    ):
         importing.cancel(patch)
         importing.when_imported(module, patch)
         if not wanted:

@@ -79,7 +79,7 @@ class profile:
         from profstubs.recorder import session, snapshot
 
         if running := session.active():
-            running.read_devices()
+            running.write_what_is_known()
         return snapshot.take(self.path, path)
 
     def stop(self) -> None:

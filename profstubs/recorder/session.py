@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from profstubs._core import hot
 from profstubs._core import logformat as fmt
+from profstubs._core.text import did_you_mean
 from profstubs.backend import registry, routing
 from profstubs.errors import RecordingError, warn_once
 from profstubs.recorder import files, identity
@@ -42,6 +43,8 @@ class Session(hot.Log):
         if shared.options.window:
             self.trigger, self._first, self._last = shared.options.window
             self._begun, self._ended = itertools.count(1), itertools.count(self._first)
+            self._occurrences = 0
+            self._flush_at_exit()
 
     def identify_thread(self) -> tuple[str, int]:
         return identity.thread_facts()
@@ -54,13 +57,14 @@ class Session(hot.Log):
                 self._devices[backend] = Device(backend, self)
         return Timer([self._devices[backend].backlog for backend in backends])
 
-    def read_devices(self) -> None:
+    def write_what_is_known(self) -> None:
+        hot.write_all_skips()
         for device in list(self._devices.values()):
             device.backlog.read_done()
 
     def on_trigger(self) -> bool:
         """Count an occurrence of the window's range, and say whether it is inside the window."""
-        occurrence = next(self._begun)
+        occurrence = self._occurrences = next(self._begun)
         if occurrence == self._first:
             self.own_window = 1
             self.control.add_windows(1)
@@ -76,6 +80,17 @@ class Session(hot.Log):
             self.close(PATIENCE_SECONDS)
             with _lock:
                 _announce()
+
+    def _explain_missed_window(self) -> None:
+        if self.trigger is None or self._occurrences >= self._first:
+            return
+        if self._occurrences:
+            reason = f"the last {self.trigger} was number {self._occurrences}"
+        elif not (reason := did_you_mean(self.trigger, self.names_seen.copy())):
+            return
+        if self.lanes[0].serial is None:
+            self.segments[0].roll()
+        self.lanes[0].write_fact(fmt.MISSED_WINDOW_FACT, reason)
 
     def stop(self) -> None:
         stop(self.control.id)
@@ -96,6 +111,8 @@ class Session(hot.Log):
     def _flush(self) -> None:
         for device in list(self._devices.values()):
             device.backlog.drain()
+        hot.write_all_skips()
+        self._explain_missed_window()
         for segments in self.segments:
             segments.flush()
         self.control.save_own_counts()
@@ -109,6 +126,8 @@ class Session(hot.Log):
         try:
             for device in list(self._devices.values()):
                 device.close(patience_seconds)
+            hot.write_all_skips()
+            self._explain_missed_window()
             for segments in self.segments:
                 segments.write_facts()
         finally:

@@ -55,7 +55,8 @@ def _copy_all(folder: str, target: str) -> None:
     for name in files.names_in(folder, fmt.CONTROL_SUFFIX):
         with suppress(FileNotFoundError), open(os.path.join(folder, name), "rb") as file:
             if words := fmt.unpack_control(file.read(fmt.CONTROL_BYTES)):
-                files.write(os.path.join(target, name), fmt.pack_control(words._replace(stopped=1)))
+                stopped = fmt.pack_control(words._replace(stopped=1))
+                files.write(os.path.join(target, name), stopped + file.read())
 
 
 def _link(source: str, target: str) -> bool:

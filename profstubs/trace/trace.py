@@ -9,7 +9,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from profstubs._core.text import Value
-from profstubs.trace.analyse import keys, passes
+from profstubs.errors import TraceError
+from profstubs.trace.analyse import conditions, keys, passes
+from profstubs.trace.analyse.conditions import Seconds
 from profstubs.trace.analyse.records import CounterSample, Mark, Range, Records
 from profstubs.trace.analyse.stats import Row
 from profstubs.trace.analyse.summary import Summary, summarize
@@ -17,6 +19,8 @@ from profstubs.trace.read.recording import Progress, Recording
 
 if TYPE_CHECKING:
     from rich.text import Text
+
+    from profstubs.trace.write.slowest import SlowestReport
 
 DEFAULT_DEPTH = 16
 DEFAULT_LIMIT = 60
@@ -26,10 +30,10 @@ class Trace:
     """A recording as it stood when it was loaded, or the part of one that `where` chose."""
 
     def __init__(
-        self, recording: Recording, conditions: list[keys.Condition], where: list[str]
+        self, recording: Recording, selection: list[keys.Condition], where: list[str]
     ) -> None:
         self._recording = recording
-        self._conditions = conditions
+        self._conditions = selection
         self._where = where
         self._records: dict[int, Records[Any]] = {}
 
@@ -53,6 +57,11 @@ class Trace:
         """A line for each damaged or missing file, and for details that found no room."""
         return list(self._recording.problems)
 
+    @property
+    def live(self) -> bool:
+        """Whether the recording was still going on when it was loaded."""
+        return self._recording.is_live
+
     def _in_order(self, kind: int) -> Records[Any]:
         return self._records.setdefault(kind, Records(self._recording, self._conditions, kind))
 
@@ -65,17 +74,36 @@ class Trace:
     def counters(self) -> Sequence[CounterSample]:
         return self._in_order(passes.COUNTERS)
 
-    def where(self, /, **conditions: object) -> Trace:
-        """What has all those values, with what lies inside it and the batches linked to it."""
+    def where(self, /, *comparisons: str, **values: object) -> Trace:
+        """What has all those values, with what lies inside it and the batches linked to it.
+
+        A comparison is a text, such as `"duration>100ms"` or `"status!=200"`.
+        """
+        asked = [*map(conditions.parse, comparisons)]
+        asked += [conditions.Comparison(key, "=", value) for key, value in values.items()]
         every = list(self._conditions)
-        for name, value in conditions.items():
-            every.append(keys.condition(keys.find(self._recording, name), value, every))
-        described = [f"{name}={value}" for name, value in conditions.items()]
-        return Trace(self._recording, every, self._where + described)
+        for comparison in asked:
+            every.append(conditions.on_key(self._recording, comparison, every))
+        return Trace(self._recording, every, [*self._where, *map(str, asked)])
+
+    def between(self, start: Seconds | None = None, end: Seconds | None = None) -> Trace:
+        """What begins in that stretch. Times count from the first range, as `10` or `"1m30s"`."""
+        from profstubs.trace.write.layout import duration
+
+        from_ns = 0 if start is None else conditions.nanoseconds(start)
+        to_ns = None if end is None else conditions.nanoseconds(end)
+        said = f"{duration(from_ns)}<=" * bool(from_ns) + "start"
+        said += "" if to_ns is None else f"<{duration(to_ns)}"
+        if to_ns is not None and to_ns <= from_ns:
+            raise TraceError(f"{said} is no stretch of time: it must end after it begins")
+        if not (new := conditions.on_time(self._recording, from_ns, to_ns, self._conditions)):
+            lasts = duration(self._recording.end_ns - self._recording.start_ns)
+            raise TraceError(f"no range has {said}; the recording lasts {lasts}")
+        return Trace(self._recording, [*self._conditions, new], [*self._where, said])
 
     def by(self, key: str) -> dict[Value, Trace]:
         """A trace for each value of the key. Values that are equal, as 0 and 0.0 are, share one."""
-        found = keys.find(self._recording, key)
+        found = keys.find_for_groups(self._recording, key)
         spellings = defaultdict(list)
         for value in keys.values_present(found, self._conditions):
             spellings[value].append(str(value))
@@ -124,13 +152,29 @@ class Trace:
         """The report as plain text. Takes the options of `render`."""
         return self.render(**options).plain
 
-    def export(self, path: str | os.PathLike[str], progress: Progress | None = None) -> None:
+    def slowest(self, name: str, limit: int = 10) -> SlowestReport:
+        """The `limit` slowest ranges of that name, and why the slow ones are slow."""
+        from profstubs.trace.analyse.slowest import slowest
+        from profstubs.trace.write.slowest import SlowestReport
+
+        found = slowest(self._recording, self._conditions, self._where, name, limit)
+        return SlowestReport(**vars(found))
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        progress: Progress | None = None,
+        *,
+        min_duration: Seconds | None = None,
+        depth: int | None = None,
+    ) -> None:
         """Write `.json`, `.json.gz` or `.parquet`, replacing the file only once all is written."""
         from profstubs.trace.write import export
 
         recording = copy.copy(self._recording)
         recording.progress = progress or recording.progress
-        export.export(path, recording, self._conditions)
+        thinning = conditions.thinning(recording, min_duration, depth)
+        export.export(path, recording, [*self._conditions, *thinning])
 
     def to_arrow(self) -> Any:
         """The ranges as a `pyarrow.Table`."""

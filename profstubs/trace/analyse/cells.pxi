@@ -4,19 +4,21 @@ DURATION_BYTES = 160 << 20  # For the durations that one table of cells keeps.
 
 cdef struct Cell:
     int32_t group, path
-    int64_t calls, unfinished, errors, device_calls
-    double total_ns, self_ns, busy_ns, device_us, running_ns, overhead_ns
+    int64_t calls, unfinished, errors, device_calls  # Of those that were recorded.
+    double all_calls  # With those that Sample has left out. The times are, too.
+    double total_ns, self_ns, waiting_ns, busy_ns, device_us, running_ns, overhead_ns
     int64_t p50_ns, p99_ns, max_ns
     Durations* durations  # From the second finished range on. The first is the longest till then.
     int32_t search  # The first of its two, counted from 1.
-    uint8_t lacks_self, lacks_busy
+    uint8_t lacks_self, lacks_busy, is_sampled, is_inside_sample, has_skipped_children
 
 
 @cython.final
 cdef class Cells(Collector):
     """A cell for each group and "path", each group and "name", or each "group".
 
-    A name stands as the path that has only that name. A group's cell has its outermost ranges.
+    A name stands as the path that has only that name, and counts recursion once. A group's cell
+    has its outermost ranges.
     """
 
     cdef Walk walk
@@ -31,6 +33,7 @@ cdef class Cells(Collector):
             raise ValueError("the walk has no paths")
         self.walk, self.per_name, self.per_group = walk, per == "name", per == "group"
         self.has_given_up, self.bytes_left = not percentiles, DURATION_BYTES
+        walk.counts_recursion |= self.per_name
         for group in groups:
             put(&self.groups, group, 0)
 
@@ -58,7 +61,7 @@ cdef class Cells(Collector):
         cdef Appearance* appearance
         cdef Cell* cell
         cdef Py_ssize_t i
-        if visit.node.kind != RANGE:
+        if visit.node.kind != RANGE and (visit.node.kind != SKIPPED or visit.is_sampled):
             return 0
         for i in range(-1, copy_count(visit)):
             appearance = appearance_at(visit, i)
@@ -68,7 +71,10 @@ cdef class Cells(Collector):
                 continue
             cell = self.cell_for(appearance)
             if not self.is_searching:
-                self.add(cell, visit, i < 0)
+                if visit.node.kind == RANGE:
+                    self.add(cell, visit, i < 0)
+                else:
+                    add_skipped(cell, visit)
             elif cell.search:
                 count_in(<Search*>self.searches.data + cell.search - 1, visit.node.duration_ns)
                 count_in(<Search*>self.searches.data + cell.search, visit.node.duration_ns)
@@ -93,20 +99,31 @@ cdef class Cells(Collector):
 
     cdef inline int add(self, Cell* cell, Visit* visit, bint less_batches) except -1:
         cdef Node* node = &visit.node
+        cdef Weight weight = visit.weight
+        cdef bint once = self.per_name and node.duration_ns >= 0
         cell.calls += 1
+        cell.all_calls += weight.calls if node.duration_ns >= 0 else 1
         cell.errors += node.has_error
         if node.device >= 0:
             cell.device_calls += 1
-            cell.device_us += node.value
+            cell.device_us += weight.calls * max(node.value - once * visit.recursion_device_us, 0)
         if node.duration_ns < 0:
             cell.unfinished += 1
             return 0
-        cell.total_ns += node.duration_ns
         cdef int64_t self_ns = least_self_time(visit, less_batches)
-        cell.self_ns += self_ns
-        cell.running_ns += running_time(visit, self_ns)
-        cell.overhead_ns += min(visit.overhead_ns, self_ns)
-        cell.busy_ns += max(node.busy_ns, 0)
+        cdef int64_t total_ns = node.duration_ns, busy_ns = node.busy_ns
+        if once and visit.recursion.total_ns:
+            total_ns = max(total_ns - visit.recursion.total_ns, self_ns + visit.waiting_ns)
+            busy_ns = min(busy_ns - visit.recursion_busy_ns, total_ns)
+        cell.total_ns += weight.time * total_ns
+        cell.self_ns += weight.time * self_ns
+        cell.waiting_ns += weight.time * visit.waiting_ns
+        cell.running_ns += weight.time * running_time(visit, self_ns)
+        cell.overhead_ns += weight.time * min(visit.overhead_ns, self_ns)
+        cell.busy_ns += weight.time * max(busy_ns, 0)
+        cell.is_sampled |= visit.is_sampled
+        cell.is_inside_sample |= visit.is_inside_sample
+        cell.has_skipped_children |= visit.skipped_ns > 0
         cell.lacks_self |= visit.may_lack_children
         cell.lacks_busy |= node.busy_ns < 0
         if not self.has_given_up and cell.calls - cell.unfinished > 1:
@@ -177,38 +194,6 @@ cdef class Cells(Collector):
             free((<Search*>self.searches.data)[i].bins)
         self.searches.size = 0
 
-    def count_recursion_once(self, Cells by_path not None):
-        """In cells of names, leave out of the totals what lies inside a range of the same name."""
-        cdef Vector is_nested = Vector(NULL, 0, 0), outer = Vector(NULL, 0, 0)
-        cdef Paths paths = self.walk.paths
-        cdef Py_ssize_t i, number
-        cdef Cell* part
-        cdef Cell* whole
-        try:
-            for i in range(len(by_path)):
-                item_at(&is_nested, by_path.at(i).path, 1)[0] = True
-            keep_nested(paths, &is_nested)
-            for i in range(len(by_path)):
-                part = by_path.at(i)
-                number = paths.child(0, path_at(paths, part.path).name)
-                number = get(&self.numbers, <uint64_t>part.group << 32 | number)
-                if number < 0 or is_nested.data[part.path]:
-                    continue
-                whole = <Cell*>item_at(&outer, number, sizeof(Cell))
-                whole.calls += part.calls - part.unfinished
-                whole.total_ns += part.total_ns
-                whole.busy_ns += part.busy_ns
-                whole.device_us += part.device_us
-                whole.lacks_busy |= part.lacks_busy
-            for i in range(length(&outer, sizeof(Cell))):
-                whole, part = self.at(i), <Cell*>outer.data + i
-                if part.calls:
-                    whole.total_ns, whole.device_us = part.total_ns, part.device_us
-                    whole.busy_ns, whole.lacks_busy = part.busy_ns, part.lacks_busy
-        finally:
-            free(is_nested.data)
-            free(outer.data)
-
     def column(self, str name):
         """One figure of every cell."""
         cdef int which = COLUMNS.index(name)
@@ -218,14 +203,14 @@ cdef class Cells(Collector):
             self.find_percentiles(range(len(self)))
         result = array("d", [0]) * len(self)
         cdef double* figures = <double*><size_t>result.buffer_info()[0]
-        cdef double[14] row
+        cdef double[15] row
         for i in range(len(self)):
             cell = self.at(i)
             row = [
                 cell.group, cell.path, path_at(self.walk.paths, cell.path).depth, cell.lacks_self,
-                cell.total_ns, cell.self_ns, cell.calls, -1 if cell.lacks_busy else cell.busy_ns,
+                cell.total_ns, cell.self_ns, cell.all_calls, -1 if cell.lacks_busy else cell.busy_ns,
                 cell.p50_ns, cell.p99_ns, cell.max_ns, cell.device_us, cell.errors,
-                cell.running_ns,
+                cell.running_ns, cell.waiting_ns,
             ]
             figures[i] = row[which]
         return result
@@ -238,21 +223,40 @@ cdef class Cells(Collector):
     def fill(self, row, Py_ssize_t number):
         """Its percentiles must have been found."""
         cdef Cell* cell = self.checked(number)
-        row.calls, row.unfinished = cell.calls, cell.unfinished
+        row.calls, row.unfinished = round(cell.all_calls), cell.unfinished
         row.errors, row.device_calls = cell.errors, cell.device_calls
+        if row.calls > cell.unfinished:
+            row.total_ns, row.waiting_ns = round(cell.total_ns), round(cell.waiting_ns)
+            row.self_ns = None if cell.lacks_self else round(cell.self_ns)
+            row.least_self_ns = round(cell.self_ns) if cell.lacks_self else None
+            row.busy_ns = None if cell.lacks_busy else round(cell.busy_ns)
+            row.running_ns, row.overhead_ns = round(cell.running_ns), round(cell.overhead_ns)
         if cell.calls > cell.unfinished:
-            row.total_ns = int(cell.total_ns)
-            row.self_ns = None if cell.lacks_self else int(cell.self_ns)
-            row.least_self_ns = int(cell.self_ns) if cell.lacks_self else None
-            row.busy_ns = None if cell.lacks_busy else int(cell.busy_ns)
             row.p50_ns, row.p99_ns, row.max_ns = cell.p50_ns, cell.p99_ns, cell.max_ns
-            row.running_ns, row.overhead_ns = int(cell.running_ns), int(cell.overhead_ns)
         if cell.device_calls:
             row.device_us = cell.device_us
+        if cell.is_sampled or cell.is_inside_sample:
+            row.recorded_calls = cell.calls
+            row.estimated = ["calls", "total_ns"] * cell.is_inside_sample + list(FROM_SAMPLES)
+        elif cell.has_skipped_children:
+            row.estimated = ["self_ns", "running_ns"]
         return row
+
+
+cdef int add_skipped(Cell* cell, Visit* skipped) except -1:
+    """Ranges for which no recorded one stands. Nothing is known of what was inside them."""
+    cdef double total_ns = skipped.weight.time * skipped_ns(&skipped.node)
+    cell.all_calls += skipped.weight.calls * skipped_count(&skipped.node)
+    cell.total_ns += total_ns
+    cell.is_sampled = cell.lacks_self = cell.lacks_busy = True
+    cell.is_inside_sample |= skipped.is_inside_sample
+    return 0
 
 
 COLUMNS = (
     "group", "path", "depth", "lacks_self",
-    "total", "self", "calls", "busy", "p50", "p99", "max", "device", "errors", "running",
+    "total", "self", "calls", "busy", "p50", "p99", "max", "device", "errors", "running", "wait",
+)
+FROM_SAMPLES = (
+    "self_ns", "running_ns", "waiting_ns", "busy_ns", "p50_ns", "p99_ns", "max_ns", "device_us"
 )

@@ -67,6 +67,7 @@ class Times(NamedTuple):
     total_ns: float = 0
     self_ns: float = 0
     max_ns: float = 0
+    waiting_ns: float = 0
 
 
 class Folding:
@@ -80,9 +81,9 @@ class Folding:
         """A row's total. A function's is without idle waits and a generator's pauses."""
         idle_ns = idle_times(paths, {path: figures.self_ns for path, figures in times.items()})
         for path in sorted(times, reverse=True):  # Children first.
-            total_ns, self_ns, _ = times[path]
+            total_ns, self_ns, _, waiting_ns = times[path]
             origin, parent = paths.origin(path), paths.parent(path)
-            size_ns = self.sizes_ns[path] + self_ns - idle_ns.get(path, 0)
+            size_ns = self.sizes_ns[path] + self_ns + waiting_ns - idle_ns.get(path, 0)
             if total_ns:  # Else it is unfinished, and only its children's times are known.
                 size_ns = min(size_ns, total_ns) if origin and origin.module else total_ns
             self.sizes_ns[path] = size_ns
@@ -115,7 +116,7 @@ class Folding:
         if is_small and not (origin.source == "gc" and times.max_ns >= _NOTABLE_PAUSE_NS):
             return folded._replace(least_ns=inf)
         shown = shown._replace(in_import=origin.source == "imports", in_own_code=origin.is_own)
-        in_one_callee = min(self._largest_child[path], size_ns - times.self_ns)
+        in_one_callee = min(self._largest_child[path], size_ns - times.self_ns - times.waiting_ns)
         if origin.source != "functions" or in_one_callee < _DOMINANT * size_ns:
             return shown
         # Of the frames that pass through, the program's own stay, and its call into a library.

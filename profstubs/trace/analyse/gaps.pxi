@@ -10,18 +10,15 @@ cdef class SelfTimes(Collector):
     cdef Vector times
     cdef Map line_of_path
     cdef Py_ssize_t columns
-    cdef Vector having  # For each line, how many groups have any time in it.
 
     def __cinit__(self, paths=(), Py_ssize_t columns=1):
         self.columns = max(columns, 1)
         for line, path in enumerate(paths):
             put(&self.line_of_path, path, line)
             item_at(&self.times, line, 8 * self.columns)
-            item_at(&self.having, line, 8)
 
     def __dealloc__(self):
         free(self.times.data)
-        free(self.having.data)
         clear(&self.line_of_path)
 
     cdef int collect(self, Walk walk, Visit* visit) except -1:
@@ -31,6 +28,7 @@ cdef class SelfTimes(Collector):
         cdef double* time
         for i in range(-1, copy_count(visit) if visit.node.duration_ns >= 0 else -1):
             appearance, self_ns = appearance_at(visit, i), self_time(visit, i < 0)
+            self_ns = <int64_t>(self_ns * visit.weight.time) if self_ns > 0 else self_ns
             if appearance.unmet or not appearance.group or not self_ns:
                 continue
             if not self.line_of_path.size:
@@ -38,7 +36,6 @@ cdef class SelfTimes(Collector):
             elif appearance.group < self.columns:
                 if (line := get(&self.line_of_path, appearance.path)) >= 0:
                     time = self.line(line) + appearance.group
-                    words(&self.having)[line] += time[0] == 0
                     time[0] += self_ns if self_ns > 0 else NAN
         return 0
 
@@ -59,26 +56,22 @@ cdef class SelfTimes(Collector):
         return result
 
     def usual(self, Py_ssize_t line, Py_ssize_t group):
-        """The median of the other groups in that line, or None if there is none to compare."""
-        cdef Py_ssize_t i, commonest = line, count
+        """The median of the other groups that have time in that line, or None if none has."""
+        cdef Py_ssize_t i, count
         cdef Vector peers = Vector(NULL, 0, 0)
-        cdef int64_t* having = words(&self.having)
         cdef double[2] middle
         cdef int64_t bits
-        if not (0 <= line < length(&self.having, 8) and 0 <= group < self.columns):
+        cdef bint is_unknown = False
+        if not (0 <= line < length(&self.times, 8 * self.columns) and 0 <= group < self.columns):
             raise IndexError
-        # A group that lacks the path counts as 0, if it does the same kind of work otherwise.
-        for i in reversed(range(length(&self.having, 8))):
-            if having[i] >= having[commonest] and self.line(i)[group] != 0:
-                commonest = i
         try:
             for i in range(self.columns):
-                if i != group and not isnan(self.line(line)[i]):
-                    if self.line(line)[i] != 0 or self.line(commonest)[i] != 0:
-                        append(&peers, self.line(line) + i, 8)
+                is_unknown |= isnan(self.line(line)[i])
+                if i != group and self.line(line)[i] > 0:
+                    append(&peers, self.line(line) + i, 8)
             count = length(&peers, 8)
             if not count:
-                return None
+                return NAN if is_unknown else None
             for i in range(2):  # Doubles that are not negative are in the order of their bits.
                 bits = word_at_rank(words(&peers), count, (count - i) // 2)
                 memcpy(&middle[i], &bits, 8)

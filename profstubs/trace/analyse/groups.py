@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 from profstubs._core.text import Value
@@ -13,6 +14,7 @@ _FEWEST_ROWS_PER_GROUP = 8
 _MOST_TIMES = 8_000_000
 _MOST_EXAMINED = 1000
 _MOST_GAPS = 3
+_CUT = re.compile(r"… \[cut from \d+ ")
 _LEAST_RATIO = 1.5
 _LEAST_SHARE = 0.05  # Of the group's total. Below that, a difference explains nothing.
 
@@ -24,7 +26,8 @@ class Gap:
     path: str
     group: str
     self_ns: int
-    others_ns: int
+    others_ns: int | None
+    """The median of the other groups that have that path. None if none has."""
 
 
 class Groups:
@@ -70,25 +73,34 @@ class Groups:
         for line in largest(lines, [most for most, _ in slowest], _MOST_EXAMINED):
             most, group = slowest[line]
             usual = times.usual(line, group)
-            if usual is not None and most > max(_LEAST_RATIO * usual, usual + floors[line]):
-                path = spell(self._walk.paths, paths[line])
-                found.append((group, Gap(path, self._label(group), int(most), int(usual))))
-        return sorted(found, key=lambda pair: pair[1].others_ns - pair[1].self_ns)[:_MOST_GAPS]
+            if usual is None or most > max(_LEAST_RATIO * usual, usual + floors[line]):
+                path, others_ns = spell(self._walk.paths, paths[line]), int(usual or 0)
+                found.append((group, Gap(path, self._label(group), int(most), others_ns or None)))
+        found.sort(key=lambda pair: (pair[1].others_ns or 0) - pair[1].self_ns)
+        return found[:_MOST_GAPS]
 
-    def shown(self, sort: str, limit: int | None, slow: list[int]) -> list[int]:
-        """The slow and the largest groups, or all in order of value if they fit."""
+    def shown(self, sort: str | None, limit: int | None, slow: list[int]) -> list[int]:
+        """The first groups by `sort`. With none, the largest and the slow, or all by value."""
         group_of = self._cells.column("group")
-        sizes = self._cells.column("total" if sort == "name" else sort)
         most = None if limit is None else max(limit // _FEWEST_ROWS_PER_GROUP, 2)
-        cells = largest((cell for cell, group in enumerate(group_of) if group), sizes, most)
+        cells = (cell for cell, group in enumerate(group_of) if group)
         others = [0] * (self._cells.number(0, 0) is not None)
-        groups = list(dict.fromkeys([*slow, *(int(group_of[c]) for c in cells), *others]))[:most]
 
         def by_value(group: int) -> tuple[bool, float, str]:
             value = self._value(group)
             return (False, value, "") if isinstance(value, (int, float)) else (True, 0, str(value))
 
-        return sorted(groups, key=by_value) if len(groups) == len(self) else groups
+        if sort == "name" or (sort is None and len(self) <= (most or len(self))):
+            return [*sorted((int(group_of[cell]) for cell in cells), key=by_value), *others][:most]
+        ranked = [
+            int(group_of[c]) for c in largest(cells, self._cells.column(sort or "total"), most)
+        ]
+        slow = [] if sort else slow
+        return list(dict.fromkeys([*ranked[:1], *slow, *ranked, *others]))[:most]
+
+    def has_cut_values(self) -> bool:
+        """Whether a value was cut with no checksum, so that it may stand for several."""
+        return any(_CUT.search(v) for v in self._walk.tests[-1].values if isinstance(v, str))
 
     def under_headings(self, rows_of: dict[int, list[Row]]) -> list[Row]:
         cells = {g: cell for g in rows_of if (cell := self._cells.number(g, 0)) is not None}
@@ -97,7 +109,7 @@ class Groups:
         for group, cell in cells.items():
             label = self._label(group)
             heading = self._cells.fill(Row(label, "", 0, label), cell)
-            heading.self_ns = heading.least_self_ns = None
+            heading.self_ns = heading.least_self_ns = heading.waiting_ns = None
             for row in rows_of[group]:
                 row.group, row.depth = label, row.depth + 1
             rows += [heading, *rows_of[group]]

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from profstubs._core.text import Value
-from profstubs.annotating.values import describe
+from profstubs._core.text import Value, did_you_mean
 from profstubs.errors import TraceError
 from profstubs.trace.analyse.passes import Walk, whole_number
 from profstubs.trace.read.recording import Recording
 
-_BUILT_IN = ("process", "thread", "pid", "host", "domain")
+BUILT_IN = ("process", "thread", "pid", "host", "domain", "name", "duration")
 _MOST_LISTED = 12
 
 
@@ -38,55 +38,71 @@ class Key(NamedTuple):
 
 class Condition(NamedTuple):
     key: Key
-    wanted: frozenset[object]
-    """Values as `str` spells them, or if it is loose, as `_as_typed` and `_loosely` do."""
+    wanted: frozenset[object] = frozenset()
+    """Values as `str` spells them, or if it is loose, as `as_typed` and `loosely` do."""
     is_loose: bool = False
+    is_negated: bool = False
+    bounds: tuple[float, float] | None = None
+    """In place of values, the least and the greatest number that it accepts."""
 
     def accepts(self, value: Value) -> bool:
+        """Before it is negated."""
+        if self.bounds is not None:
+            return isinstance(value, (int, float)) and self.bounds[0] <= value <= self.bounds[1]
         if not self.is_loose:
             return str(value) in self.wanted
         # Text is never a number: "1.10" is not the version 1.1.
-        return (_as_typed(value) if isinstance(value, str) else _loosely(value)) in self.wanted
+        return (as_typed(value) if isinstance(value, str) else loosely(value)) in self.wanted
 
     def integers(self) -> Iterator[int]:
-        """The 64-bit integers that it accepts."""
+        """The 64-bit integers among its values."""
         for wanted in self.wanted:
             whole = int(wanted) if isinstance(wanted, float) and wanted.is_integer() else wanted
             if (number := whole_number(str(whole))) is not None:
                 yield number
 
+    def whole_bounds(self) -> tuple[int, int]:
+        assert self.bounds is not None
+        least, most = (min(max(bound, -(2**63)), 2**63 - 1) for bound in self.bounds)
+        return math.ceil(least), math.floor(most)
 
-def _as_typed(value: object) -> str:
+
+def as_typed(value: object) -> str:
     return str(value).strip().strip("\"'").casefold()
 
 
-def _loosely(value: object) -> object:
-    text = _as_typed(value)
+def loosely(value: object) -> object:
+    text = as_typed(value)
     for number in (int, float):
         with suppress(ValueError):
             return number(text)
     return text
 
 
-def _listing(values: Sequence[object]) -> str:
-    more = f" and {len(values) - _MOST_LISTED} more" if len(values) > _MOST_LISTED else ""
-    return ", ".join(str(value)[:60] for value in values[:_MOST_LISTED]) + more
+def choices(typed: object, noun: str, known: Sequence[object]) -> str:
+    """The end of a message about something that is not there."""
+    texts = [value for value in known if isinstance(value, str)]
+    hint = did_you_mean(str(typed), texts)
+    more = f" and {len(known) - _MOST_LISTED} more" if len(known) > _MOST_LISTED else ""
+    listed = ", ".join(str(value)[:60] for value in known[:_MOST_LISTED])
+    return f" ({hint})" * bool(hint) + f"; {noun} are {listed}{more}" * bool(known)
 
 
 def find(recording: Recording, name: str) -> Key:
     """The program's own keys hide the built-in ones. `rank` falls back on the process's."""
     ranked = any("rank" in process.facts for process in recording.processes)
-    known = list(dict.fromkeys([*sorted(recording.keys), *["rank"] * ranked, *_BUILT_IN]))
-    spellings = [k for k in known if k == name] or [
-        k for k in known if _loosely(k) == _loosely(name)
-    ]
+    known = list(dict.fromkeys([*sorted(recording.keys), *["rank"] * ranked, *BUILT_IN]))
+    spellings = [k for k in known if k == name] or [k for k in known if loosely(k) == loosely(name)]
     if not spellings:
-        import difflib
-
-        near = difflib.get_close_matches(name, known[:1000], n=1)
-        hint = f" (did you mean {near[0]}?)" if near else ""
-        raise TraceError(f"no range has the key {name!r}{hint}; the keys are {_listing(known)}")
+        raise TraceError(f"no range has the key {name!r}{choices(name, 'the keys', known)}")
     return Key(spellings[0], spellings[0] in recording.keys, recording)
+
+
+def find_for_groups(recording: Recording, name: str) -> Key:
+    key = find(recording, name)
+    if key.name == "duration" and not key.is_own:
+        raise TraceError("cannot group by duration; select by it, as in 'duration>100ms'")
+    return key
 
 
 def values_present(key: Key, conditions: Sequence[Condition]) -> list[Value]:
@@ -97,18 +113,3 @@ def values_present(key: Key, conditions: Sequence[Condition]) -> list[Value]:
     present = [values[group - 1] for group in groups if group]
     numbers = sorted(v for v in present if isinstance(v, (int, float)) and v == v)
     return [*numbers, *(v for v in present if not isinstance(v, (int, float)) or v != v)]
-
-
-def condition(key: Key, value: object, earlier: Sequence[Condition]) -> Condition:
-    """For the values that `value` names: exactly if any does, or else as people type them."""
-    described = describe(value)
-    exact, loose = [str(described)], [_as_typed(described), _loosely(described)]
-    for new in (Condition(key, frozenset(exact)), Condition(key, frozenset(loose), True)):
-        walk = Walk(key.recording, [*earlier, new])
-        if walk.selects_any():
-            return new
-        if walk.tests[-1].has_matched:
-            break
-    present = values_present(key, earlier)
-    others = f"its values are {_listing(present)}" if present else "none has that key"
-    raise TraceError(f"no range has {key.name}={value}; {others}")

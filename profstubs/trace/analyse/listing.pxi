@@ -48,7 +48,8 @@ cdef tuple figures_of(Reader reader, recording, Block block, Py_ssize_t i, Vecto
     reader.details(node.position, notes)
     return (
         *common, reader.index.id_of(node.position), node.start_ns,
-        known(node.duration_ns), known(entry.self_ns), known(node.busy_ns),
+        known(node.duration_ns), known(entry.self_ns), known(entry.waiting_ns),
+        known(node.busy_ns),
         None if node.device < 0 else node.value,
         None if node.device < 0 else reader.names[node.device],
         fields,
@@ -78,7 +79,7 @@ cdef class Listing:
     cdef Walk scout
     cdef int kind
     cdef int64_t first, size
-    cdef Map outlasting  # Self time + 1, by ordinal.
+    cdef Map outlasting  # Self time + 1 at twice the ordinal, and waiting time + 1 after that.
 
     def __cinit__(self, recording, conditions, int kind):
         self.walk, self.scout = Walk(recording, conditions), Walk(recording, conditions)
@@ -108,15 +109,17 @@ cdef class Listing:
                 count, running = count + 1, running + (self.kind == RANGE)
             elif visit.ordinal >= self.first:
                 entry = <Entry*>block.entries.data + visit.ordinal - self.first
-                entry.self_ns, running = self_time(visit, False), running - 1
+                entry.self_ns, entry.waiting_ns = self_time(visit, False), waiting_time(visit)
+                running -= 1
         if not count:
             raise StopIteration
         if running and self.scout is not None:
             self.look_ahead()
         for i in range(count if running else 0):
             entry = <Entry*>block.entries.data + i
-            if entry.self_ns < 0:
-                entry.self_ns = max(get(&self.outlasting, self.first + i), 0) - 1
+            if entry.waiting_ns < 0:
+                entry.self_ns = max(get(&self.outlasting, 2 * (self.first + i)), 0) - 1
+                entry.waiting_ns = max(get(&self.outlasting, 2 * (self.first + i) + 1), 0) - 1
         self.first += count
         return block
 
@@ -128,7 +131,7 @@ cdef class Listing:
         for i in range(linked, length(&block.links, 8)):
             words(&block.links)[i] = index.id_of(words(&block.links)[i])
         (<Entry*>extend(&block.entries, sizeof(Entry)))[0] = Entry(
-            visit.node.position, index.id_of(visit.range_above), -1, length(&block.links, 8)
+            visit.node.position, index.id_of(visit.range_above), -1, -1, length(&block.links, 8)
         )
         return 0
 
@@ -140,6 +143,7 @@ cdef class Listing:
         while step := scout.step():
             visit = scout.current
             if step == FINISHED and visit.ordinal // self.size < scout.selected // self.size:
-                put(&self.outlasting, visit.ordinal, self_time(visit, False) + 1)
+                put(&self.outlasting, 2 * visit.ordinal, self_time(visit, False) + 1)
+                put(&self.outlasting, 2 * visit.ordinal + 1, waiting_time(visit) + 1)
         self.scout = None
         return 0

@@ -12,7 +12,7 @@ cdef struct Unfinished:
 @cython.final
 cdef class Overview(Collector):
     cdef list names
-    cdef readonly int64_t ranges, first_ns, last_ns
+    cdef readonly int64_t ranges, skipped, first_ns, last_ns
     cdef readonly double outermost_ns
     cdef Vector threads_seen, devices_seen, open_ranges, mark_counts, samples
 
@@ -31,16 +31,20 @@ cdef class Overview(Collector):
         cdef Unfinished unfinished
         cdef Py_ssize_t i
         if node.kind == MARK:
-            (<int64_t*>item_at(&self.mark_counts, node.name, 8))[0] += 1
+            (<int64_t*>item_at(&self.mark_counts, node.title, 8))[0] += 1
         elif node.kind == COUNTER:
-            add_sample(<Samples*>item_at(&self.samples, node.name, sizeof(Samples)), node.value)
-        else:
+            add_sample(<Samples*>item_at(&self.samples, node.title, sizeof(Samples)), node.value)
+        elif node.kind == SKIPPED:
+            self.skipped += skipped_count(node)
+            if is_outermost(&visit.original) and not visit.is_sampled:
+                self.outermost_ns += visit.weight.time * skipped_ns(node)
+        elif node.kind == RANGE:
             self.ranges += 1
             self.first_ns = min(self.first_ns, node.start_ns)
             self.last_ns = max(self.last_ns, node.start_ns + max(node.duration_ns, 0))
             for i in range(-1, copy_count(visit)):
                 if is_outermost(appearance_at(visit, i)):
-                    self.outermost_ns += max(node.duration_ns, 0)
+                    self.outermost_ns += visit.weight.time * max(node.duration_ns, 0)
             item_at(&self.threads_seen, node.thread, 1)[0] = True
             if node.device >= 0:
                 item_at(&self.devices_seen, node.device, 1)[0] = True
@@ -67,12 +71,13 @@ cdef class Overview(Collector):
         ]
 
     def marks(self):
+        """The title and count of each."""
         cdef int64_t* counts = words(&self.mark_counts)
         cdef Py_ssize_t i, size = length(&self.mark_counts, 8)
-        return [(self.names[i], counts[i]) for i in range(size) if counts[i]]
+        return [(i, counts[i]) for i in range(size) if counts[i]]
 
     def counters(self):
-        """The name, count, least, mean, most and last of each. NaN counts only if it is all."""
+        """The title, count, least, mean, most and last of each. NaN counts only if it is all."""
         cdef Samples* each
         cdef Py_ssize_t i
         found = []
@@ -80,9 +85,9 @@ cdef class Overview(Collector):
             each = <Samples*>self.samples.data + i
             if each.numbers:
                 figures = [each.least, each.total / each.numbers, each.most]
-                found.append((self.names[i], each.count, *figures, each.last))
+                found.append((i, each.count, *figures, each.last))
             elif each.count:
-                found.append((self.names[i], each.count, NAN, NAN, NAN, NAN))
+                found.append((i, each.count, NAN, NAN, NAN, NAN))
         return found
 
 

@@ -21,8 +21,13 @@ cdef struct Appearance:  # A node where it was recorded, or its copy under a req
     int32_t test  # Of a copy: the test that made it.
     int32_t group  # 0 is for what has no value.
     int32_t path
+    int32_t depth  # How many selected ranges lead down to it, if a test asks.
     # The group of the nearest range, if that is selected and finished, or else -1.
     int32_t group_above, group_here
+    int64_t group_until_ns  # When the last of that group's ranges above it ends.
+
+cdef struct Weight:  # For how many calls, and how much time, one that Sample has kept stands.
+    double calls, time
 
 cdef struct Cover:  # The union of a range's children, as far as they have arrived.
     int64_t total_ns, until_ns
@@ -35,14 +40,28 @@ cdef struct Visit:  # What the walk knows of a node.
     Vector served  # The positions of the ranges whose time it accounts for as a linked batch.
     int64_t end_ns  # INT64_MAX if it is unfinished.
     int64_t range_above, range_here  # The position of the nearest range; the second may be itself.
+    int64_t finished_above, finished_here  # The same for the nearest that is finished.
     Cover children, children_and_batches
+    int64_t waiting_ns  # Of a wait, the sum over the selected ranges that it has held up.
+    int64_t waited_until_ns
+    Vector uncovered  # The latest stretches that no child or wait covers, as start and end.
+    int64_t blamed_for  # The position of the last block of the event loop that was its own work.
+    int64_t skipped_ns  # In the children that Sample has left out.
+    Weight weight
+    Cover recursion  # The ranges of its own name that run inside it, and their other figures.
+    int64_t recursion_busy_ns
+    double recursion_device_us
     int64_t children_busy_ns  # Of those that it has run itself, not in a task or another thread.
     int64_t overhead_ns
     int64_t ordinal  # How many selected ranges arrived before it.
     int32_t seat  # No two visits have the same at one time, and the numbers stay small.
     uint8_t stage, is_selected, may_lack_children, has_switching_child
+    uint8_t is_sampled, is_inside_sample  # Some like it were left out, or some like an ancestor.
     uint8_t is_kept, was_used  # When it is past: for good, and for one more turn.
     Visit* next_in_bucket
+
+cdef enum Subject:  # What a test looks at. From OF_DURATION on, it compares a figure with two bounds.
+    OF_KEY, OF_THREAD, OF_DOMAIN, OF_NAME, OF_DURATION, OF_START, OF_OVERLAP, OF_SIZE, OF_DEPTH
 
 cdef struct Value:
     int64_t code  # Equal for values that are spelt alike.
@@ -58,7 +77,7 @@ cdef struct Path:
     int32_t name  # Twice its place in `Reader.names`, and 1 more for a linked batch.
 
 cdef struct Entry:
-    int64_t position, parent_id, self_ns
+    int64_t position, parent_id, self_ns, waiting_ns
     int64_t links_end  # In the block's `links`.
 
 
@@ -68,7 +87,9 @@ cdef class Test:
     cdef object key, accepts
     cdef readonly list values
     cdef readonly bint has_matched
-    cdef bint is_own, is_domain
+    cdef Subject subject
+    cdef bint has_bounds, is_negated
+    cdef int64_t least, most
     cdef int32_t name
     cdef Map integers, groups, shortcuts
     cdef Vector built_in, chain
@@ -80,18 +101,26 @@ cdef class Test:
     cdef int of_note(self, Note* note, Value* value) except -1
     cdef int of_debug_info(self, int64_t position, Value* value) except -1
     cdef int of_built_in(self, Py_ssize_t source, CachedValue* known) except -1
+    cdef void of_figure(self, Node* node, Value* value) noexcept
     cdef int of_node(self, Node* node, Vector* fields, Value* own, Value* labelled) except -1
 
 
 @cython.final
 cdef class Paths:
     cdef list names
-    cdef dict origins, retired
+    cdef dict origins, domains, retired
     cdef Vector paths
     cdef Map numbers
     cdef Pair[256] recent
 
     cdef int32_t child(self, int32_t parent, int32_t name) except -1
+
+
+cdef class Watcher:
+    cdef int on_arrival(self, Walk walk, Visit* visit) except -1
+    cdef int on_cover(self, Visit* parent, Visit* child, int64_t ns, bint is_linked) except -1
+    cdef int on_wait(self, Visit* victim, Visit* wait, int64_t ns) except -1
+    cdef int on_finish(self, Visit* visit) except -1
 
 
 @cython.final
@@ -100,10 +129,13 @@ cdef class Walk:
     cdef readonly Paths paths
     cdef readonly list tests
     cdef public bint copies_insides
+    cdef public Watcher watcher
     cdef Index index
     cdef object progress
     cdef Py_ssize_t test_count
-    cdef bint is_grouped
+    cdef bint is_grouped, counts_recursion, is_weighing, is_weighed
+    cdef Vector running_of_title, samples
+    cdef Map sample_numbers
     cdef Visit* current
     cdef Visit nothing
     cdef Visit** buckets

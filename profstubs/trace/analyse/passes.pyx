@@ -6,7 +6,7 @@ from cpython.object cimport PyObject
 from libc.math cimport NAN, isnan
 from libc.stdint cimport INT32_MAX, INT64_MAX, INT64_MIN
 from libc.stdlib cimport free
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy, memmove, memset
 
 from profstubs._core.logformat cimport *
 from profstubs.trace.read.containers cimport *
@@ -20,8 +20,12 @@ include "values.pxi"
 include "paths.pxi"
 include "selecting.pxi"
 include "walk.pxi"
+include "covering.pxi"
+include "waits.pxi"
+include "sampling.pxi"
 include "percentiles.pxi"
 include "cells.pxi"
 include "overview.pxi"
 include "gaps.pxi"
+include "tails.pxi"
 include "listing.pxi"

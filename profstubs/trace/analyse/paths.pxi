@@ -4,6 +4,7 @@
 cdef class Paths:
     def __cinit__(self, Reader reader not None):
         self.names, self.origins, self.retired = reader.names, reader.origins, {}
+        self.domains = reader.domains
         (<Path*>extend(&self.paths, sizeof(Path)))[0] = Path(0, -1, 0)
 
     def __dealloc__(self):
@@ -37,6 +38,10 @@ cdef class Paths:
     def origin(self, size_t path):
         return self.origins.get(checked_path(self, path).name >> 1)
 
+    def domain(self, size_t path):
+        """None for the default one."""
+        return self.domains.get(checked_path(self, path).name >> 1)
+
     def retired_inside(self, bint by_name):
         """For each path, the retired functions that were seen in it, by the time seen there."""
         found = {}
@@ -64,40 +69,3 @@ cdef Path* checked_path(Paths paths, size_t number) except NULL:
     if number >= <size_t>length(&paths.paths, sizeof(Path)):
         raise IndexError(number)
     return path_at(paths, number)
-
-
-cdef struct Family:
-    int32_t first_child, next_sibling
-
-
-cdef int keep_nested(Paths paths, Vector* marks) except -1:
-    """Of the paths whose byte is set, leave those that have such an ancestor of the same name."""
-    cdef int32_t path, count = marks.size
-    cdef Family* tree = <Family*>zeroed(count, sizeof(Family))
-    cdef int32_t* above = NULL  # For each name, how many of the present path's ancestors have it.
-    cdef Path* here
-    try:
-        above = <int32_t*>zeroed(2 * len(paths.names), 4)
-        for path in range(1, count):
-            here = path_at(paths, path)
-            tree[path].next_sibling, tree[here.parent].first_child = (
-                tree[here.parent].first_child, path
-            )
-        path = tree[0].first_child
-        while path:
-            above[path_at(paths, path).name] += marks.data[path]
-            if tree[path].first_child:
-                path = tree[path].first_child
-                continue
-            while path:  # Leave it, and each ancestor that has no further child.
-                here = path_at(paths, path)
-                above[here.name] -= marks.data[path]
-                marks.data[path] &= above[here.name] > 0
-                if tree[path].next_sibling:
-                    path = tree[path].next_sibling
-                    break
-                path = here.parent
-    finally:
-        free(tree)
-        free(above)
-    return 0

@@ -38,6 +38,7 @@ class Range(_Record):
     start_ns: int
     duration_ns: int | None
     self_ns: int | None
+    waiting_ns: int | None
     busy_ns: int | None
     device_us: float | None
     device: str | None
@@ -65,7 +66,7 @@ class CounterSample(_Record):
 
 
 class Records(Sequence[T]):
-    """A sequence in order of time. Iterating streams, and indexing holds 32 bytes for each."""
+    """A sequence in order of time. Iterating streams, and indexing holds 40 bytes for each."""
 
     def __init__(self, recording: Recording, conditions: Sequence[Condition], kind: int) -> None:
         self._recording, self._conditions, self._kind = recording, conditions, kind

@@ -48,6 +48,10 @@ cdef inline int descend(Walk walk, Node* node, Appearance* appearance, bint is_l
         if is_key_of_by(walk, test):
             if walk.own[test].is_present:
                 appearance.group = walk.own[test].group
+        elif (<Test>walk.tests[test]).subject == OF_DEPTH and node.kind == RANGE:
+            appearance.depth += passes(appearance, test)
+            appearance.unmet &= ~(<uint64_t>1 << test)
+            appearance.unmet |= <uint64_t>(appearance.depth > (<Test>walk.tests[test]).most) << test
         elif walk.own[test].matches or walk.labelled[test].matches:
             appearance.unmet &= ~(<uint64_t>1 << test)
         elif walk.labelled[test].is_present:
@@ -57,6 +61,11 @@ cdef inline int descend(Walk walk, Node* node, Appearance* appearance, bint is_l
         appearance.path = child_path(walk.paths, appearance.path, 2 * node.title + is_linked)
     appearance.group_above = appearance.group_here
     if node.kind == RANGE:
+        if node.start_ns > appearance.group_until_ns:  # As when a task starts its successor.
+            appearance.group_above = -1
+        if appearance.group_above != appearance.group:
+            appearance.group_until_ns = node.start_ns
+        appearance.group_until_ns = max(appearance.group_until_ns, node.start_ns + node.duration_ns)
         appearance.group_here = -1
         if not appearance.unmet and node.duration_ns >= 0:
             appearance.group_here = appearance.group
@@ -94,7 +103,7 @@ cdef int32_t served_group(Walk walk, Note* link, int test) except -2:
     cdef Test tester = walk.tests[test]
     cdef Appearance* host = &parent_at(walk, link.value).original
     cdef Value labelled
-    if not tester.is_own:
+    if tester.subject != OF_KEY:
         return -1
     tester.of_debug_info(link.key, &labelled)
     if is_key_of_by(walk, test):

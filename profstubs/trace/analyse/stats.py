@@ -10,12 +10,16 @@ from functools import cached_property
 from itertools import islice
 from math import inf
 
+from profstubs.annotating.ranges import DEFAULT_DOMAIN
 from profstubs.trace.analyse.folding import Folding, Times, idle_times
 from profstubs.trace.analyse.passes import Cells, Paths, Walk
 
 LONGEST_PATH = 1000
 _LEAST_HOTSPOT = 0.002
-SORT_KEYS = ("total", "self", "calls", "busy", "p50", "p99", "max", "device", "errors", "name")
+SORT_KEYS = (
+    *("total", "self", "wait", "calls", "busy"),
+    *("p50", "p99", "max", "device", "errors", "name"),
+)
 
 
 @dataclass(slots=True)
@@ -50,6 +54,13 @@ class Row:
     """The retired functions that were seen inside it. Their time is in its self time."""
     folded_above: int = 0
     """How many rows between it and its parent are folded away."""
+    domain: str = DEFAULT_DOMAIN
+    waiting_ns: int | None = None
+    """The time for which it waited for a blocked event loop or for a pool. It is no self time."""
+    recorded_calls: int | None = None
+    """How many of the calls were recorded, if sampling has left out any."""
+    estimated: list[str] = field(default_factory=list)
+    """The names of the figures that are estimates, because of sampling."""
 
 
 @dataclass
@@ -68,6 +79,10 @@ def largest(numbers: Iterable[int], sizes: Sequence[float], most: int | None) ->
     return heapq.nlargest(most, numbers, key=sizes.__getitem__)
 
 
+def with_domain(name: str, domain: str | None) -> str:
+    return name if domain in (None, DEFAULT_DOMAIN) else f"{name} [{domain}]"
+
+
 def spell(paths: Paths, path: int) -> str:
     text = paths.name(path)
     while (path := paths.parent(path)) and len(text) < LONGEST_PATH:
@@ -81,12 +96,8 @@ class Stats:
     def __init__(self, walk: Walk, groups: Sequence[int], flat: bool) -> None:
         self._paths, self._flat = walk.paths, flat
         self._cells = Cells(walk, "name" if flat else "path", groups)
-        self.collectors = [self._cells, *[Cells(walk, "path", groups, percentiles=False)] * flat]
+        self.collector = self._cells
         """To be run through the walk, before anything else is asked."""
-
-    def finish(self) -> None:
-        if self._flat:
-            self._cells.count_recursion_once(self.collectors.pop())
 
     def __len__(self) -> int:
         return len(self._cells)
@@ -112,7 +123,7 @@ class Stats:
         cells = self._cells
         path_of, own = cells.column("path"), cells.column("self")
         sizes = cells.column("total" if sort == "name" else sort)
-        times = [cells.column(name) for name in ("total", "self", "max")] if fold else []
+        times = [cells.column(name) for name in ("total", "self", "max", "wait")] if fold else []
         of_group: dict[float, list[int]] = defaultdict(list)
         for cell, (group, level) in enumerate(
             zip(cells.column("group"), cells.column("depth"), strict=True)
@@ -180,7 +191,7 @@ class Stats:
     def _row(self, path: int, cell: int | None, prefix: str, depth: int) -> Row:
         name, origin = self._paths.name(path), self._paths.origin(path)
         row = Row(name, prefix + name, depth, module=origin.module if origin else None)
-        row.includes = self.includes(path)
+        row.includes, row.domain = self.includes(path), self._paths.domain(path) or DEFAULT_DOMAIN
         return row if cell is None else self._cells.fill(row, cell)
 
     def _rows(

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from profstubs._core.text import Value
 from profstubs.errors import TraceError
-from profstubs.trace.analyse import keys
+from profstubs.trace.analyse import keys, waits
 from profstubs.trace.analyse.groups import Gap, Groups
-from profstubs.trace.analyse.passes import Overview, TooManyCopiesError, Walk
-from profstubs.trace.analyse.stats import LONGEST_PATH, SORT_KEYS, Hotspot, Row, Stats
-from profstubs.trace.read.recording import Recording, Span
+from profstubs.trace.analyse.passes import Overview, TooManyCopiesError, Waits, Walk
+from profstubs.trace.analyse.stats import LONGEST_PATH, SORT_KEYS, Hotspot, Row, Stats, with_domain
+from profstubs.trace.analyse.waits import Wait
+from profstubs.trace.read.recording import Recording, Span, Window
 
 _HOTSPOTS = 12
 _FEW_OPEN = 3
+_FEW_WAITS = 4
 
 
 @dataclass
@@ -42,24 +46,36 @@ class CounterSummary:
 
 
 @dataclass
-class Summary:
-    ranges: int
-    processes: int
-    threads: int
-    wall_ns: int | None
+class Coverage:
+    """What any answer is about, and all that makes it partial."""
+
+    where: list[str]
     live: bool
     holds: Span | None
     """What a flight recording holds, once it has overwritten anything."""
+    window: Window | None
+    is_sampled: bool
     dropped: int
     drops: dict[str, int]
     """The same by cause."""
-    unfinished: int
     problems: list[str]
-    where: list[str]
+
+
+@dataclass
+class Summary(Coverage):
+    ranges: int
+    skipped: int
+    """How many more were counted and timed, but left out by sampling."""
+    processes: int
+    threads: int
+    wall_ns: int | None
+    unfinished: int
     devices: list[str]
     rows: list[Row]
     rows_left_out: int
     groups_left_out: int
+    has_cut_groups: bool
+    """The value of a group was cut, and may stand for several."""
     most_self_time: Hotspot | None
     most_running: Hotspot | None
     """The same among what was not mostly suspended."""
@@ -71,11 +87,26 @@ class Summary:
     """With sources, the time that no finished range can cover, and what was seen in it."""
     retired_functions: int
     gaps: list[Gap]
+    waits: list[Wait]
+    waits_left_out: int
     open: list[Open]
     open_left_out: int
     marks: dict[str, int]
     counters: list[CounterSummary]
     names_left_out: int
+
+
+def coverage_of(recording: Recording, where: list[str]) -> Coverage:
+    return Coverage(
+        where,
+        recording.is_live,
+        recording.holds,
+        recording.window,
+        recording.index.has_skips,
+        recording.dropped,
+        dict(recording.drops),
+        list(recording.problems),
+    )
 
 
 def summarize(
@@ -92,31 +123,29 @@ def summarize(
     for name, number in (("depth", depth), ("limit", limit)):
         if number is not None and number < 1:
             raise TraceError(f"{name} must be 1 or more, not {number}")
-    sort = sort.strip().lower() if sort else "self" if flat else "total"
-    if sort not in SORT_KEYS:
-        raise TraceError(f"cannot sort by {sort!r}; choose from {', '.join(SORT_KEYS)}")
-    key = None if by is None else keys.find(recording, by)
+    asked = sort.strip().lower() if sort else None
+    if (sort := asked or ("self" if flat else "total")) not in SORT_KEYS:
+        raise TraceError(f"cannot sort by {sort!r}{keys.choices(sort, 'the columns', SORT_KEYS)}")
+    key = None if by is None else keys.find_for_groups(recording, by)
     walk = Walk(recording, conditions, key, with_paths=True)
     has_sources = bool(recording.index.costs_ns) and not flat
     hotspots, idle_ns = [], {}
     if key is None:
-        overview, stats = Overview(walk), Stats(walk, (), flat)
+        overview, all_waits, stats = Overview(walk), Waits(), Stats(walk, (), flat)
         if has_sources:
             by_name = Stats(walk, (), flat=True)
-            walk.run(overview, *stats.collectors, *by_name.collectors)
-            by_name.finish()
+            walk.run(overview, all_waits, stats.collector, by_name.collector)
             idle_ns = stats.idle_by_name()
             hotspots = by_name.hotspots(_HOTSPOTS, idle_ns)
         else:
-            walk.run(overview, *stats.collectors)
+            walk.run(overview, all_waits, stats.collector)
         groups, gaps, totals = None, [], {0: overview.outermost_ns}
     else:
-        overview, groups = _find_groups(walk, key)
+        overview, all_waits, groups = _find_groups(walk, key)
         gaps = groups.gaps()
-        totals = groups.totals(groups.shown(sort, limit, [group for group, _ in gaps]))
+        totals = groups.totals(groups.shown(asked, limit, [group for group, _ in gaps]))
         stats = Stats(walk, list(totals), flat)
-        walk.run(*stats.collectors)
-    stats.finish()
+        walk.run(stats.collector)
     rows_each = limit and max(limit // max(len(totals), 1), 1)
     rows_of = stats.rows(totals, sort, depth, rows_each, fold and has_sources)
 
@@ -125,25 +154,23 @@ def summarize(
     unfinished = overview.unfinished()
     outer = {above for _, _, above, _ in unfinished}
     innermost = sorted(item for item in unfinished if item[1] not in outer)
-    marks = sorted(overview.marks(), key=lambda mark: -mark[1])
-    counters = sorted(overview.counters(), key=lambda counter: -counter[1])
+    marks = sorted(_named(walk, overview.marks()), key=lambda mark: -mark[1])
+    counters = sorted(_named(walk, overview.counters()), key=lambda counter: -counter[1])
     threads = overview.threads()
+    largest_waits, waits_left_out = waits.summed(walk, all_waits, few and min(few, _FEW_WAITS))
     return Summary(
+        **vars(coverage_of(recording, where)),
         ranges=overview.ranges,
+        skipped=overview.skipped,
         processes=len({recording.threads[thread].process for thread in threads}),
         threads=len(threads),
         wall_ns=overview.last_ns - overview.first_ns if overview.ranges else None,
-        live=any(process.live for process in recording.processes),
-        holds=recording.holds,
-        dropped=recording.dropped,
-        drops=dict(recording.drops),
         unfinished=len(unfinished),
-        problems=list(recording.problems),
-        where=where,
         devices=overview.devices(),
         rows=rows_of[0] if groups is None else groups.under_headings(rows_of),
         rows_left_out=len(stats) - sum(row.calls > 0 for rows in rows_of.values() for row in rows),
         groups_left_out=0 if groups is None else len(groups) - len(totals),
+        has_cut_groups=groups is not None and groups.has_cut_values(),
         most_self_time=None if key else stats.most_self_time(),
         most_running=None if key else stats.most_self_time(running=True),
         hotspots=hotspots,
@@ -151,6 +178,8 @@ def summarize(
         outside=_outside(overview, stats) if hotspots and not conditions else None,
         retired_functions=len(recording.index.retired),
         gaps=[gap for _, gap in gaps],
+        waits=largest_waits,
+        waits_left_out=waits_left_out,
         open=[_open(recording, walk, item) for item in innermost[:few_open]],
         open_left_out=len(innermost) - len(innermost[:few_open]),
         marks=dict(marks[:few]),
@@ -159,23 +188,33 @@ def summarize(
     )
 
 
+def _named(walk: Walk, found: Sequence[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    """Put a name in the place of each title, with its domain where two names are alike."""
+    names, domains = walk.reader.names, walk.reader.domains
+    uses = Counter(names[title] for title, *_ in found)
+    return [
+        (with_domain(names[t], domains.get(t)) if uses[names[t]] > 1 else names[t], *figures)
+        for t, *figures in found
+    ]
+
+
 def _outside(overview: Overview, stats: Stats) -> Row:
     """No thread's outermost ranges add up to more, so at least this much lies outside them."""
     outside_ns = max(overview.last_ns - overview.first_ns - int(overview.outermost_ns), 0)
     return Row("", "", 0, total_ns=outside_ns, includes=stats.includes(0))
 
 
-def _find_groups(walk: Walk, key: keys.Key) -> tuple[Overview, Groups]:
+def _find_groups(walk: Walk, key: keys.Key) -> tuple[Overview, Waits, Groups]:
     """A group shows what is inside its linked batches, unless that would take far too long."""
-    overview, groups = Overview(walk), Groups(walk, key)
+    overview, all_waits, groups = Overview(walk), Waits(), Groups(walk, key)
     try:
-        walk.run(overview, *groups.collectors)
+        walk.run(overview, all_waits, *groups.collectors)
     except TooManyCopiesError:
         if not walk.copies_insides:
             raise
         walk.copies_insides = False
         return _find_groups(walk, key)
-    return overview, groups
+    return overview, all_waits, groups
 
 
 def _open(recording: Recording, walk: Walk, unfinished: tuple[int, int, int, int]) -> Open:

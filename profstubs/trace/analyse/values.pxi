@@ -5,6 +5,11 @@ cdef enum:
 
 cdef Value NO_VALUE  # All zeros.
 
+SUBJECTS = {
+    "domain": OF_DOMAIN, "name": OF_NAME, "duration": OF_DURATION, "start": OF_START, "overlap": OF_OVERLAP,
+    "size": OF_SIZE, "depth": OF_DEPTH,
+}
+
 
 def whole_number(str text not None):
     """The 64-bit integer that is spelt exactly so, or None."""
@@ -20,12 +25,15 @@ cdef class Test:
 
     def __cinit__(self, Reader reader not None, key, condition=None):
         self.reader, self.key, self.values = reader, key, []
-        self.is_own, self.is_domain = key.is_own, not key.is_own and key.name == "domain"
+        self.subject = OF_KEY if key.is_own else SUBJECTS.get(key.name, OF_THREAD)
         self.name = reader.intern(key.name)
         self.of_info = <CachedValue*>zeroed(1 << CACHE_BITS, sizeof(CachedValue))
         self.of_text = <CachedValue*>zeroed(1 << CACHE_BITS, sizeof(CachedValue))
         if condition is not None:
-            self.accepts = condition.accepts
+            self.accepts, self.is_negated = condition.accepts, condition.is_negated
+            if condition.bounds is not None:
+                self.has_bounds = True
+                self.least, self.most = condition.whole_bounds()
             for number in condition.integers():
                 put(&self.integers, <int64_t>number, 0)
 
@@ -45,7 +53,8 @@ cdef class Test:
         if self.accepts is None:
             result[0] = Value(code, self.group_of(code, value), True, True)
         else:
-            result[0] = Value(code, 0, True, any(map(self.accepts, (value, *aliases))))
+            accepted = any(map(self.accepts, (value, *aliases)))
+            result[0] = Value(code, 0, True, accepted != self.is_negated)
             self.has_matched |= result.matches
         return 0
 
@@ -59,10 +68,15 @@ cdef class Test:
 
     cdef int of_note(self, Note* note, Value* value) except -1:
         cdef CachedValue* cached = &self.of_text[scatter(note.value, CACHE_BITS)]
+        cdef bint accepted
         if note.value_type == INT_VALUE and self.accepts is None:
             value[0] = Value(note.value, self.group_of(note.value, note.value), True, True)
         elif note.value_type == INT_VALUE:
-            value[0] = Value(note.value, 0, True, get(&self.integers, note.value) >= 0)
+            if self.has_bounds:
+                accepted = self.least <= note.value <= self.most
+            else:
+                accepted = get(&self.integers, note.value) >= 0
+            value[0] = Value(note.value, 0, True, accepted != self.is_negated)
             self.has_matched |= value.matches
         elif note.value_type != TEXT_VALUE or not note.value:
             self.judge(self.reader.value(note), (), value)
@@ -101,20 +115,44 @@ cdef class Test:
         return 0
 
     cdef int of_built_in(self, Py_ssize_t source, CachedValue* known) except -1:
-        """For a domain or a thread."""
-        spellings = (self.reader.names[source],) if self.is_domain else self.key.of(source)
+        """For a thread, or for a place in `Reader.names`."""
+        is_text = self.subject >= OF_DOMAIN
+        spellings = (self.reader.names[source],) if is_text else self.key.of(source)
         known.key, known.value = 1, NO_VALUE
         return self.judge(spellings[0], spellings[1:], &known.value) if spellings else 0
+
+    cdef void of_figure(self, Node* node, Value* value) noexcept:
+        """A range that is unfinished may yet last for any time. OF_SIZE and OF_DEPTH thin an export."""
+        cdef bint is_range = node.kind == RANGE
+        cdef int64_t length_ns = node.duration_ns if is_range else 0, start_ns = node.start_ns
+        cdef bint matches = True
+        if is_wait(node.kind):
+            length_ns = waited_ns(node)
+            start_ns -= length_ns
+        if not is_timed(node.kind) or self.subject == OF_DURATION and node.kind not in (RANGE, SKIPPED):
+            return
+        if self.subject == OF_START:
+            matches = self.least <= start_ns <= self.most
+        elif self.subject == OF_OVERLAP:
+            matches = start_ns <= self.most and (length_ns < 0 or start_ns + length_ns >= self.least)
+        elif node.kind == SKIPPED:
+            matches = False
+        elif self.subject != OF_DEPTH and (is_range or is_wait(node.kind)):
+            matches = self.least <= (INT64_MAX if length_ns < 0 else length_ns) <= self.most
+        value[0] = Value(0, 0, True, matches != self.is_negated)
 
     cdef int of_node(self, Node* node, Vector* fields, Value* own, Value* labelled) except -1:
         """`own` is from a field, or else debug info, or else the process. `labelled` is the second.
 
-        A built-in key has the same for both.
+        A built-in key has the same for both. But a name, like a field, selects what is inside.
         """
-        cdef Py_ssize_t i, source = node.domain if self.is_domain else node.thread
+        cdef Py_ssize_t i, source = node.thread
         cdef CachedValue* known
         own[0] = labelled[0] = NO_VALUE
-        if self.is_own:
+        if self.subject >= OF_DURATION:
+            self.of_figure(node, labelled)
+            return 0
+        if self.subject == OF_KEY:
             if node.info:
                 self.of_debug_info(node.info, labelled)
                 own[0] = labelled[0]
@@ -123,10 +161,14 @@ cdef class Test:
                     self.of_note(<Note*>fields.data + i, own)
             if own.is_present:
                 return 0
+        elif self.subject != OF_THREAD:
+            if is_wait(node.kind):  # It goes with its parent.
+                return 0
+            source = node.name if self.subject == OF_NAME else node.domain
         known = <CachedValue*>item_at(&self.built_in, source, sizeof(CachedValue))
         if not known.key:
             self.of_built_in(source, known)
         own[0] = known.value
-        if not self.is_own:
+        if self.subject != OF_KEY and (self.subject != OF_NAME or self.is_negated):
             labelled[0] = known.value
         return 0

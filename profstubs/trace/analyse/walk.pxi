@@ -13,7 +13,24 @@ cdef enum:
 
 cdef class Collector:
     cdef int collect(self, Walk walk, Visit* visit) except -1:
-        """Take in a selected range that is past, or a selected mark or counter sample."""
+        """Take in a selected range that is past, or any other selected node."""
+        return 0
+
+
+cdef class Watcher:
+    """Is told where the time of every range goes, selected or not."""
+
+    cdef int on_arrival(self, Walk walk, Visit* visit) except -1:
+        return 0
+
+    cdef int on_cover(self, Visit* parent, Visit* child, int64_t ns, bint is_linked) except -1:
+        """The child covers that much of its parent that no earlier one does."""
+        return 0
+
+    cdef int on_wait(self, Visit* victim, Visit* wait, int64_t ns) except -1:
+        return 0
+
+    cdef int on_finish(self, Visit* visit) except -1:
         return 0
 
 
@@ -26,8 +43,8 @@ cdef class Walk:
         self.tests = [Test(self.reader, condition.key, condition) for condition in conditions]
         if len(self.tests) >= MOST_TESTS:
             raise TraceError(f"there can be at most {MOST_TESTS - 1} conditions")
-        self.nothing.original = Appearance(low_bits(-1, len(self.tests)), 0, -1, 0, 0, -1, -1)
-        self.nothing.stage = PAST
+        self.nothing.original = Appearance(low_bits(-1, len(self.tests)), 0, -1, 0, 0, 0, -1, -1, 0)
+        self.nothing.stage, self.nothing.weight = PAST, Weight(1, 1)
         if by is not None:
             self.tests.append(Test(self.reader, by))
         self.test_count, self.is_grouped = len(self.tests), by is not None
@@ -41,6 +58,9 @@ cdef class Walk:
         free(self.wanted.data)
         free(self.notes.data)
         free(self.recent.data)
+        free(self.running_of_title.data)
+        free(self.samples.data)
+        clear(&self.sample_numbers)
 
     def run(self, *collectors):
         cdef PyObject* each[MOST_COLLECTORS]
@@ -49,6 +69,8 @@ cdef class Walk:
             raise ValueError("too many collectors")
         for i in range(count):
             each[i] = <PyObject*><Collector?>collectors[i]
+        if self.index.has_skips and self.paths is not None and not self.is_weighed:
+            find_weights(self)
         self.restart()
         while take_step(self, False):
             for i in range(count):
@@ -56,7 +78,10 @@ cdef class Walk:
 
     def selects_any(self):
         self.restart()
-        return self.step() != DONE
+        while self.step():
+            if self.current.node.kind < BLOCKED:
+                return True
+        return False
 
     def count(self, int kind):
         cdef int64_t count = 0
@@ -74,6 +99,8 @@ cdef class Walk:
         self.restart()
         try:
             while self.step():
+                if self.current.node.kind >= BLOCKED:
+                    continue
                 for i in range(-1, copy_count(self.current)):
                     if not (appearance := appearance_at(self.current, i)).unmet:
                         item_at(&seen, appearance.group, 1)[0] = True
@@ -125,27 +152,6 @@ cdef inline Appearance* appearance_at(Visit* visit, Py_ssize_t i) noexcept:
     return &visit.original if i < 0 else copy_at(visit, i)
 
 
-cdef inline int64_t self_time(Visit* visit, bint less_batches) noexcept:
-    """Of a range that is past. -1 if it is unfinished, or if it may have lost children."""
-    if visit.node.duration_ns < 0 or visit.may_lack_children:
-        return -1
-    return least_self_time(visit, less_batches)
-
-
-cdef inline int64_t least_self_time(Visit* visit, bint less_batches) noexcept:
-    cdef Cover* covered = &visit.children_and_batches if less_batches else &visit.children
-    return visit.node.duration_ns - covered.total_ns
-
-
-cdef inline int64_t running_time(Visit* visit, int64_t self_ns) noexcept:
-    """Its self time, less the time for which it is known to have been suspended."""
-    if visit.node.part and visit.node.busy_ns < 0:  # Its greenlet was left, here or in a callee.
-        return self_ns if visit.has_switching_child else 0
-    if not visit.node.is_suspendable or visit.node.busy_ns < 0:
-        return self_ns
-    return min(max(visit.node.busy_ns - visit.children_busy_ns, 0), self_ns)
-
-
 # Moving on.
 
 cdef inline int take_step(Walk walk, bint stops_at_starts) except -1:
@@ -156,7 +162,7 @@ cdef inline int take_step(Walk walk, bint stops_at_starts) except -1:
         ):
             walk.current = visit = <Visit*>top(&walk.ends).item
             pop(&walk.ends)
-            retire(walk, visit)
+            finish(walk, visit)
             if visit.is_selected:
                 return FINISHED
             continue
@@ -199,45 +205,30 @@ cdef inline int advance(Walk walk) except -1:
     return 0
 
 
-cdef inline void add_to(Cover* covered, Visit* parent, Visit* child) noexcept:
-    cdef int64_t start_ns = max(child.node.start_ns, covered.until_ns)
-    cdef int64_t end_ns = min(child.end_ns, parent.end_ns)
-    if end_ns > start_ns:
-        covered.total_ns += end_ns - start_ns
-        covered.until_ns = end_ns
-
-
-cdef inline void cover(Walk walk, int64_t position, Visit* child, bint is_linked) noexcept:
-    """An unfinished child covers the rest of its parent."""
-    cdef Visit* parent = find(walk, position)
-    if parent == NULL or parent.stage == PAST:
-        return
-    cdef bint is_elsewhere = is_linked or parent.node.thread != child.node.thread
-    if child.node.cost_ns and not is_elsewhere:
-        parent.overhead_ns += child.node.cost_ns
-    parent.has_switching_child |= child.node.part == CALLED and child.node.busy_ns < 0
-    if child.node.part >= YIELDING:  # Its shadows do this for it.
-        return
-    if parent.node.is_suspendable and not is_elsewhere and child.node.part != TASK:
-        parent.children_busy_ns += max(child.node.busy_ns, 0)
-    # A plain function does not wait for other threads, unless in a call that has a range too.
-    if not (is_elsewhere and parent.node.part and not parent.node.is_suspendable):
-        add_to(&parent.children_and_batches, parent, child)
-        if not is_linked:
-            add_to(&parent.children, parent, child)
-
-
 cdef inline int arrive(Walk walk, Visit* visit) except -1:
-    cdef Py_ssize_t i
+    if walk.is_weighing:
+        count_for_weights(walk, visit)
     if visit.node.kind != RANGE:
+        if visit.node.kind == SKIPPED:
+            cover_with_skipped(walk, visit)
+        elif is_wait(visit.node.kind):
+            find_victims(walk, visit)
         return retire(walk, visit)
     visit.stage, visit.ordinal = RUNNING, walk.selected
     walk.selected += visit.is_selected
-    if visit.range_above:
-        cover(walk, visit.range_above, visit, False)
-    for i in range(length(&visit.served, 8)):
-        cover(walk, words(&visit.served)[i], visit, True)
+    if walk.watcher is not None:
+        walk.watcher.on_arrival(walk, visit)
+    if visit.node.duration_ns >= 0:
+        cover_parents(walk, visit)
     return push(&walk.ends, Timed(visit.end_ns, 0, <int64_t>visit))
+
+
+cdef inline int finish(Walk walk, Visit* visit) except -1:
+    if walk.counts_recursion and visit.node.duration_ns >= 0:
+        running_like(walk, visit)[0] -= 1
+    if walk.watcher is not None:
+        walk.watcher.on_finish(visit)
+    return retire(walk, visit)
 
 
 # Making visits, and forgetting them.
@@ -341,6 +332,10 @@ cdef inline int complete(Walk walk, Visit* visit, Visit* parent) except -1:
     parent.was_used = parent.stage == PAST
     visit.range_above = parent.range_here
     visit.range_here = node.position if node.kind == RANGE else parent.range_here
+    visit.finished_above = parent.finished_here
+    visit.finished_here = parent.finished_here
+    if node.kind == RANGE and node.duration_ns >= 0:
+        visit.finished_here = node.position
     visit.end_ns = node.start_ns + node.duration_ns if node.duration_ns >= 0 else INT64_MAX
     # Where the recording is not whole, children that are lost may cover all of it.
     cdef int64_t whole_from = node.start_ns
@@ -350,7 +345,11 @@ cdef inline int complete(Walk walk, Visit* visit, Visit* parent) except -1:
     visit.children = visit.children_and_batches = Cover(whole_from - node.start_ns, whole_from)
     visit.children_busy_ns, visit.overhead_ns = 0, node.overhead_ns
     visit.has_switching_child = False
+    visit.waiting_ns = visit.skipped_ns = visit.uncovered.size = 0
+    visit.waited_until_ns, visit.weight = node.start_ns, parent.weight
     place(walk, visit, parent)
+    if walk.is_weighed:
+        weigh(walk, visit, parent)
     if is_timed(node.kind) and (
         node.position >= walk.position if node.start_ns == walk.now_ns
         else node.start_ns > walk.now_ns
@@ -393,7 +392,9 @@ cdef void forget_all(Walk walk) noexcept:
         if (visit := <Visit*>words(&walk.seats)[i]) != NULL:
             free(visit.copies.data)
             free(visit.served.data)
+            free(visit.uncovered.data)
             free(visit)
     free(walk.buckets)
     walk.buckets, walk.spare, walk.forgotten = NULL, NULL, 0
     walk.seats.size = walk.recent.size = walk.runs.size = walk.ends.size = 0
+    walk.running_of_title.size = 0

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from profstubs._core import logformat
 from profstubs._core.logformat import Control, Header
@@ -26,6 +28,8 @@ class Contents:
     later_headers: list[Header] = field(default_factory=list)
     """Read again for their horizons, because a segment was deleted before it could be opened."""
     problems: list[str] = field(default_factory=list)
+    options: dict[str, Any] = field(default_factory=dict)
+    """What the recording was asked to do, if a control file says."""
 
 
 def _files(folder: Path) -> tuple[list[Path], list[Path]]:
@@ -71,6 +75,8 @@ def _read_control(path: Path, contents: Contents) -> None:
             refuse_if_newer(path.parent, int.from_bytes(data[8:16], "little"))
             if control := logformat.unpack_control(data) or format1.unpack_control(data):
                 contents.controls.append(control)
+                with suppress(ValueError, TypeError, KeyError, RecursionError):
+                    contents.options.update(json.loads(file.read(1 << 20))["options"])
                 if not control.stopped and logformat.is_held(file):
                     contents.running.add(control.recording)
         elif not data and path.name.count("-") == 2:  # Only a process that had drops makes one.

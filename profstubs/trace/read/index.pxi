@@ -64,6 +64,11 @@ cdef class Index:
             for time_ns in gap:
                 append_word(&self.gaps, clamped(time_ns))
 
+    @property
+    def first_ns(self):
+        """The time of the first node, or None."""
+        return top(&self.runs).time_ns if self.runs.size else None
+
     cdef int64_t position_of(self, int process, uint64_t address) except -1:
         """Where the node with that address is, or the STAND_IN that took its place, or 0."""
         cdef int64_t i = get(&self.source_of_serial, address_of(address >> SLOT_BITS, process))

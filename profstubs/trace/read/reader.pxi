@@ -36,7 +36,7 @@ cdef class Reader:
     def __cinit__(self, Index index not None):
         self.index, self.room = index, FEWEST_PAGES
         self.names, self.name_numbers, self.info_shortcuts = [DAMAGED], {DAMAGED: 0}, {}
-        self.origins = {}
+        self.origins, self.domains = {}, {}
         self.pages = <Page**>zeroed(index.page_count, sizeof(Page*))
         self.was_loaded = <uint8_t*>zeroed(index.page_count, 1)
         self.labels = <Label*>zeroed(1 << LABEL_BITS, sizeof(Label))
@@ -141,6 +141,8 @@ cdef class Reader:
             label.high_number, label.is_suspendable = record.number, record.is_suspendable
             if record.part or self.names[label.domain] in self.index.costs_ns:
                 self.describe(&label, &record)
+            elif label.domain and self.names[label.domain] not in ("", DEFAULT_DOMAIN):
+                label.title = self.title_for(&label, label.domain)
         elif record.kind == TEXT:
             label.text = self.intern(self.text(position))
         self.labels[scatter(position, LABEL_BITS)] = label
@@ -156,11 +158,17 @@ cdef class Reader:
             origin = Origin(source, module, line, record.value_type != 0)
             label.is_retired = function_key(name, definition) in self.index.retired
         label.part, label.cost_ns = record.part, self.index.costs_ns.get(source, 0)
-        label.title = self.name_numbers.setdefault((name, origin[:3]), len(self.names))
-        if label.title == len(self.names):
-            self.names.append(name)
-            self.origins[label.title] = origin
+        label.title = self.title_for(label, origin[:3])
+        self.origins.setdefault(label.title, origin)
         return 0
+
+    cdef int32_t title_for(self, Label* label, kind) except -1:
+        """A place in `names` for that kind of range alone."""
+        cdef int32_t title = self.name_numbers.setdefault((label.name, kind), len(self.names))
+        if title == len(self.names):
+            self.names.append(self.names[label.name])
+            self.domains[title] = self.names[label.domain]
+        return title
 
     cdef int follow(self, Node* node, Record* record) except -1:
         """Make a STAND_IN what it stands for: another name for a range, a range, or a scope."""
@@ -189,7 +197,7 @@ cdef class Reader:
         cdef Record record = page.records[position & PAGE_RECORDS - 1]
         cdef int process = page.source.process  # Also the number of its unknown thread.
         node.position, node.start_ns = position, page.source.base_ns
-        if not (RANGE <= record.kind <= STAND_IN or record.kind == ORIGIN):
+        if not (RANGE <= record.kind <= STAND_IN or record.kind >= ORIGIN) or record.kind == BEGAN:
             memset(&record, 0, sizeof(record))
         node.duration_ns = -1
         if record.kind == RANGE and record.a + record.b <= page.source.cut_ns:
@@ -448,7 +456,7 @@ cdef inline bint passes_on(Node* parent, Node* child, int64_t end_ns) noexcept:
 
 
 cdef inline int64_t end_of(Node* node) noexcept:
-    if node.kind == MARK or node.kind == COUNTER:
+    if node.kind != RANGE and is_timed(node.kind):
         return node.start_ns
     return node.start_ns + node.duration_ns if node.duration_ns >= 0 else INT64_MAX
 

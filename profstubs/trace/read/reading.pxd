@@ -4,8 +4,9 @@
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
-from profstubs._core.logformat cimport COUNTER, MARK, RANGE
+from profstubs._core.logformat cimport BLOCKED, COUNT_BITS, COUNTER, MARK, RANGE, low_bits
 from profstubs.trace.read.containers cimport Map, Vector
 
 cdef enum:
@@ -36,9 +37,9 @@ cdef struct Node:
     int64_t duration_ns, busy_ns  # -1 if unknown.
     int64_t overhead_ns  # Ours, within its self time, besides that of its children.
     int32_t cost_ns  # What it adds to its parent's.
-    double value  # A counter's value, or a range's device time in µs.
+    double value  # A counter's value, or a range's device time in µs. See also `waited_ns`.
     int32_t name, domain, device  # Places in `Reader.names`. No device is -1.
-    int32_t title  # Its name again, but apart from like names that a source has given to others.
+    int32_t title  # Its name again, but apart from like names of other domains and functions.
     int32_t thread
     uint32_t number
     int32_t details
@@ -89,7 +90,7 @@ cdef class Index:
     cdef dict adopted
     cdef int64_t horizon_ns
     cdef readonly int64_t ranges, nodes
-    cdef readonly bint has_functions
+    cdef readonly bint has_functions, has_waits, has_skips
     cdef readonly set retired
     cdef readonly dict costs_ns
 
@@ -103,7 +104,7 @@ cdef class Index:
 cdef class Reader:
     cdef Index index
     cdef readonly list names
-    cdef readonly dict origins
+    cdef readonly dict origins, domains  # By title. The default domain is left out.
     cdef dict name_numbers, info_shortcuts
     cdef Map settled_parents
     cdef Page** pages
@@ -125,6 +126,7 @@ cdef class Reader:
     cdef int read_alone(self, int64_t position, Node* node) except -1
     cdef int settle(self, Node* node) except -1
     cdef int describe(self, Label* label, Record* record) except -1
+    cdef int32_t title_for(self, Label* label, kind) except -1
     cdef int apply_details(self, Node* node) except -1
     cdef int details(self, int64_t position, Vector* notes) except -1
     cdef int keep_last(self, Vector* notes) except -1
@@ -152,7 +154,26 @@ cdef inline int64_t back(int64_t position, uint32_t distance) noexcept:
 
 
 cdef inline bint is_timed(int kind) noexcept:
-    return kind == RANGE or kind == MARK or kind == COUNTER
+    return kind == RANGE or kind == MARK or kind == COUNTER or kind >= BLOCKED
+
+
+cdef inline uint64_t bits_in(Node* node) noexcept:
+    cdef uint64_t bits
+    memcpy(&bits, &node.value, 8)
+    return bits
+
+
+cdef inline int64_t waited_ns(Node* wait) noexcept:
+    """A wait's `start_ns` is when it was over."""
+    return min(bits_in(wait), <uint64_t>1 << 56)
+
+
+cdef inline int64_t skipped_count(Node* skipped) noexcept:
+    return low_bits(bits_in(skipped), COUNT_BITS)
+
+
+cdef inline int64_t skipped_ns(Node* skipped) noexcept:
+    return bits_in(skipped) >> COUNT_BITS
 
 
 cdef inline Note* first_of(Vector* notes, int kind) noexcept:

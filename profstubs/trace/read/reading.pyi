@@ -17,6 +17,8 @@ class Origin(NamedTuple):
 
 class Index:
     has_functions: bool
+    has_skips: bool
+    first_ns: int | None
     retired: set[int]
     costs_ns: dict[str, int]
     ranges: int
@@ -30,6 +32,7 @@ class Scan:
 
 class Reader:
     names: list[str]
+    domains: dict[int, str]
     def __init__(self, index: Index) -> None: ...
     def scope(self, position: int, longest: float) -> str: ...
     def info_of(self, position: int) -> dict[str, Value]: ...

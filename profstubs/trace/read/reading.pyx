@@ -20,6 +20,7 @@ from collections import namedtuple
 
 from profstubs._core.logformat import COST_FACT
 from profstubs._core.text import function_key
+from profstubs.annotating.ranges import DEFAULT_DOMAIN
 from profstubs.errors import TraceError
 
 DAMAGED = "<damaged>"

@@ -55,6 +55,17 @@ class Span:
     to_ns: int
 
 
+@dataclass
+class Window:
+    """The part of a program's run that a recording was asked to hold."""
+
+    occurrences: tuple[str, int, int] | None
+    delay_seconds: float | None
+    duration_seconds: float | None
+    missed: str | None
+    """If a process knows why it never came to those occurrences."""
+
+
 def _no_progress(done: int, total: int) -> None:
     """Calling it lets other threads run."""
 
@@ -77,6 +88,7 @@ class Recording:
         self.horizon_ns = self._set_clocks()
         self._set_states()
         live = {i for i, process in enumerate(self.processes) if process.live}
+        self.is_live = bool(live or contents.running)
         gaps, missing = find_gaps(segments, self.horizon_ns, live)
         self.index.place_in_time(self.horizon_ns, gaps)
         self.holds = None
@@ -84,6 +96,10 @@ class Recording:
             from_ns = max(self.horizon_ns, min(segment.base_ns for segment in segments))
             self.holds = Span(from_ns, max(from_ns, *(segment.until_ns for segment in segments)))
 
+        self.start_ns = self.holds.from_ns if self.holds else self.index.first_ns or 0
+        """What the times that people type and read count from."""
+        self.end_ns = max([self.start_ns, *(segment.until_ns for segment in segments)])
+        self.window = self._window()
         self.drops = self._drops()
         """How many records were dropped, by the reason."""
         self.dropped = sum(self.drops.values())
@@ -103,8 +119,23 @@ class Recording:
             "drops": self.drops,
             "problems": self.problems,
             "holds": self.holds,
+            "window": self.window,
+            "is_sampled": self.index.has_skips,
             "retired_functions": len(self.index.retired),
         }
+
+    def _window(self) -> Window | None:
+        options = self._contents.options
+        delay, duration = (
+            seconds if isinstance(seconds := options.get(name), (int, float)) else None
+            for name in ("delay", "duration")
+        )
+        match options.get("window"):
+            case [str(name), int(first), int(last)]:
+                reasons = (p.facts.get(logformat.MISSED_WINDOW_FACT) for p in self.processes)
+                missed = next((str(reason) for reason in reasons if reason), None)
+                return Window((name, first, last), delay, duration, missed)
+        return Window(None, delay, duration, None) if delay or duration is not None else None
 
     def _caveats(self) -> list[str]:
         found = (

@@ -52,6 +52,9 @@ cdef class Scan:
                     segment.gaps.append((latest_ns if nodes else 0, record.a))
                 latest_ns, follows_damage = record.a, False
                 nodes, ranges = nodes + 1, ranges + (record.kind == RANGE)
+                if record.kind >= BLOCKED:
+                    index.has_waits |= is_wait(record.kind)
+                    index.has_skips |= record.kind == SKIPPED
             elif record.kind >= INFO and record.kind <= END:
                 key = back(position, record.key) if record.kind <= FIELD else last_key
                 if record.kind != INFO:

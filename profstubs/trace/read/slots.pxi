@@ -34,10 +34,10 @@ cdef inline void decode(Slot slot, uint64_t place, uint64_t serial, Record* reco
     if not is_whole(slot, place):
         return
     record.kind, record.key = kind, distance(place, x_in(slot))
-    if RANGE <= kind <= STAND_IN:
+    if RANGE <= kind <= STAND_IN or kind >= BLOCKED:
         record.parent, record.info = distance(place, y_in(slot)), distance(place, info_in(slot))
         record.a = time_in(slot)
-        record.b = <int64_t>slot.b if kind == COUNTER else duration_in(slot)
+        record.b = <int64_t>slot.b if kind == COUNTER or kind >= BLOCKED else duration_in(slot)
         record.number = low_bits(slot.b, NUMBER_BITS)
         return
     record.a, record.b, record.value_type = slot.a, slot.b, min(y_in(slot), 255)

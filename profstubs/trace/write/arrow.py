@@ -36,6 +36,7 @@ SCHEMA = pa.schema(
         "start_ns": _INT,
         "duration_ns": _INT,
         "self_ns": _INT,
+        "waiting_ns": _INT,
         "busy_ns": _INT,
         "device_us": pa.float64(),
         "device": _TEXT,
@@ -51,7 +52,7 @@ SCHEMA = pa.schema(
 _REPEATING = ["name", "domain", "host", "process", "thread", "device", "error", "location"]
 _CLOSE_TOGETHER = [
     *("id", "parent_id", "rank", "pid", "thread_id"),
-    *("start_ns", "duration_ns", "self_ns", "busy_ns"),
+    *("start_ns", "duration_ns", "self_ns", "waiting_ns", "busy_ns"),
 ]
 _OFTEN_FILTERED = ["name", "id", "rank", "pid", "start_ns", "duration_ns"]
 

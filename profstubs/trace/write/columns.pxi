@@ -1,12 +1,13 @@
 # A block of ranges as the buffers of Arrow's columns.
 
 cdef enum:
-    ID, PARENT_ID, THREAD_NUMBER, START_NS, DURATION_NS, SELF_NS, BUSY_NS, DEVICE_US, LINK_IDS
+    ID, PARENT_ID, THREAD_NUMBER, START_NS, DURATION_NS, SELF_NS, WAITING_NS, BUSY_NS, DEVICE_US
+    LINK_IDS
     NAME, DOMAIN, SCOPE_PATH, DEVICE_NAME, FIELDS, DEBUG_INFO, ERROR_TEXT, LOCATION_TEXT, LINKS
     COLUMN_COUNT
 
 COLUMN_NAMES = (
-    "id parent_id thread start_ns duration_ns self_ns busy_ns device_us link_ids "
+    "id parent_id thread start_ns duration_ns self_ns waiting_ns busy_ns device_us link_ids "
     "name domain scope device fields info error location links"
 ).split()
 
@@ -83,6 +84,7 @@ cdef class Columns:
         add_figure(&columns[PARENT_ID], row, entry.parent_id)
         add_figure(&columns[DURATION_NS], row, node.duration_ns)
         add_figure(&columns[SELF_NS], row, entry.self_ns)
+        add_figure(&columns[WAITING_NS], row, entry.waiting_ns)
         add_figure(&columns[BUSY_NS], row, node.busy_ns)
         self.spell.name(&columns[NAME].data, node.name)
         self.spell.name(&columns[DOMAIN].data, node.domain)

@@ -1,21 +1,20 @@
-"""Laying a summary out as text. Users' text is never read as markup or as terminal codes."""
+"""Laying a summary out as text."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from datetime import datetime
 
-from rich.cells import cell_len, chop_cells
 from rich.text import Text
 
 from profstubs._core.text import printable
-from profstubs.trace.analyse.stats import Row
+from profstubs.trace.analyse.stats import Row, with_domain
 from profstubs.trace.analyse.summary import Summary
-from profstubs.trace.read.recording import Span
+from profstubs.trace.write import layout, remarks
+from profstubs.trace.write.layout import LONGEST_NAME, count, duration, wrapped
 
 _BAR_CELLS = 6
 _DEEPEST_INDENT = 12
-_LONGEST_NAME = 160
 _WIDE = 110
 _LONGEST_WITH_MODULE = 58
 _NOTABLE_IDLE_NS = 10_000_000
@@ -23,7 +22,8 @@ _MUCH_OUTSIDE = 0.25
 _MOST_LISTED = 3
 _MOST_EXPLAINED = 12
 _LARGE_OVERHEAD = 0.2
-_DAY_NS = 86_400 * 10**9
+_NOTABLE_WAIT_NS = 10_000_000
+_NOTABLE_BLOCK_NS = 50_000_000
 
 _HOW_TO_ANNOTATE = """\
 No ranges were recorded. To see code that nobody annotated, add --auto, as in
@@ -38,28 +38,6 @@ No ranges were recorded. To see code that nobody annotated, add --auto, as in
         ..."""
 
 
-def duration(ns: float | None) -> str:
-    """Three significant digits, in at most six cells."""
-    if ns is None:
-        return ""
-    for unit, size, below in (
-        ("ns", 1, 999.5),
-        ("µs", 1e3, 999.5),
-        ("ms", 1e6, 999.5),
-        ("s", 1e9, 9999.5),
-        ("h", 3.6e12, float("inf")),
-    ):
-        if (value := ns / size) < below:
-            decimals = 0 if size == 1 or value >= 99.95 else 1 if value >= 9.995 else 2
-            return f"{value:.{decimals}f}{unit}"
-    return "inf"
-
-
-def _count(number: int, noun: str) -> str:
-    plural = "" if number == 1 else "es" if noun.endswith("s") else "s"
-    return f"{number:,} {noun}{plural}"
-
-
 def _self(row: Row) -> str:
     return f"{duration(row.least_self_ns)}+" if row.least_self_ns else duration(row.self_ns)
 
@@ -69,10 +47,15 @@ def _busy(row: Row) -> str:
     return duration(row.busy_ns) if differs else ""
 
 
+def _without_device_time(row: Row) -> int:
+    recorded = row.calls if row.recorded_calls is None else row.recorded_calls
+    return recorded - row.unfinished - row.device_calls
+
+
 def _device(row: Row) -> str:
     if row.device_us is None:
         return ""
-    return duration(row.device_us * 1000) + "+" * (row.device_calls < row.calls - row.unfinished)
+    return duration(row.device_us * 1000) + "+" * (_without_device_time(row) > 0)
 
 
 def _bar(row: Row) -> str:
@@ -80,21 +63,30 @@ def _bar(row: Row) -> str:
     return "█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip()
 
 
+def _marked(figure: str, cell: Callable[[Row], str] | None = None) -> Callable[[Row], str]:
+    """The cell, by default that duration, after a ~ if it is an estimate."""
+
+    def marked(row: Row) -> str:
+        text = cell(row) if cell else duration(getattr(row, figure))
+        return "~" * bool(text and figure in row.estimated) + text
+
+    return marked
+
+
 _COLUMNS: dict[str, Callable[[Row], str]] = {
-    "calls": lambda row: str(row.calls or ""),
-    "total": lambda row: duration(row.total_ns),
-    "self": _self,
-    "busy": _busy,
-    "p50": lambda row: duration(row.p50_ns),
-    "p99": lambda row: duration(row.p99_ns),
-    "max": lambda row: duration(row.max_ns),
-    "device": _device,
+    "calls": _marked("calls", lambda row: str(row.calls or "")),
+    "total": _marked("total_ns"),
+    "self": _marked("self_ns", _self),
+    "wait": _marked("waiting_ns", lambda row: duration(row.waiting_ns or None)),
+    "busy": _marked("busy_ns", _busy),
+    "p50": _marked("p50_ns"),
+    "p99": _marked("p99_ns"),
+    "max": _marked("max_ns"),
+    "device": _marked("device_us", _device),
     "open": lambda row: str(row.unfinished or ""),
     "err": lambda row: str(row.errors or ""),
 }
-
-
-_HOTSPOT_COLUMNS = {"calls": _COLUMNS["calls"], "self": lambda row: duration(row.running_ns)}
+_HOTSPOT_COLUMNS = {"calls": _COLUMNS["calls"], "self": _marked("running_ns")}
 
 
 def _with_unaccounted(rows: list[Row]) -> Iterator[Row]:
@@ -114,10 +106,11 @@ def _with_unaccounted(rows: list[Row]) -> Iterator[Row]:
                 )
 
 
-def _label(row: Row) -> str:
-    name = "… " * bool(row.folded_above) + printable(row.name, _LONGEST_NAME)
+def _label(row: Row, needs_domain: bool) -> str:
+    name = with_domain(row.name, row.domain if needs_domain else None)
+    name = "… " * bool(row.folded_above) + printable(name, LONGEST_NAME)
     if row.module not in (None, "", "__main__") and not row.depth:
-        whole = f"{name} ({printable(row.module or '', _LONGEST_NAME)})"
+        whole = f"{name} ({printable(row.module or '', LONGEST_NAME)})"
         name = whole if len(whole) <= _LONGEST_WITH_MODULE else name
     if row.depth > _DEEPEST_INDENT:
         return f"{'  ' * _DEEPEST_INDENT}({row.depth + 1}) {name}"
@@ -133,31 +126,22 @@ def _columns_for(summary: Summary, width: int) -> dict[str, Callable[[Row], str]
 def _table(
     heading: str, rows: list[Row], figures_of: dict[str, Callable[[Row], str]], width: int
 ) -> Iterator[Text]:
+    domains = defaultdict(set)
+    for each in rows:
+        domains[each.path].add(each.domain)
+    labels = [heading, *(_label(row, len(domains[row.path]) > 1) for row in rows)]
     columns = [[title, *map(cell, rows)] for title, cell in figures_of.items()]
-    columns = [column for column in columns if any(column[1:])]
-    widths = [max(map(len, column)) for column in columns]
-    labels = [heading, *map(_label, rows)]
-    room = max(
-        min(width - sum(widths) - len(widths) - 1 - _BAR_CELLS, max(map(cell_len, labels))), 0
-    )
-    for i, label in enumerate(labels):
-        style = "bold" if i == 0 or (rows[i - 1].group and not rows[i - 1].depth) else ""
-        figures = "".join(f" {c[i]:>{w}}" for c, w in zip(columns, widths, strict=True))
-        # A long name is not cut: it runs into the blanks before its figures, or has its own line.
-        blanks = room + len(figures) - len(figures.lstrip())
-        if cell_len(label) >= blanks:
-            yield from (Text(part, style) for part in chop_cells(label, width))
-            if not figures.strip():
-                continue
-            label = ""
-        line = Text(label + " " * (blanks - cell_len(label)) + figures.lstrip(), style)
-        line.append(f" {_bar(rows[i - 1]) if i else 'share'}", "cyan" if i else "")
-        line.rstrip()
-        yield line
+    of_rows = layout.table(labels, columns, width - 1 - _BAR_CELLS, width)
+    for row, lines in zip([None, *rows], of_rows, strict=True):
+        for line in lines if row is None or (row.group and not row.depth) else ():
+            line.style = "bold"
+        lines[-1].append(f" {_bar(row) if row else 'share'}", "cyan" if row else "")
+        lines[-1].rstrip()
+        yield from lines
 
 
 def _listed(names: list[str]) -> str:
-    shown = ", ".join(printable(name, _LONGEST_NAME) for name in names[:_MOST_LISTED])
+    shown = ", ".join(printable(name, LONGEST_NAME) for name in names[:_MOST_LISTED])
     return shown + f" and {len(names) - _MOST_LISTED:,} more" * (len(names) > _MOST_LISTED)
 
 
@@ -178,100 +162,93 @@ def _what_self_times_hold(summary: Summary) -> Iterator[str]:
     if summary.idle_ns >= _NOTABLE_IDLE_NS:
         yield f"Left out: {duration(summary.idle_ns)} in which libraries' threads waited for work."
     if summary.retired_functions:
-        count = _count(summary.retired_functions, "function")
-        yield f"Too short to time, and so in the callers' self time: {count}."
+        functions = count(summary.retired_functions, "function")
+        yield f"Too short to time, and so in the callers' self time: {functions}."
     for row in rows:
         if row.includes:
-            yield f"  {printable(row.name, _LONGEST_NAME)} includes {_listed(row.includes)}"
+            yield f"  {printable(row.name, LONGEST_NAME)} includes {_listed(row.includes)}"
     for row in rows:
         if (share := (row.overhead_ns or 0) / (row.running_ns or 1)) >= _LARGE_OVERHEAD:
-            name = printable(row.name, _LONGEST_NAME)
+            name = printable(row.name, LONGEST_NAME)
             yield f"Tracing is roughly {min(share, 0.9):.0%} of the self time of {name}."
 
 
 def _untimed(rows: list[Row]) -> str:
     ranges = (row for row in rows if row.depth or not row.group)  # A group's heading is no range.
-    if count := sum(row.calls - row.unfinished - row.device_calls for row in ranges):
-        return f" It is missing for {_count(count, 'range')} above; + marks a sum that lacks some."
+    if lacking := sum(map(_without_device_time, ranges)):
+        return f" It is missing for {count(lacking, 'range')} above; + marks a sum that lacks some."
     return ""
 
 
+def _sampling(summary: Summary) -> Iterator[str]:
+    if summary.skipped:
+        yield (
+            f"Sampling left out {count(summary.skipped, 'range')}, which are counted and timed "
+            "as a whole. ~ marks an estimate from those that were recorded."
+        )
+    if summary.is_sampled and (summary.where or any(row.group for row in summary.rows)):
+        yield "What sampling left out has no fields, and only the debug info that all of it shares."
+
+
+def _waits(summary: Summary) -> Iterator[str]:
+    """Short ones that held nothing up are not worth a line."""
+    least_ns = min(_NOTABLE_WAIT_NS, (summary.wall_ns or 0) // 20)
+    yield from remarks.on_waits(
+        wait
+        for wait in summary.waits
+        if wait.waiting_ns > least_ns or wait.max_ns >= _NOTABLE_BLOCK_NS
+    )
+    if summary.waits_left_out:
+        yield f"{count(summary.waits_left_out, 'smaller cause')} of waiting left out; see --json."
+
+
 def _findings(summary: Summary) -> Iterator[str]:
-    if summary.holds:
-        yield _holds(summary.holds)
+    yield from remarks.on_extent(summary, is_empty=not summary.ranges)
+    yield from _sampling(summary)
     if any(row.least_self_ns for row in summary.rows):
         yield "A self time with + may be longer: it leaves out the time that is not held whole."
     if summary.groups_left_out:
-        yield f"{_count(summary.groups_left_out, 'group')} left out; see --limit."
+        yield f"{count(summary.groups_left_out, 'group')} left out; see --limit."
     elif summary.rows_left_out:
         also = ", --no-fold" * bool(summary.hotspots)
-        yield f"{_count(summary.rows_left_out, 'row')} left out; see --limit{also} and --depth."
+        yield f"{count(summary.rows_left_out, 'row')} left out; see --limit{also} and --depth."
     yield from _what_self_times_hold(summary)
     most, running = summary.most_self_time, summary.most_running
     for title, spot in (("", most), (" without suspension", running != most and running)):
         if spot and len(summary.rows) > 1 and not summary.hotspots:
-            name, own = printable(spot.name, _LONGEST_NAME), duration(spot.self_ns)
+            name, own = printable(spot.name, LONGEST_NAME), duration(spot.self_ns)
             yield f"Most self time{title}: {name}, {own}{'+' * spot.is_least} ({spot.share:.0%})"
+    yield from _waits(summary)
     for gap in summary.gaps:
-        yield (
-            f"Uneven: {gap.group} spends {duration(gap.self_ns)} in {gap.path[-_LONGEST_NAME:]}, "
-            f"the others {duration(gap.others_ns)}"
-        )
+        others = f"the others {duration(gap.others_ns)}" if gap.others_ns else "as no other does"
+        path = gap.path[-LONGEST_NAME:]
+        yield f"Uneven: {gap.group} spends {duration(gap.self_ns)} in {path}, {others}"
+    if summary.has_cut_groups:
+        yield "A value that was cut may stand for several, which differ only in what was cut."
     if summary.devices:
         yield f"Device time is on {', '.join(summary.devices)}.{_untimed(summary.rows)}"
     if summary.marks:
-        marks = (f"{printable(name, 60)} ({count:,})" for name, count in summary.marks.items())
+        marks = (f"{printable(name, 60)} ({number:,})" for name, number in summary.marks.items())
         yield f"Marks: {', '.join(marks)}"
     for c in summary.counters:
         yield (
             f"Counter {printable(c.name, 60)}: last {c.last:g}, min {c.min:g}, mean {c.mean:.4g}, "
-            f"max {c.max:g} ({_count(c.samples, 'sample')})"
+            f"max {c.max:g} ({count(c.samples, 'sample')})"
         )
     if summary.names_left_out:
-        yield f"{_count(summary.names_left_out, 'more name')} of marks and counters left out."
+        yield f"{count(summary.names_left_out, 'more name')} of marks and counters left out."
 
 
 def _warnings(summary: Summary) -> Iterator[str]:
     if summary.unfinished:
-        yield f"{_count(summary.unfinished, 'unfinished range')}, not in the times. Innermost:"
+        yield f"{count(summary.unfinished, 'unfinished range')}, not in the times. Innermost:"
     for item in summary.open:
-        info = "".join(f" {key}={printable(str(value), 40)}" for key, value in item.info.items())
+        place = f"{layout.last_part(item.scope)} {layout.values(item.info)}".rstrip()
         age = "" if item.open_for_ns is None else f", open for {duration(item.open_for_ns)}"
-        scope = item.scope if len(item.scope) < _LONGEST_NAME else "…" + item.scope[-_LONGEST_NAME:]
-        yield f"  {scope}{info}{age}, in {item.process} ({item.pid}), {item.thread}"
+        yield f"  {place}{age}, in {item.process} ({item.pid}), {item.thread}"
     if summary.open_left_out:
         yield f"  and {summary.open_left_out:,} more"
-    yield from (f"{count} dropped: {cause}." for cause, count in summary.drops.items())
-    yield from (f"Problem: {problem}." for problem in summary.problems)
-
-
-def _time_of_day(unix_ns: int, with_date: bool) -> str:
-    try:
-        moment = datetime.fromtimestamp(unix_ns // 10**9)
-    except (OverflowError, OSError, ValueError):
-        return "an unknown time"
-    date = f"{moment:%Y-%m-%d} " * with_date
-    return f"{date}{moment:%H:%M:%S}.{unix_ns // 10**6 % 1000:03}"
-
-
-def _holds(span: Span) -> str:
-    length_ns = span.to_ns - span.from_ns
-    first, last = (_time_of_day(ns, length_ns >= _DAY_NS) for ns in (span.from_ns, span.to_ns))
-    return (
-        f"It holds the last {duration(length_ns)}, from {first} to {last}; "
-        "older ranges were overwritten."
-    )
-
-
-def _wrapped(line: str, width: int, style: str = "") -> Iterator[Text]:
-    rest = printable(line, 1000)
-    while cell_len(rest) > width:
-        part = chop_cells(rest, width)[0]
-        if part.rfind(" ") > width // 2:
-            part = part[: part.rfind(" ")]
-        yield Text(part, style)
-        rest = "    " + rest[len(part) :].lstrip()
-    yield Text(rest, style)
+    yield from remarks.on_losses(summary)
 
 
 def render(summary: Summary, width: int) -> Text:
@@ -279,24 +256,25 @@ def render(summary: Summary, width: int) -> Text:
     lines: list[Text] = []
     if summary.ranges:
         where = f" where {' and '.join(summary.where)}" if summary.where else ""
-        lines += _wrapped(
-            f"{_count(summary.ranges, 'range')}{where} over {duration(summary.wall_ns)}, "
-            f"in {_count(summary.threads, 'thread')} of {_count(summary.processes, 'process')}"
+        lines += wrapped(
+            f"{count(summary.ranges, 'range')}{where} over {duration(summary.wall_ns)}, "
+            f"in {count(summary.threads, 'thread')} of {count(summary.processes, 'process')}"
             + ", still recording"
             * summary.live,
             width,
         )
-        lines += _wrapped(line, width, "yellow") if (line := _outside(summary)) else ()
+        lines += wrapped(line, width, "yellow") if (line := _outside(summary)) else ()
         if summary.hotspots:
             heading = "most self time, not suspended"
             lines += [Text(), *_table(heading, summary.hotspots, _HOTSPOT_COLUMNS, width)]
         rows = list(_with_unaccounted(summary.rows)) if summary.where else summary.rows
         lines += [Text(), *_table("range", rows, _columns_for(summary, width), width)]
+    elif summary.where:
+        lines += wrapped(f"No ranges where {' and '.join(summary.where)}.", width)
     elif summary.live or any(_findings(summary)) or any(_warnings(summary)):
         lines.append(Text("No ranges yet; still recording." if summary.live else "No ranges."))
     else:
         lines.append(Text(_HOW_TO_ANNOTATE))
-    for section, style in ((_findings(summary), ""), (_warnings(summary), "yellow")):
-        if wrapped := [part for line in section for part in _wrapped(line, width, style)]:
-            lines += [Text(), *wrapped]
+    lines += layout.paragraph(_findings(summary), width)
+    lines += layout.paragraph(_warnings(summary), width, "yellow")
     return Text("\n").join(lines)

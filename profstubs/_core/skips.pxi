@@ -1,0 +1,101 @@
+# Counting and timing the ranges that Sample leaves out, so that their time is not their parent's.
+#
+# A thread sums them by name. A sum is written as one slot before its parent ends, and soon in any
+# case, so that a crash or a live report lacks little.
+
+cdef enum:
+    OLDEST_SUM_NS = 250_000_000
+    FARTHEST_SHARED_INFO = 32
+
+cdef set unwritten_skips = set()
+
+
+@cython.final
+cdef class Skips:
+    cdef Span span  # It has their name and parent, and the debug info that all of them had.
+    cdef Thread thread
+    cdef uint64_t count, total_ns
+    cdef int64_t since_ns
+    cdef bint is_written
+
+
+cdef inline int count_skipped(Span span, Thread thread) except -1:
+    cdef int64_t now = now_ns()
+    cdef Skips skips = None if thread.skips is None else thread.skips.get(span.block.name)
+    note_running(span, span.start_ns, now)
+    if not span.route.log.is_open():
+        return 0
+    while skips is None or not add_skipped(skips, span, now - span.start_ns):
+        if skips is not None:
+            write_skips(skips)
+        skips = new_skips(span, thread, now)
+    return write_skips(skips) if now - skips.since_ns > OLDEST_SUM_NS else 0
+
+
+cdef inline bint add_skipped(Skips skips, Span span, uint64_t duration_ns) except -1:
+    """False if it needs another sum."""
+    cdef Span summed = skips.span
+    with cython.critical_section(lock_of(skips)):
+        if skips.count and (
+            summed.outer is not span.outer or summed.route.log is not span.route.log
+            or summed.block.domain.name != span.block.domain.name
+            or not skips_fit(skips.count + 1, skips.total_ns + duration_ns)
+        ) or skips.is_written:
+            return False
+        skips.count, skips.total_ns = skips.count + 1, skips.total_ns + duration_ns
+        if summed.chain is not span.chain:
+            previous, summed.chain = summed.chain, shared_info(summed.chain, span.chain)
+        return True
+
+
+cdef DebugInfo shared_info(DebugInfo one, DebugInfo other):
+    """The nearest link that both chains have, if it is near."""
+    cdef DebugInfo link
+    cdef int i, j
+    for i in range(FARTHEST_SHARED_INFO):
+        link = other
+        for j in range(FARTHEST_SHARED_INFO):
+            if link is one or one is None:
+                return one
+            if link is None:
+                break
+            link = link.parent
+        one = one.parent
+    return None
+
+
+cdef Skips new_skips(Span span, Thread thread, int64_t now):
+    cdef Skips skips = Skips.__new__(Skips)
+    cdef Span summed = new_span(new_annotation(span.block.domain, span.block.name), span.outer)
+    cdef Span above = span.outer
+    summed.route, summed.chain, summed.disabled = span.route, span.chain, span.disabled
+    summed.block.extras = span.block.extras if is_function(span) else None
+    skips.span, skips.thread, skips.since_ns = summed, thread, now
+    identity_in(span.route.log.lane_for(thread), thread)  # Another thread may write the sum.
+    while above is not None and not above.has_skips:
+        above.has_skips, above = True, parent_of(above)
+    if thread.skips is None:
+        thread.skips = {}
+    thread.skips[span.block.name] = skips
+    unwritten_skips.add(skips)
+    return skips
+
+
+cdef int write_skips(Skips skips) except -1:
+    with cython.critical_section(lock_of(skips)):
+        if skips.is_written:
+            return 0
+        skips.is_written = True
+    unwritten_skips.discard(skips)
+    if skips.thread.skips.get(skips.span.block.name) is skips:
+        skips.thread.skips.pop(skips.span.block.name, None)
+    if skips.count and skips.span.route.log.writable():
+        both = count_and_total(skips.count, skips.total_ns)
+        write_node(SKIPPED, skips.span, skips.thread, both, None)
+    return 0
+
+
+cpdef int write_all_skips() except -1:
+    for skips in unwritten_skips.copy():
+        write_skips(<Skips>skips)
+    return 0

@@ -1,0 +1,150 @@
+"""From what people ask for to conditions: `KEY>VALUE`, a stretch of time, and thinning."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from math import inf, isnan, nextafter
+from typing import NamedTuple
+
+from profstubs._core import units
+from profstubs.annotating.values import describe
+from profstubs.errors import TraceError
+from profstubs.trace.analyse import keys
+from profstubs.trace.analyse.keys import Condition, Key
+from profstubs.trace.analyse.passes import Walk
+from profstubs.trace.read.recording import Recording
+
+Seconds = float | str
+"""A number of seconds, or a text such as `100ms`."""
+
+
+class Comparison(NamedTuple):
+    key: str
+    operator: str
+    value: object
+
+    def __str__(self) -> str:
+        return f"{self.key}{self.operator}{str(self.value).strip()}"
+
+
+def parse(text: str) -> Comparison:
+    match = re.fullmatch(r"(.*?)(>=|<=|!=|==|=|>|<)(.*)", text, re.DOTALL)
+    if not match or not match[1].strip():
+        raise TraceError(f"{text!r} is not KEY=VALUE or a comparison, such as duration>100ms")
+    return Comparison(match[1].strip(), match[2].replace("==", "="), match[3])
+
+
+def nanoseconds(time: Seconds, needs_unit: bool = False) -> int:
+    try:
+        if isinstance(time, str):
+            return units.nanoseconds(time, needs_unit)
+        if not 0 <= time < 1e18:
+            raise ValueError(f"a duration must be a number of seconds from 0 up, not {time!r}")
+    except ValueError as error:
+        raise TraceError(str(error)) from None
+    return round(time * 1e9)
+
+
+def _selects_any(new: Condition, earlier: Sequence[Condition]) -> tuple[bool, bool]:
+    """Whether it does after those, and whether any value at all has matched."""
+    walk = Walk(new.key.recording, [*earlier, new])
+    return walk.selects_any(), walk.tests[-1].has_matched
+
+
+def _bounded(key: Key, operator: str, number: float) -> Condition:
+    least = most = number
+    if operator in ("<", ">"):
+        direction = 1 if operator == ">" else -1
+        least = most = nextafter(number, direction * inf)
+        if abs(number) >= 2**52:  # The next float is not the next integer.
+            least = most = number + direction
+    bounds = -inf if "<" in operator else least, inf if ">" in operator else most
+    return Condition(key, is_negated=operator == "!=", bounds=bounds)
+
+
+def _compared(key: Key, asked: Comparison) -> Condition:
+    if key.name == "duration" and not key.is_own:
+        time = asked.value if isinstance(asked.value, (int, float)) else str(asked.value)
+        return _bounded(key, asked.operator, nanoseconds(time, needs_unit=True))
+    number = keys.loosely(asked.value)
+    if not isinstance(number, (int, float)) or (isinstance(number, float) and isnan(number)):
+        raise TraceError(f"{asked} cannot be compared: {str(asked.value).strip()!r} is no number")
+    return _bounded(key, asked.operator, number)
+
+
+def _equal(key: Key, value: object, earlier: Sequence[Condition]) -> tuple[Condition, bool]:
+    """For the values that `value` names: exactly if any does, or else as people type them."""
+    described = describe(value)
+    exact = Condition(key, frozenset([str(described)]))
+    selects, has_matched = _selects_any(exact, earlier)
+    if selects or has_matched:
+        return exact, selects
+    loose = Condition(key, frozenset([keys.as_typed(described), keys.loosely(described)]), True)
+    return loose, _selects_any(loose, earlier)[0]
+
+
+def _on_key(key: Key, asked: Comparison, earlier: Sequence[Condition]) -> Condition:
+    if asked.operator not in ("=", "!=") or (key.name == "duration" and not key.is_own):
+        new = _compared(key, asked)
+        selects = _selects_any(new, earlier)[0]
+    else:
+        new, selects = _equal(key, asked.value, earlier)
+        if asked.operator == "!=":
+            new = new._replace(is_negated=True)
+            selects = _selects_any(new, earlier)[0]
+    if selects:
+        return new
+    missing = f"no range{' that is left' * bool(earlier)} has {asked._replace(key=key.name)}"
+    if key.name == "duration" and not key.is_own:
+        raise TraceError(missing)
+    present = keys.values_present(key, earlier)
+    others = keys.choices(asked.value, "its values", present) or "; none has that key"
+    raise TraceError(missing + others)
+
+
+def on_key(recording: Recording, asked: Comparison, earlier: Sequence[Condition]) -> Condition:
+    """It raises if that selects nothing. A built-in key is tried after the program's own."""
+    key = keys.find(recording, asked.key)
+    try:
+        return _on_key(key, asked, earlier)
+    except TraceError as error:
+        if not (key.is_own and key.name in keys.BUILT_IN):
+            raise
+        try:
+            return _on_key(key._replace(is_own=False), asked, earlier)
+        except TraceError:
+            raise error from None
+
+
+def on_time(
+    recording: Recording, from_ns: int, to_ns: int | None, earlier: Sequence[Condition]
+) -> Condition | None:
+    """For what begins in that stretch of the recording. None if nothing runs in it."""
+    most = inf if to_ns is None else recording.start_ns + to_ns - 1
+    least = recording.start_ns + from_ns if from_ns else -inf
+    new = Condition(Key("start", False, recording), bounds=(least, most))
+    return new if _selects_any(with_overlap([new])[0], earlier)[0] else None
+
+
+def with_overlap(conditions: Sequence[Condition]) -> list[Condition]:
+    """A timeline of a stretch also needs what was running when the stretch began."""
+    return [
+        c._replace(key=c.key._replace(name="overlap")) if c.key[:2] == ("start", False) else c
+        for c in conditions
+    ]
+
+
+def thinning(
+    recording: Recording, min_duration: Seconds | None, depth: int | None
+) -> list[Condition]:
+    """These must come after all others."""
+    found = []
+    if min_duration is not None:
+        least_ns = nanoseconds(min_duration, needs_unit=True)
+        found.append(Condition(Key("size", False, recording), bounds=(least_ns, inf)))
+    if depth is not None:
+        if depth < 1:
+            raise TraceError(f"depth must be 1 or more, not {depth}")
+        found.append(Condition(Key("depth", False, recording), bounds=(0, depth)))
+    return found

@@ -1,0 +1,46 @@
+"""Who blocked an event loop, and which pools kept work waiting."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from profstubs._core.text import Value
+from profstubs.trace.analyse.passes import Waits, Walk
+from profstubs.trace.analyse.stats import LONGEST_PATH
+
+
+@dataclass
+class Wait:
+    """All the times that one range blocked its event loop, or that work sat in one pool's queue."""
+
+    kind: Literal["event loop", "queue"]
+    name: str
+    """The range, or if there is none the coroutine or callback. For a queue, the pool."""
+    count: int
+    total_ns: int
+    max_ns: int
+    waiting_ns: int
+    """How much of other ranges' time it accounts for."""
+    scope: str
+    """Where the longest one was, with its debug info."""
+    info: dict[str, Value]
+
+
+def summed(walk: Walk, waits: Waits, most: int | None) -> tuple[list[Wait], int]:
+    """The largest, and how many are left out."""
+    reader, found = walk.reader, waits.found()
+    found.sort(key=lambda each: -each[2]["total_ns"] - each[2]["waiting_ns"])
+    return [
+        Wait(
+            "queue" if is_queue else "event loop",
+            reader.names[title],
+            sums["count"],
+            round(sums["total_ns"]),
+            sums["longest_ns"],
+            round(sums["waiting_ns"]),
+            reader.scope(sums["parent"], LONGEST_PATH),
+            reader.info_of(sums["longest"]),
+        )
+        for is_queue, title, sums in found[:most]
+    ], len(found) - len(found[:most])

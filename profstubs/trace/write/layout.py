@@ -1,0 +1,84 @@
+"""What the answers share when they are laid out as text.
+
+Users' text is never read as markup or as terminal codes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+
+from rich.cells import cell_len, chop_cells
+from rich.text import Text
+
+from profstubs._core.text import Value, printable
+
+LONGEST_NAME = 160
+_LONGEST_VALUE = 40
+_MOST_VALUES = 12
+
+
+def duration(ns: float | None) -> str:
+    """Three significant digits, in at most six cells."""
+    if ns is None:
+        return ""
+    for unit, size, below in (
+        ("ns", 1, 999.5),
+        ("µs", 1e3, 999.5),
+        ("ms", 1e6, 999.5),
+        ("s", 1e9, 9999.5),
+        ("h", 3.6e12, float("inf")),
+    ):
+        if (value := ns / size) < below:
+            decimals = 0 if size == 1 or value >= 99.95 else 1 if value >= 9.995 else 2
+            return f"{value:.{decimals}f}{unit}"
+    return "inf"
+
+
+def count(number: int, noun: str) -> str:
+    plural = "" if number == 1 else "es" if noun.endswith("s") else "s"
+    return f"{number:,} {noun}{plural}"
+
+
+def values(pairs: Mapping[str, Value]) -> str:
+    shown = (f"{key}={printable(str(value), _LONGEST_VALUE)}" for key, value in pairs.items())
+    return " ".join(islice(shown, _MOST_VALUES)) + " …" * (len(pairs) > _MOST_VALUES)
+
+
+def last_part(scope: str) -> str:
+    return scope if len(scope) < LONGEST_NAME else "…" + scope[-LONGEST_NAME:]
+
+
+def wrapped(line: str, width: int, style: str = "") -> Iterator[Text]:
+    rest = printable(line, 1000)
+    while cell_len(rest) > width:
+        part = chop_cells(rest, width)[0]
+        if part.rfind(" ") > width // 2:
+            part = part[: part.rfind(" ")]
+        yield Text(part, style)
+        rest = "    " + rest[len(part) :].lstrip()
+    yield Text(rest, style)
+
+
+def paragraph(lines: Iterable[str], width: int, style: str = "") -> list[Text]:
+    """Those lines after an empty one, or nothing."""
+    parts = [part for line in lines for part in wrapped(line, width, style)]
+    return [Text(), *parts] if parts else []
+
+
+def table(
+    labels: Sequence[str], columns: Sequence[Sequence[str]], width: int, page_width: int
+) -> Iterator[list[Text]]:
+    """The lines of each row, of which the last has its figures. Empty columns are left out."""
+    columns = [column for column in columns if any(column[1:])]
+    widths = [max(map(len, column)) for column in columns]
+    room = max(min(width - sum(widths) - len(widths), max(map(cell_len, labels))), 0)
+    for i, label in enumerate(labels):
+        figures = "".join(f" {c[i]:>{w}}" for c, w in zip(columns, widths, strict=True))
+        # A long name is not cut: it runs into the blanks before its figures, or has its own line.
+        blanks, lines = room + len(figures) - len(figures.lstrip()), []
+        if cell_len(label) >= blanks:
+            lines, label = chop_cells(label, page_width), ""
+        if label or figures.strip() or not lines:
+            lines.append(label + " " * (blanks - cell_len(label)) + figures.lstrip())
+        yield [Text(line) for line in lines]
