@@ -50,8 +50,8 @@ def nanoseconds(text: str, needs_unit: bool = False) -> int:
     """A number with no unit is seconds."""
     if needs_unit and text.strip() != "0":
         return round(_total(text, _NANOSECONDS, "a duration with its unit, such as 100ms"))
-    return round(_total(text, {"": 10**9, **_NANOSECONDS}, "a duration such as 30s, 5ms or 1m30s"))
+    return round(_total(text, {"": 10**9, **_NANOSECONDS}, "an amount such as 30s, 5ms or 1m30s"))
 
 
 def size_bytes(text: str) -> int:
-    return int(_total(text, _BYTES, "a size such as 500MB"))
+    return int(_total(text, _BYTES, "an amount such as 500MB"))

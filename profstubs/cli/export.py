@@ -13,6 +13,9 @@ from profstubs.errors import TraceError
 
 def configure(parser: argparse.ArgumentParser) -> None:
     selection.configure(parser)
+    add = parser.add_argument
+    add("--min-duration", metavar="TIME", help="leave out shorter ranges, as in 1ms")
+    add("--depth", type=int, metavar="N", help="leave out ranges below this many levels")
     parser.add_argument(
         "-o", "--output", required=True, metavar="FILE", help="ends in .json, .json.gz or .parquet"
     )
@@ -27,7 +30,7 @@ def main(options: argparse.Namespace) -> int:
             signal.signal(getattr(signal, name), signal.default_int_handler)
     with selection.selected(options) as trace:
         try:
-            trace.export(options.output)
+            trace.export(options.output, min_duration=options.min_duration, depth=options.depth)
         except OSError as error:
             raise TraceError(f"cannot write {options.output}: {error.strerror or error}") from None
     dropped = (f"{count} were dropped while recording: {why}" for why, count in trace.drops.items())

@@ -174,7 +174,9 @@ class Trace:
         recording = copy.copy(self._recording)
         recording.progress = progress or recording.progress
         thinning = conditions.thinning(recording, min_duration, depth)
-        export.export(path, recording, [*self._conditions, *thinning])
+        is_table = export.format_of(path) == ".parquet"
+        chosen = self._conditions if is_table else conditions.with_overlap(self._conditions)
+        export.export(path, recording, [*chosen, *thinning])
 
     def to_arrow(self) -> Any:
         """The ranges as a `pyarrow.Table`."""

@@ -1,6 +1,7 @@
 """Writes logs from docs/log-format*.md alone, so that tests can choose every time in them.
 
-`Log1` and `Log2` have the same methods. Those that write a node return a handle for it.
+`Log1` and `Log2` have the same methods, but for waits and skipped ranges.
+Those that write a node return a handle for it.
 """
 
 import random
@@ -17,7 +18,7 @@ import pytest
 Kind = IntEnum(
     "Kind",
     "TEXT MORE RANGE SCOPE MARK COUNTER STAND_IN LABEL THREAD PROCESS INFO "
-    "FIELD ERROR BUSY DEVICE LINK LOCATION END ORIGIN BEGAN",
+    "FIELD ERROR BUSY DEVICE LINK LOCATION END ORIGIN BEGAN BLOCKED QUEUED SKIPPED",
 )
 OPEN, CONTINUED, ENDED, COPIED = range(4)
 NONE, BOOL, INT, FLOAT, TEXT = range(5)
@@ -227,6 +228,12 @@ class Log2(_Log):
         elif not fits:
             self.end(node, duration)
         return node
+
+    def wait(self, kind, name, start, end, parent=0, **info):
+        return self.node(kind, name, end, end - start, parent, info)
+
+    def skipped(self, name, time, count, total, parent=0, **info):
+        return self.node(Kind.SKIPPED, name, time, count | total << 16, parent, info)
 
     def end(self, node, duration):
         node.open_since = None

@@ -99,7 +99,7 @@ def _on_key(key: Key, asked: Comparison, earlier: Sequence[Condition]) -> Condit
     if key.name == "duration" and not key.is_own:
         raise TraceError(missing)
     present = keys.values_present(key, earlier)
-    others = keys.choices(asked.value, "its values", present) or "; none has that key"
+    others = keys.choices(asked.value, "its values are", present) or "; none has that key"
     raise TraceError(missing + others)
 
 

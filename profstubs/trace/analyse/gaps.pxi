@@ -56,7 +56,7 @@ cdef class SelfTimes(Collector):
         return result
 
     def usual(self, Py_ssize_t line, Py_ssize_t group):
-        """The median of the other groups that have time in that line, or None if none has."""
+        """The median of the other groups that have time in that line: 0 if none has, or NaN."""
         cdef Py_ssize_t i, count
         cdef Vector peers = Vector(NULL, 0, 0)
         cdef double[2] middle
@@ -71,7 +71,7 @@ cdef class SelfTimes(Collector):
                     append(&peers, self.line(line) + i, 8)
             count = length(&peers, 8)
             if not count:
-                return NAN if is_unknown else None
+                return NAN if is_unknown else 0
             for i in range(2):  # Doubles that are not negative are in the order of their bits.
                 bits = word_at_rank(words(&peers), count, (count - i) // 2)
                 memcpy(&middle[i], &bits, 8)

@@ -26,8 +26,8 @@ class Gap:
     path: str
     group: str
     self_ns: int
-    others_ns: int | None
-    """The median of the other groups that have that path. None if none has."""
+    others_ns: int
+    """The median of the other groups that have that path, or 0 if none has."""
 
 
 class Groups:
@@ -73,11 +73,10 @@ class Groups:
         for line in largest(lines, [most for most, _ in slowest], _MOST_EXAMINED):
             most, group = slowest[line]
             usual = times.usual(line, group)
-            if usual is None or most > max(_LEAST_RATIO * usual, usual + floors[line]):
-                path, others_ns = spell(self._walk.paths, paths[line]), int(usual or 0)
-                found.append((group, Gap(path, self._label(group), int(most), others_ns or None)))
-        found.sort(key=lambda pair: (pair[1].others_ns or 0) - pair[1].self_ns)
-        return found[:_MOST_GAPS]
+            if most > max(_LEAST_RATIO * usual, usual + floors[line]):  # Never if it is NaN.
+                path = spell(self._walk.paths, paths[line])
+                found.append((group, Gap(path, self._label(group), int(most), int(usual))))
+        return sorted(found, key=lambda pair: pair[1].others_ns - pair[1].self_ns)[:_MOST_GAPS]
 
     def shown(self, sort: str | None, limit: int | None, slow: list[int]) -> list[int]:
         """The first groups by `sort`. With none, the largest and the slow, or all by value."""
@@ -95,8 +94,8 @@ class Groups:
         ranked = [
             int(group_of[c]) for c in largest(cells, self._cells.column(sort or "total"), most)
         ]
-        slow = [] if sort else slow
-        return list(dict.fromkeys([*ranked[:1], *slow, *ranked, *others]))[:most]
+        first = [] if sort else slow[: most and most - 1]  # The largest always has a place.
+        return list(dict.fromkeys([*first, *ranked, *others]))[:most]
 
     def has_cut_values(self) -> bool:
         """Whether a value was cut with no checksum, so that it may stand for several."""

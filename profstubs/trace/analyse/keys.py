@@ -79,13 +79,13 @@ def loosely(value: object) -> object:
     return text
 
 
-def choices(typed: object, noun: str, known: Sequence[object]) -> str:
+def choices(typed: object, lead_in: str, known: Sequence[object]) -> str:
     """The end of a message about something that is not there."""
-    texts = [value for value in known if isinstance(value, str)]
-    hint = did_you_mean(str(typed), texts)
     more = f" and {len(known) - _MOST_LISTED} more" if len(known) > _MOST_LISTED else ""
     listed = ", ".join(str(value)[:60] for value in known[:_MOST_LISTED])
-    return f" ({hint})" * bool(hint) + f"; {noun} are {listed}{more}" * bool(known)
+    if hint := did_you_mean(str(typed), [value for value in known if isinstance(value, str)]):
+        lead_in = f"{hint} {lead_in.capitalize()}"
+    return f"; {lead_in} {listed}{more}" * bool(known)
 
 
 def find(recording: Recording, name: str) -> Key:
@@ -94,7 +94,7 @@ def find(recording: Recording, name: str) -> Key:
     known = list(dict.fromkeys([*sorted(recording.keys), *["rank"] * ranked, *BUILT_IN]))
     spellings = [k for k in known if k == name] or [k for k in known if loosely(k) == loosely(name)]
     if not spellings:
-        raise TraceError(f"no range has the key {name!r}{choices(name, 'the keys', known)}")
+        raise TraceError(f"no range has the key {name!r}{choices(name, 'the keys are', known)}")
     return Key(spellings[0], spellings[0] in recording.keys, recording)
 
 

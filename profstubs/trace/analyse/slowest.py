@@ -110,7 +110,7 @@ def _instances(walk: Walk, name: str) -> tuple[str, Instances]:
     others = found.other_names()
     if alike := [other for other in others if keys.as_typed(other) == keys.as_typed(name)]:
         return _instances(walk, alike[0])
-    raise TraceError(f"no range is named {name!r}{keys.choices(name, 'the names', others)}")
+    raise TraceError(f"no range is named {name!r}{keys.choices(name, 'the names are', others)}")
 
 
 def _percentile(found: Instances, percent: int) -> int:

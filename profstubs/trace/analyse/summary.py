@@ -125,7 +125,7 @@ def summarize(
             raise TraceError(f"{name} must be 1 or more, not {number}")
     asked = sort.strip().lower() if sort else None
     if (sort := asked or ("self" if flat else "total")) not in SORT_KEYS:
-        raise TraceError(f"cannot sort by {sort!r}{keys.choices(sort, 'the columns', SORT_KEYS)}")
+        raise TraceError(f"cannot sort by {sort!r}{keys.choices(sort, 'choose from', SORT_KEYS)}")
     key = None if by is None else keys.find_for_groups(recording, by)
     walk = Walk(recording, conditions, key, with_paths=True)
     has_sources = bool(recording.index.costs_ns) and not flat

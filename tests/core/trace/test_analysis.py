@@ -36,12 +36,14 @@ def test_self_time_and_percentiles_match_a_naive_model(make_log, drawn, scale):
         above = parent["node"] if parent else 0
         node = log.range(name, start * scale, length and length * scale, above, slot=len(made))
         path = f"{parent['path']}/{name}" if parent else name
-        ticks = set(range(start, 200 if length is None else start + length))
+        ticks = set(range(start, start + (length or 0)))
         made.append(
             {"slot": len(made), "node": node, "path": path, "length": length, "free": set(ticks)}
         )
-        if parent:
-            parent["free"] -= ticks
+        # An unfinished range covers nothing, and its children cover what is above it.
+        covered = parent["covered"] if parent else set()
+        covered -= ticks
+        made[-1]["covered"] = covered if length is None else made[-1]["free"]
     with tempfile.TemporaryDirectory() as folder:
         trace = ps.load(log.save(folder))
 
@@ -158,6 +160,7 @@ def test_where_gives_one_request_with_its_batch_and_what_is_unaccounted(service)
     assert named["handle"].id in named["batch"].links
     rows = {row.path: row for row in request.rows()}
     covered = sum(named[name].duration_ns for name in ("batch", "stream", "tokenize"))
+    covered += rows["handle"].waiting_ns
     assert rows["handle"].self_ns == named["handle"].duration_ns - covered
     assert rows["handle/batch (linked)/model"].total_ns == named["model"].duration_ns
     text = cli("report", service, "--where", " Request = 17 ").stdout

@@ -48,7 +48,7 @@ def test_a_batch_accounts_for_each_request_that_it_serves_and_counts_once():
     tenant = run.trace.where(tenant=0)
     handles, batch, _ = tenant.rows()
     assert (handles.calls, batch.calls) == (3, 1) and batch.total_ns >= 20 * MS
-    assert handles.self_ns == handles.total_ns - 3 * batch.total_ns
+    assert handles.self_ns + handles.waiting_ns == handles.total_ns - 3 * batch.total_ns
     for request in range(3):
         assert tenant.where(request=request).rows() == run.trace.where(request=request).rows()
     assert [(row.group, row.calls) for row in tenant.rows(by="request") if row.name == "model"] == [

@@ -1,0 +1,121 @@
+"""Comparisons, stretches of time, thinned exports, and watching a live recording."""
+
+import json
+import sys
+
+import pyarrow.parquet as pq
+import pytest
+
+import profstubs as ps
+from profstubs._core import units
+from support import MS, cli, started
+from support.logs import Kind, Log2, each_format
+
+
+def requests(make_log=Log2):
+    log = make_log()
+    main = log.range("main", 0, 5000 * MS)
+    for i, (status, size) in enumerate([(200, 1), (200, 2.5), (500, 2**62 + 1), (404, "7")]):
+        start = (i + 1) * 1000 * MS
+        handle = log.range("handle", start, 200 * MS, main, request=i)
+        log.note(Kind.FIELD, "status", status, handle)
+        log.note(Kind.FIELD, "size", size, handle)
+        log.range("send", start, MS, log.range("query", start, 50 * MS * i, handle, request=i))
+    log.counter("depth", 4500 * MS, 1.0)
+    log.range("hang", 4600 * MS, None, main)
+    return ps.load(log.save("run"))
+
+
+def names(trace):
+    return " ".join(f"{r.name}{r.info.get('request', '')}" for r in trace.ranges())
+
+
+@each_format
+def test_comparisons_select(make_log):
+    trace = requests(make_log)
+    for comparisons, expected in [
+        (["request = 1"], "handle1 query1 send"),
+        (["request>=3"], "handle3 query3 send"),
+        (["status != 200", "request<3"], "handle2 query2 send"),
+        (["size>1", "size<=2.5"], "handle1 query1 send"),
+        ([f"size>{2**62}"], "handle2 query2 send"),
+        (["duration > 100 MS", "name=Query"], "query3"),
+        (["name=query", "duration>=0.1 sec"], "query2 query3"),
+        (["duration>1s"], "main hang"),
+        (["duration<1ms"], "query0"),
+        (["request==0", "name!=query"], "handle0 send"),
+        (["name=query", "request=2"], "query2 send"),
+    ]:
+        assert names(trace.where(*comparisons)) == expected, comparisons
+    assert list(trace.by("name")) == ["main", "handle", "query", "send", "depth", "hang"]
+
+
+def test_a_field_called_name_or_duration_comes_before_the_built_in_one():
+    log = Log2()
+    log.note(Kind.FIELD, "name", "a.csv", log.range("load", 0, 5 * MS))
+    log.note(Kind.FIELD, "duration", 30, log.range("play", 0, MS))
+    trace = ps.load(log.save("run"))
+    asked = ["name=a.csv", "name=play", "duration>20", "duration>2ms"]
+    assert [names(trace.where(text)) for text in asked] == ["load", "play", "play", "load"]
+
+
+def test_a_stretch_has_what_begins_in_it_and_a_timeline_also_what_runs_in_it():
+    trace = requests()
+    assert names(trace.between(2, "3s")) == "handle1 query1 send"
+    report = json.loads(cli("report", "run", "--from", "2.1", "--to", "4s", "--json").stdout)
+    assert (report["ranges"], report["where"]) == (3, ["2.10s<=start<4.00s"])
+    assert exported("--from", "2.1", "--to", "3s") == ["handle", "main"]
+
+
+def exported(*options):
+    cli("export", "run", "-o", "out.json", *options)
+    with open("out.json") as file:
+        return sorted(e["name"] for e in json.load(file)["traceEvents"] if e["ph"] in "XBC")
+
+
+def test_an_export_can_be_thinned():
+    trace = requests()
+    assert exported("--min-duration", "150ms") == [
+        "depth",
+        *["handle"] * 4,
+        "hang",
+        "main",
+        "query",
+    ]
+    assert exported("--depth", 1) == ["depth", "main"]
+    assert exported("--depth", 2, "--where", "request=1") == ["handle", "query"]
+    trace.export("out.parquet", min_duration=0.1, depth=2)
+
+    assert pq.read_table("out.parquet")["name"].to_pylist() == ["main", *["handle"] * 4, "hang"]
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [
+        *((text, 30) for text in ("30", "30 sec", " 30S ", "30 seconds", ".5min", "3e4ms")),
+        *((text, 90) for text in ("1m30s", "1 min 30 s", "1 minute, 30 secs", "1.5m")),
+        *((text, 5e-6) for text in ("5us", "5µs", "5 μs", "5000ns")),
+    ],
+)
+def test_durations_are_read_as_people_type_them(text, seconds):
+    assert units.nanoseconds(text) == round(seconds * 1e9)
+
+
+@pytest.mark.parametrize("text", ["", "s", "-1s", "1m30", "1 2", "nan", "1.2.3s", "9" * 10**6])
+def test_what_is_no_duration_is_refused(text):
+    with pytest.raises(ValueError, match="is not an amount"):
+        units.nanoseconds(text)
+
+
+def test_watching_follows_a_live_recording_to_its_end():
+    command = sys.executable, "-m", "profstubs", "report", "run", "--watch", "--json"
+    with ps.profile("run") as running, started(*command, "--where", "name=late") as watch:
+        assert "so far, no range has name=late" in watch.stderr.readline()
+        with ps.annotate("late"):
+            pass
+        assert json.loads(watch.stdout.readline())["live"]
+        with ps.annotate("late"):
+            pass
+        running.stop()
+        last = json.loads(watch.stdout.readlines()[-1])
+        assert (last["live"], last["ranges"], watch.wait()) == (False, 2, 0)
