@@ -54,7 +54,7 @@ cdef class Events:
         cdef Arrow* arrow
         while self.out.size < CHUNK_BYTES and not self.has_walked:
             step = self.walk.step()
-            if step == ARRIVED and self.walk.current.node.kind < BLOCKED:
+            if step == ARRIVED:
                 self.add(self.walk.current)
             elif step == DONE:
                 self.has_walked = True
