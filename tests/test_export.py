@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import time
+import zlib
 from collections import Counter
 from pathlib import Path
 
@@ -13,14 +14,19 @@ import pyarrow.parquet as pq
 import pytest
 
 import profstubs as ps
-from support import ROOT, cli, recording, refused, small_disk
-from support.logs import each_format
+from profstubs.trace.write import encoding
+from profstubs.trace.write import perfetto as timelines
+from support import ROOT, cli, recording, refused, python, small_disk
+from support.logs import Kind, Log2, each_format, random_recording
 
 SAMPLE = ROOT / "tests/data/format-1"
 
 
+EACH_FILE = ["out.pftrace", "out.json", "out.json.gz", "out.parquet"]
+
+
 @pytest.fixture
-def perfetto():
+def open_in_perfetto():
     for module in ("viztracer", "perfetto"):
         pytest.importorskip(module)
     if not shutil.which("node"):
@@ -29,11 +35,14 @@ def perfetto():
 
     opened = []
 
-    def imported(trace, name="out.json"):
+    def imported(trace, name):
         """Export, and check that every range arrives with its start and its duration."""
         trace.export(name)
-        opened.append(TraceProcessor(name))
-        query = opened[-1].query
+        opened.append(processor := TraceProcessor(name))
+
+        def query(sql):
+            return processor.query(sql if ".json" in name.lower() else sql.replace("'args.", "'debug."))
+
         assert query(IMPORT_PROBLEMS) == []
         scope = "extract_arg(arg_set_id, 'args.scope')"
         slices = query(f"select ts, dur from slice where {scope} is not null order by ts")
@@ -49,8 +58,14 @@ def perfetto():
         processor.close()
 
 
-def test_perfetto_gets_tracks_arguments_counters_and_arrows(perfetto):
-    query = perfetto(ps.load(SAMPLE), "out.JSON.gz")
+@pytest.fixture(params=["out.json", "out.pftrace"])
+def perfetto(open_in_perfetto, request):
+    return lambda trace: open_in_perfetto(trace, request.param)
+
+
+@pytest.mark.parametrize("name", ["out.JSON.gz", "out.Perfetto-Trace"])
+def test_perfetto_gets_tracks_arguments_counters_and_arrows(open_in_perfetto, name):
+    query = open_in_perfetto(ps.load(SAMPLE), name)
     assert query("""
         select p.name as process, t.name, extract_arg(s.arg_set_id, 'args.info.request')
         from slice s join thread_track k on k.id = s.track_id
@@ -96,10 +111,10 @@ def test_perfetto_gets_an_asyncio_service_whole_or_by_request(perfetto):
         "select count(*) from flow join slice on slice.id = slice_in where name = 'batch'"
     )
     assert arrows == [(24,)]
-    assert perfetto(trace.where(request=17), "one.json")("select count(*) from slice") == [(5,)]
+    assert perfetto(trace.where(request=17))("select count(*) from slice") == [(5,)]
 
 
-def test_awkward_text_gives_strict_json_and_valid_parquet(perfetto):
+def test_awkward_text_gives_strict_json_and_valid_packets_and_parquet(open_in_perfetto):
     names = ['q"\\\n', "a\0b", "\ud800", "🔥训练", "x" * 2**20]
     with recording() as run:
         for name in names:
@@ -109,7 +124,7 @@ def test_awkward_text_gives_strict_json_and_valid_parquet(perfetto):
                 ps.annotate("in"),
             ):
                 ps.mark(name), ps.counter(name, math.nan)
-    perfetto(run.trace, "out.json.gz")
+    open_in_perfetto(run.trace, "out.json.gz")
     events = json.loads(
         gzip.decompress(Path("out.json.gz").read_bytes()), parse_constant=pytest.fail
     )
@@ -117,6 +132,10 @@ def test_awkward_text_gives_strict_json_and_valid_parquet(perfetto):
     expected = [*names[:2], "\\ud800", names[3], run.names[-2]]
     assert [event["name"] for event in outer] == expected
     assert outer[0]["args"]["fields"] == {"nan": "nan", "big": str(2**70)}
+    assert open_in_perfetto(run.trace, "out.pftrace")("""
+        select hex(name), extract_arg(arg_set_id, 'args.fields.big') from slice
+        where extract_arg(arg_set_id, 'args.fields.nan') = 'nan' order by ts
+    """) == [(name.partition("\0")[0].encode().hex().upper(), str(2**70)) for name in expected]
     run.trace.export("out.parquet")
     assert duckdb.sql("select name from 'out.parquet' where name != 'in'").fetchall() == [
         (n,) for n in expected
@@ -139,7 +158,7 @@ def test_arrow_and_parquet_hold_what_ranges_holds():
         assert row.pop("process") and row == {name: getattr(r, name) for name in row}
 
 
-@pytest.mark.parametrize("name", ["out.json", "out.json.gz", "out.parquet"])
+@pytest.mark.parametrize("name", EACH_FILE)
 def test_an_empty_recording_exports_privately(name):
     with recording() as run:
         pass
@@ -152,7 +171,7 @@ def test_an_empty_recording_exports_privately(name):
     )
 
 
-@pytest.mark.parametrize("name", ["out.json", "out.json.gz", "out.parquet"])
+@pytest.mark.parametrize("name", EACH_FILE)
 def test_a_full_disk_or_an_interrupt_leaves_the_old_file(name):
     with ps.profile("run"):
         for _ in range(50_000):
@@ -182,3 +201,153 @@ def test_a_loss_that_diverges_shows_in_perfetto(perfetto):
         "select extract_arg(arg_set_id, 'args.value') from slice where name = 'loss' order by ts"
     )
     assert query(marks) == [("inf",), ("nan",)]
+
+
+def all_that_is_shown(query):
+    """Slices, arguments, arrows and counter samples, with nothing that depends on the format."""
+    slices = {
+        number: tuple(row)
+        for number, *row in query("""
+            select s.id, ts, dur, s.name, category, t.name, tid, p.name, pid, depth
+            from slice s join thread_track k on k.id = track_id
+            join thread t using (utid) join process p using (upid)
+        """)
+    }
+    arguments = query("""
+        select s.id, substr(key, instr(key, '.')), value_type, display_value
+        from slice s join args using (arg_set_id) where value_type != 'null'
+    """)
+    arrows = query("select slice_out, slice_in from flow")
+    samples = query("""
+        select ts, round(value, 12), replace(k.name, ' value', ''), pid from counter
+        join process_counter_track k on k.id = track_id join process using (upid)
+    """)
+    return (
+        Counter(slices.values()),
+        Counter((slices[number], *rest) for number, *rest in arguments),
+        Counter((slices[source], slices[target]) for source, target in arrows),
+        Counter(samples),
+    )
+
+
+@pytest.mark.parametrize(("seed", "remembered"), [(0, 1024), (5, 2)])
+def test_packets_show_all_that_json_shows(open_in_perfetto, seed, remembered, monkeypatch):
+    trace = ps.load(random_recording(seed, Log2, "run", 3000))
+    monkeypatch.setattr(encoding, "REMEMBERED_LANES", 1 << 20)
+    *expected, arrows, samples = all_that_is_shown(open_in_perfetto(trace, "out.json"))
+    monkeypatch.setattr(encoding, "REMEMBERED_LANES", remembered)
+    shown = all_that_is_shown(open_in_perfetto(trace, "out.pftrace"))
+    assert shown == (*expected, shown[2], samples) and arrows and samples
+    assert not shown[2] - arrows
+    # Only an arrow that has waited for the second walk may be lost, if its target has no length.
+    assert {target[1] for _, target in arrows - shown[2]} <= {0}
+
+
+def test_packets_have_each_type_of_value_and_say_what_is_missing(open_in_perfetto):
+    fields = {"none": None, "yes": True, "least": -(2**63), "real": 0.1, "empty": "", "inf": -math.inf}
+    log = Log2()
+    node = log.range("a", 1000, 5)
+    for key, value in fields.items():
+        log.note(Kind.FIELD, key, value, node)
+    log.save("run")
+    Path("run/junk.pslog").write_bytes(b"junk" * 100)
+    trace = ps.load("run")
+    query = open_in_perfetto(trace, "out.pftrace")
+    assert query("select value_type, display_value from args where key glob 'args.fields.*'") == [
+        ("null", None),
+        ("bool", "true"),
+        ("int", str(-(2**63))),
+        ("real", "0.1"),
+        ("string", ""),
+        ("string", "-inf"),
+    ]
+    trace.export("out.json")
+    facts = query("select substr(name, 4), str_value from metadata where name glob 'cr-*'")
+    about = json.loads(Path("out.json").read_text())["otherData"]
+    assert {name: json.loads(text) for name, text in facts} == about and about["problems"]
+    assert query("select to_realtime(ts) from slice") == [(trace.ranges()[0].start_ns,)]
+
+
+def test_what_happens_at_one_time_nests_in_packets_as_it_ran(open_in_perfetto):
+    log = Log2()
+    outer = log.range("outer", 0, 10)
+    first = log.range("first", 0, 5, outer)
+    log.range("at its start", 0, 0, first)
+    log.range("at its end", 5, 0, first)
+    empty = log.range("empty", 5, 0, outer)
+    log.range("in empty", 5, 0, empty)
+    log.mark("mark in empty", 5, empty)
+    log.range("also empty", 5, 0, outer)
+    log.mark("mark", 5, outer)
+    second = log.range("second", 5, 5, outer)
+    log.range("all of second", 5, 5, second)
+    log.range("next", 10, 1)
+    for name, start in ("task", 20), ("another task", 21):
+        log.range(name, start, 0, empty, suspendable=True)
+    query = open_in_perfetto(ps.load(log.save("run")), "out.pftrace")
+    assert query("""
+        select s.name, p.name as parent from slice s left join slice p on p.id = s.parent_id
+        where s.ts < 20 order by s.id
+    """) == [
+        ("outer", None),
+        ("first", "outer"),
+        ("at its start", "first"),
+        ("at its end", "first"),
+        ("empty", "outer"),
+        ("in empty", "empty"),
+        ("mark in empty", "empty"),
+        ("also empty", "outer"),
+        ("mark", "outer"),
+        ("second", "outer"),
+        ("all of second", "second"),
+        ("next", None),
+    ]
+    assert query("""
+        select a.name as source, b.name
+        from flow join slice a on a.id = slice_out join slice b on b.id = slice_in
+    """) == [("empty", "task"), ("empty", "another task")]
+
+
+def test_ranges_deeper_than_perfetto_allows_go_on_further_lanes(perfetto):
+    log, parent = Log2(), 0
+    for level in range(1200):
+        parent = log.range("level", level, 5000 - 2 * level, parent)
+    assert perfetto(ps.load(log.save("run")))("select count(*) from flow") == [(2,)]
+
+
+def test_packets_take_under_a_third_of_the_json(open_in_perfetto):
+    with recording() as run:
+        for request in range(4000):
+            with ps.debug_info(request=request), ps.annotate("handle"), ps.annotate("query"):
+                pass
+    open_in_perfetto(run.trace, "out.pftrace")
+    run.trace.export("out.json")
+    assert os.path.getsize("out.pftrace") < os.path.getsize("out.json") / 3
+
+
+def test_zlib_reads_what_the_compressor_writes():
+    protos = pytest.importorskip("perfetto.protos.perfetto.trace.perfetto_trace_pb2")
+    noise = random.Random(1).randbytes
+    repeats = b"".join(noise(size) * 2 for size in [*range(300), 32767, 32768, 32769, 65536])
+    for data in [*map(bytes, range(600)), bytes([255] * 7), noise(200_000), repeats]:
+        [packet] = protos.Trace.FromString(encoding.packed(data)).packet
+        assert zlib.decompress(packet.compressed_packets) == data
+
+
+@pytest.mark.parametrize("name", EACH_FILE)
+def test_an_export_that_is_too_large_for_the_ui_says_how_to_narrow_it(name, monkeypatch):
+    program = "from profstubs.trace.write import perfetto; perfetto.UI_BYTES = 100\n"
+    program += "from profstubs import cli; cli.main()"
+    said = python("-W", "error", "-c", program, "export", SAMPLE, "-o", name).stderr.splitlines()
+    if name == "out.parquet":
+        assert said == ["profstubs: wrote out.parquet"]
+        return
+    assert len(said) == 2 and "these 11 events" in said[1]
+    assert "--min-duration, --depth, --from/--to or --where" in said[1]
+    assert (".pftrace" in said[1]) == (".json" in name)
+    os.remove(name)
+    monkeypatch.setattr(timelines, "UI_BYTES", 100)
+    with pytest.warns(ps.ProfstubsWarning) as caught:
+        ps.load(SAMPLE).export(name)
+    [warning] = caught
+    assert (str(warning.message), warning.filename) == (said[1], __file__) and os.path.getsize(name)

@@ -5,16 +5,21 @@ from __future__ import annotations
 import argparse
 import signal
 import sys
+import warnings
 
 from profstubs._core.text import printable
 from profstubs.cli import selection
-from profstubs.errors import TraceError
+from profstubs.errors import ProfstubsWarning, TraceError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     selection.configure(parser)
     parser.add_argument(
-        "-o", "--output", required=True, metavar="FILE", help="ends in .json, .json.gz or .parquet"
+        "-o",
+        "--output",
+        required=True,
+        metavar="FILE",
+        help="ends in .pftrace, .json or .json.gz for Perfetto, or in .parquet",
     )
 
 
@@ -25,12 +30,14 @@ def main(options: argparse.Namespace) -> int:
     for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):  # So that the partial file is removed.
         if signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), signal.default_int_handler)
-    with selection.selected(options) as trace:
+    with selection.selected(options) as trace, warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always", ProfstubsWarning)
         try:
             trace.export(options.output)
         except OSError as error:
             raise TraceError(f"cannot write {options.output}: {error.strerror or error}") from None
     dropped = (f"{count} were dropped while recording: {why}" for why, count in trace.drops.items())
-    for line in (f"wrote {options.output}", *dropped, *trace.problems):
+    advice = (str(warning.message).removeprefix("profstubs: ") for warning in warned)
+    for line in (f"wrote {options.output}", *dropped, *trace.problems, *advice):
         print(f"profstubs: {printable(line, 1000)}", file=sys.stderr)
     return 0

@@ -125,7 +125,7 @@ class Trace:
         return self.render(**options).plain
 
     def export(self, path: str | os.PathLike[str], progress: Progress | None = None) -> None:
-        """Write `.json`, `.json.gz` or `.parquet`, replacing the file only once all is written."""
+        """Write `.pftrace`, `.json`, `.json.gz` or `.parquet`. Warns if Perfetto cannot hold it."""
         from profstubs.trace.write import export
 
         recording = copy.copy(self._recording)

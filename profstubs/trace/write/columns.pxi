@@ -88,8 +88,7 @@ cdef class Columns:
         self.spell.name(&columns[DOMAIN].data, node.domain)
         self.spell.scope(&columns[SCOPE_PATH].data, &node)
         self.spell.info(&columns[DEBUG_INFO].data, &node)
-        self.spell.find_fields(&node)
-        self.spell.members(&columns[FIELDS].data)
+        self.spell.fields(&columns[FIELDS].data, &node)
         if node.device >= 0:
             self.spell.name(&columns[DEVICE_NAME].data, node.device)
         else:

@@ -6,6 +6,7 @@ import gzip
 import os
 import tempfile
 import threading
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,12 +14,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from profstubs.errors import TraceError
+from profstubs.errors import ProfstubsWarning, TraceError
 from profstubs.trace.analyse.keys import Condition
 from profstubs.trace.read.recording import Recording
-from profstubs.trace.write import perfetto
+from profstubs.trace.write.encoding import Json, Packets, packed
+from profstubs.trace.write.perfetto import Timeline
 
-_FORMATS = (".json", ".json.gz", ".parquet")
+_FORMATS = (".pftrace", ".perfetto-trace", ".json", ".json.gz", ".parquet")
 _SYNC_SECONDS = 0.1
 _WAITING_PARTS = 2
 
@@ -85,8 +87,14 @@ def export(
 
             with arrow.parquet_writer(file, recording) as writer:
                 _write_all(arrow.batches(recording, conditions), writer.write_batch)
-        elif suffix == ".json.gz":
-            with gzip.GzipFile("", "wb", 1, file) as packed:
-                _write_all(perfetto.chunks(recording, conditions), packed.write)
+            return
+        timeline = Timeline(recording, conditions, Json if ".json" in suffix else Packets)
+        if suffix == ".json.gz":
+            with gzip.GzipFile("", "wb", 1, file) as zipped:
+                _write_all(timeline, zipped.write)
+        elif suffix == ".json":
+            _write_all(timeline, file.write)
         else:
-            _write_all(perfetto.chunks(recording, conditions), file.write)
+            _write_all(timeline, lambda packets: file.write(packed(packets)))
+    if advice := timeline.too_large():
+        warnings.warn(f"profstubs: {advice}", ProfstubsWarning, stacklevel=3)

@@ -140,13 +140,13 @@ cdef class Speller:
             return write_integer(out, note.value)
         return write_bytes(out, as_json(self.reader.value(note)))
 
-    cdef int members(self, Vector* out) except -1:
-        """`notes` as a JSON object."""
+    cdef int members(self, Vector* out, Vector* notes) except -1:
+        """The notes as a JSON object."""
         cdef Note* note
         cdef Py_ssize_t i
         write(out, "{")
-        for i in range(length(&self.notes, sizeof(Note))):
-            note = <Note*>self.notes.data + i
+        for i in range(length(notes, sizeof(Note))):
+            note = <Note*>notes.data + i
             write(out, b',"' if i else b'"')
             write_bytes(out, self.spelt(self.reader.name(note.key), True))
             write(out, '":')
@@ -158,16 +158,15 @@ cdef class Speller:
         if spelt.position != node.info or not spelt.text.size:
             spelt.position, spelt.text.size = 0, 0
             self.reader.debug_info(node.info, &self.notes)
-            self.members(&spelt.text)
+            self.members(&spelt.text, &self.notes)
             spelt.position = node.info
         return append(out, spelt.text.data, spelt.text.size)
 
-    cdef bint find_fields(self, Node* node) except -1:
-        """Put them in `notes`. Returns whether there are any."""
+    cdef int fields(self, Vector* out, Node* node) except -1:
         self.notes.size = 0
         if node.details:
             self.reader.fields(node.position, &self.notes)
-        return self.notes.size != 0
+        return self.members(out, &self.notes)
 
 
 cdef size_t start_of_last_parts(Vector* scope) noexcept:

@@ -15,7 +15,8 @@ import pytest
 import profstubs as ps
 from profstubs.trace import Trace
 from profstubs.trace.read import store
-from profstubs.trace.write import perfetto
+from profstubs.trace.write.encoding import Json, Packets
+from profstubs.trace.write.perfetto import Timeline
 from support import ROOT, Recorded
 from support.logs import Kind, Log1, Log2, control_file, random_recording, sealed
 
@@ -66,7 +67,8 @@ def read_everything(trace):
         with suppress(ps.TraceError):
             trace.summary(by=key), trace.by(key)
             trace.where(**{key: 1}).summary(by="tenant", flat=True, sort="p99")
-    json.loads(b"".join(perfetto.chunks(trace._recording, [])), parse_constant=pytest.fail)
+    json.loads(b"".join(Timeline(trace._recording, [], Json)), parse_constant=pytest.fail)
+    list(Timeline(trace._recording, [], Packets))
     trace.to_arrow().validate(full=True)
     list(trace.marks()), list(trace.counters())
     found = {r.id: (r.start_ns, r.duration_ns, r.scope) for r in trace.ranges()}
