@@ -116,17 +116,17 @@ def _rows(title: str, program: Callable[[int], None], count: int, *lines: str) -
 
 def main() -> None:
     questions = ["report", "report --where request=17", "report --by request"]
-    exports = ["export -o out.json", "export -o out.parquet"]
+    exports = ["export -o out.pftrace", "export -o out.json", "export -o out.parquet"]
     table(
         ["Reading", "s", "CPU s", "ranges/s", "peak MB"],
         *_rows("ranges", _requests, 10, "report"),
-        *_rows("ranges", _requests, 1_000_000, "report", exports[0]),
+        *_rows("ranges", _requests, 1_000_000, "report", *exports[:2]),
         *_rows("ranges", _requests, 10_000_000, *questions, *exports),
         _row("ranges: DuckDB sums that Parquet file", 10_000_000, "-c", _DUCKDB),
         *_rows("ranges", _requests, 100_000_000, *questions[:2]),
-        *_rows("in 500 processes", _processes, 10_000_000, "report"),
-        *_rows("coroutines", _coroutines, 2_000_000, "report"),
-        *_rows("names", _distinct_names, 1_000_000, "report"),
+        *_rows("in 500 processes", _processes, 10_000_000, "report", exports[0]),
+        *_rows("coroutines", _coroutines, 2_000_000, "report", exports[0]),
+        *_rows("names", _distinct_names, 1_000_000, "report", exports[0]),
         *_rows("in a chain", _chain, 1_000_000, "report"),
         *_rows("deep", _deep, 200_000, "report"),
     )

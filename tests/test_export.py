@@ -16,7 +16,7 @@ import pytest
 import profstubs as ps
 from profstubs.trace.write import encoding
 from profstubs.trace.write import perfetto as timelines
-from support import ROOT, cli, recording, refused, python, small_disk
+from support import ROOT, cli, python, recording, refused, small_disk
 from support.logs import Kind, Log2, each_format, random_recording
 
 SAMPLE = ROOT / "tests/data/format-1"
@@ -41,7 +41,9 @@ def open_in_perfetto():
         opened.append(processor := TraceProcessor(name))
 
         def query(sql):
-            return processor.query(sql if ".json" in name.lower() else sql.replace("'args.", "'debug."))
+            return processor.query(
+                sql if ".json" in name.lower() else sql.replace("'args.", "'debug.")
+            )
 
         assert query(IMPORT_PROBLEMS) == []
         scope = "extract_arg(arg_set_id, 'args.scope')"
@@ -230,12 +232,12 @@ def all_that_is_shown(query):
     )
 
 
-@pytest.mark.parametrize(("seed", "remembered"), [(0, 1024), (5, 2)])
-def test_packets_show_all_that_json_shows(open_in_perfetto, seed, remembered, monkeypatch):
+@pytest.mark.parametrize(("seed", "room"), [(0, 1 << 20), (5, 2)])
+def test_packets_show_all_that_json_shows(open_in_perfetto, seed, room, monkeypatch):
     trace = ps.load(random_recording(seed, Log2, "run", 3000))
-    monkeypatch.setattr(encoding, "REMEMBERED_LANES", 1 << 20)
     *expected, arrows, samples = all_that_is_shown(open_in_perfetto(trace, "out.json"))
-    monkeypatch.setattr(encoding, "REMEMBERED_LANES", remembered)
+    monkeypatch.setattr(encoding, "REMEMBERED_LANES", room)
+    monkeypatch.setattr(encoding, "MOST_INTERNED", room)
     shown = all_that_is_shown(open_in_perfetto(trace, "out.pftrace"))
     assert shown == (*expected, shown[2], samples) and arrows and samples
     assert not shown[2] - arrows
@@ -244,7 +246,14 @@ def test_packets_show_all_that_json_shows(open_in_perfetto, seed, remembered, mo
 
 
 def test_packets_have_each_type_of_value_and_say_what_is_missing(open_in_perfetto):
-    fields = {"none": None, "yes": True, "least": -(2**63), "real": 0.1, "empty": "", "inf": -math.inf}
+    fields = {
+        "none": None,
+        "yes": True,
+        "least": -(2**63),
+        "real": 0.1,
+        "empty": "",
+        "inf": -math.inf,
+    }
     log = Log2()
     node = log.range("a", 1000, 5)
     for key, value in fields.items():
@@ -254,7 +263,7 @@ def test_packets_have_each_type_of_value_and_say_what_is_missing(open_in_perfett
     trace = ps.load("run")
     query = open_in_perfetto(trace, "out.pftrace")
     assert query("select value_type, display_value from args where key glob 'args.fields.*'") == [
-        ("null", None),
+        ("string", "None"),
         ("bool", "true"),
         ("int", str(-(2**63))),
         ("real", "0.1"),
@@ -336,9 +345,14 @@ def test_zlib_reads_what_the_compressor_writes():
 
 @pytest.mark.parametrize("name", EACH_FILE)
 def test_an_export_that_is_too_large_for_the_ui_says_how_to_narrow_it(name, monkeypatch):
-    program = "from profstubs.trace.write import perfetto; perfetto.UI_BYTES = 100\n"
-    program += "from profstubs import cli; cli.main()"
-    said = python("-W", "error", "-c", program, "export", SAMPLE, "-o", name).stderr.splitlines()
+    program = """
+        from profstubs import cli
+        from profstubs.trace.write import perfetto
+        perfetto.UI_BYTES = 100
+        cli.main()
+    """
+    done = python(program, "export", SAMPLE, "-o", name, env={"PYTHONWARNINGS": "error"})
+    said = done.stderr.splitlines()
     if name == "out.parquet":
         assert said == ["profstubs: wrote out.parquet"]
         return

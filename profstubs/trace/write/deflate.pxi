@@ -69,7 +69,7 @@ cdef inline void send(BitWriter* writer, Code code) noexcept nogil:
     writer.count &= 7
 
 
-cdef inline size_t common_size(const uint8_t* one, const uint8_t* other, size_t most) noexcept nogil:
+cdef inline size_t in_common(const uint8_t* one, const uint8_t* other, size_t most) noexcept nogil:
     cdef size_t size = 0
     while size + 8 <= most and not memcmp(one + size, other + size, 8):
         size += 8
@@ -83,17 +83,17 @@ cdef uint8_t* deflate(const uint8_t* data, size_t size, uint8_t* out) noexcept n
     cdef BitWriter writer = BitWriter(out, 0b011, 3)
     cdef uint16_t[1 << HASH_BITS] seen  # The low bits of the last place that had each hash.
     cdef uint16_t* last
-    cdef uint32_t word
+    cdef uint64_t word
     cdef size_t at = 0, distance, match
     memset(seen, 0, sizeof(seen))
     while at < size:
         match = 0
-        if at + LEAST_MATCH <= size:
-            memcpy(&word, data + at, LEAST_MATCH)
-            last = &seen[<uint32_t>(word * 0x9E3779B1U) >> 32 - HASH_BITS]
+        if at + 8 <= size:
+            memcpy(&word, data + at, 8)
+            last = &seen[word * 0x9E3779B97F4B0000ULL >> 64 - HASH_BITS]  # Six bytes of it count.
             distance, last[0] = <uint16_t>(at - last[0]), at
             if 0 < distance <= WINDOW_BYTES:
-                match = common_size(
+                match = in_common(
                     data + at, data + at - distance, min(size - at, <size_t>LONGEST_MATCH)
                 )
         if match >= LEAST_MATCH:

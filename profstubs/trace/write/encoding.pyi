@@ -4,6 +4,7 @@ from profstubs.trace.analyse.passes import Block, Walk
 from profstubs.trace.read.reading import Reader
 from profstubs.trace.write.tracks import Tracks
 
+MOST_INTERNED: int
 REMEMBERED_LANES: int
 
 class Json:

@@ -120,7 +120,8 @@ cdef class Events:
     cdef int add_device_time(self, Visit* visit) except -1:
         cdef Node* node = &visit.node
         cdef int64_t device_ns = <int64_t>min(node.value * 1000, 2.0**56)
-        cdef int32_t lane = self.lanes.nest(self.walk, visit, node.device, node.start_ns + device_ns)
+        cdef int64_t end_ns = node.start_ns + device_ns
+        cdef int32_t lane = self.lanes.nest(self.walk, visit, node.device, end_ns)
         cdef Event event = self.begin(
             SLICE, lane, node.name, self.format.word[<int>DEVICE_WORD], node.start_ns, device_ns
         )

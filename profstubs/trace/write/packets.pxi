@@ -20,6 +20,8 @@ cdef enum:  # Field numbers, each after the name of its message.
     EVENT_TYPE = 9
     EVENT_NAME_IID = 10
     EVENT_TRACK_UUID = 11
+    EVENT_CATEGORIES = 22
+    EVENT_NAME = 23
     EVENT_DOUBLE_COUNTER_VALUE = 44
     LEGACY_PHASE = 2
     LEGACY_UNSCOPED_ID = 6
@@ -29,12 +31,13 @@ cdef enum:  # Field numbers, each after the name of its message.
     ANNOTATION_INT_VALUE = 4
     ANNOTATION_DOUBLE_VALUE = 5
     ANNOTATION_STRING_VALUE = 6
+    ANNOTATION_NAME = 10
     ANNOTATION_DICT_ENTRIES = 11
     ANNOTATION_STRING_VALUE_IID = 17
     INTERNED_EVENT_CATEGORIES = 1
     INTERNED_EVENT_NAMES = 2
     INTERNED_ANNOTATION_NAMES = 3
-    INTERNED_ANNOTATION_STRING_VALUES = 29
+    INTERNED_STRING_VALUES = 29
     STRING_IID = 1
     STRING_STR = 2
     TRACK_UUID = 1
@@ -65,23 +68,25 @@ cdef enum:  # Values of its enums.
     REALTIME_CLOCK = 1
     BOOTTIME_CLOCK = 6  # That of a packet which names none.
 
+MOST_INTERNED = 10_000  # Each takes 1.7 kB of Perfetto's memory.
+
 # A lane's track is its number and 1 more. Other tracks and arrows count from these.
 cdef uint64_t PROCESS_TRACKS = 1ULL << 32, COUNTER_TRACKS = 1ULL << 33, ANCHORS = 1ULL << 55
 
 
 @cython.final
 cdef class Packets(Format):
-    """Each name is spelt once, and after that given by its place in `Reader.names` and 1 more."""
+    """An interned name is spelt once. Its id is its place in `Reader.names`, and 1 more."""
 
     cdef Vector pids  # Of each lane.
     cdef Vector interned  # For each name, a bit for each field of InternedData that has had it.
     cdef Vector news  # The InternedData for the open packet.
     cdef Vector notes
     cdef Map counters
-    cdef Py_ssize_t packet_start, event_start
+    cdef Py_ssize_t packet_start, event_start, interned_left
 
     def __cinit__(self, Reader reader not None):
-        self.spell = Speller(reader, False)
+        self.spell, self.interned_left = Speller(reader, False), MOST_INTERNED
         self.open_packet(STATE_CLEARED)
         self.close_packet()
 
@@ -163,32 +168,36 @@ cdef class Packets(Format):
         close_field(&self.out, self.event_start)
         return self.close_packet()
 
-    cdef inline int refer(self, int field, int table, int32_t name) except -1:
+    cdef inline int refer(self, int id_field, int text_field, int table, int32_t name) except -1:
         cdef uint32_t* tables = <uint32_t*>item_at(&self.interned, name, 4)
         if not tables[0] >> table & 1:
+            if not self.interned_left:
+                return put_bytes(&self.out, text_field, self.spell.spelt(name, False))
             tables[0] |= 1U << table
             self.intern(table, name)
-        return put_number(&self.out, field, name + 1)
+        return put_number(&self.out, id_field, name + 1)
 
     cdef int intern(self, int table, int32_t name) except -1:
         cdef Py_ssize_t entry = open_field(&self.news, table)
+        self.interned_left -= 1
         put_number(&self.news, STRING_IID, name + 1)
         put_bytes(&self.news, STRING_STR, self.spell.spelt(name, False))
         return close_field(&self.news, entry)
 
     cdef inline int title(self, int32_t name, int32_t category) except -1:
         if category >= 0:
-            self.refer(EVENT_CATEGORY_IIDS, INTERNED_EVENT_CATEGORIES, category)
-        return self.refer(EVENT_NAME_IID, INTERNED_EVENT_NAMES, name)
+            self.refer(EVENT_CATEGORY_IIDS, EVENT_CATEGORIES, INTERNED_EVENT_CATEGORIES, category)
+        return self.refer(EVENT_NAME_IID, EVENT_NAME, INTERNED_EVENT_NAMES, name)
 
     cdef int begin(self, Event* event) except -1:
+        cdef int kind = TYPE_SLICE_BEGIN if event.phase == SLICE else TYPE_INSTANT
         self.open_event(NEEDS_STATE, event.time_ns, event.lane + 1)
-        put_number(&self.out, EVENT_TYPE, TYPE_SLICE_BEGIN if event.phase == SLICE else TYPE_INSTANT)
+        put_number(&self.out, EVENT_TYPE, kind)
         return self.title(event.name, event.category)
 
     cdef inline Py_ssize_t open_key(self, int field, int32_t key) except -1:
         cdef Py_ssize_t annotation = open_field(&self.out, field)
-        self.refer(ANNOTATION_NAME_IID, INTERNED_ANNOTATION_NAMES, key)
+        self.refer(ANNOTATION_NAME_IID, ANNOTATION_NAME, INTERNED_ANNOTATION_NAMES, key)
         return annotation
 
     cdef int scope(self, Node* node) except -1:
@@ -230,13 +239,13 @@ cdef class Packets(Format):
             put_number(&self.out, ANNOTATION_BOOL_VALUE, value)
         elif type(value) is float and isfinite(value):
             put_double(&self.out, ANNOTATION_DOUBLE_VALUE, value)
-        elif value is not None:  # Also NaN, which SQL would make null, and integers past 64 bits.
+        else:  # Also None and NaN, which Perfetto would not show, and integers past 64 bits.
             put_text(&self.out, ANNOTATION_STRING_VALUE, str(value))
         return close_field(&self.out, annotation)
 
     cdef int name(self, int32_t key, int32_t name) except -1:
         cdef Py_ssize_t annotation = self.open_key(EVENT_DEBUG_ANNOTATIONS, key)
-        self.refer(ANNOTATION_STRING_VALUE_IID, INTERNED_ANNOTATION_STRING_VALUES, name)
+        self.refer(ANNOTATION_STRING_VALUE_IID, ANNOTATION_STRING_VALUE, INTERNED_STRING_VALUES, name)
         return close_field(&self.out, annotation)
 
     cdef int finish(self, Event* event) except -1:

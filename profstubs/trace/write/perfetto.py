@@ -12,9 +12,9 @@ from profstubs.trace.write.strictjson import dumps
 from profstubs.trace.write.tracks import Tracks
 
 UI_BYTES = 2 * 10**9
-# What Perfetto needs at its peak for a slice, a counter sample, an arrow, and a byte of the file
-# before compression. docs/exports.md has the measurements.
-_NEEDS = {Json: (0, 0, 0, 0.0), Packets: (0, 0, 0, 0.0)}
+# The memory that Perfetto needs for each of these. docs/exports.md has the measurements.
+_SLICE_BYTES, _SAMPLE_BYTES, _ARROW_BYTES = 320, 150, 250
+_TIMES_FILE_SIZE = 1.5  # Before compression.
 
 
 class Timeline:
@@ -42,14 +42,18 @@ class Timeline:
     def too_large(self) -> str | None:
         """What to tell the user afterwards, if the UI is likely to run out of memory."""
         events = self._events
-        counts = events.slices, events.samples, events.arrows, events.size
-        needs = zip(counts, _NEEDS[type(self._format)], strict=True)
-        needed = sum(count * each for count, each in needs)
+        needed = (
+            events.slices * _SLICE_BYTES
+            + events.samples * _SAMPLE_BYTES
+            + events.arrows * _ARROW_BYTES
+            + events.size * _TIMES_FILE_SIZE
+        )
         if needed <= UI_BYTES:
             return None
-        other = ", or write .pftrace, of which it holds more" * isinstance(self._format, Json)
+        count = events.slices + events.samples + events.arrows
+        other = "; a .pftrace file needs less" if isinstance(self._format, Json) else ""
         return (
             f"the Perfetto UI would need about {needed / 1e9:.1f} GB for these "
-            f"{sum(counts[:3]):,} events, and may have only {UI_BYTES / 1e9:.0f} GB: "
+            f"{count:,} events, and may have only {UI_BYTES / 1e9:.0f} GB: "
             f"narrow the export with --min-duration, --depth, --from/--to or --where{other}"
         )
