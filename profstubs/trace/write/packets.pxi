@@ -33,11 +33,11 @@ cdef enum:  # Field numbers, each after the name of its message.
     ANNOTATION_STRING_VALUE = 6
     ANNOTATION_NAME = 10
     ANNOTATION_DICT_ENTRIES = 11
-    ANNOTATION_STRING_VALUE_IID = 17
+    ANNOTATION_STRING_IID = 17
     INTERNED_EVENT_CATEGORIES = 1
     INTERNED_EVENT_NAMES = 2
     INTERNED_ANNOTATION_NAMES = 3
-    INTERNED_STRING_VALUES = 29
+    INTERNED_STRINGS = 29
     STRING_IID = 1
     STRING_STR = 2
     TRACK_UUID = 1
@@ -70,8 +70,8 @@ cdef enum:  # Values of its enums.
 
 MOST_INTERNED = 10_000  # Each takes 1.7 kB of Perfetto's memory.
 
-# A lane's track is its number and 1 more. Other tracks and arrows count from these.
-cdef uint64_t PROCESS_TRACKS = 1ULL << 32, COUNTER_TRACKS = 1ULL << 33, ANCHORS = 1ULL << 55
+# A lane's track is its number and 1 more. Other tracks count from these.
+cdef uint64_t PROCESS_TRACKS = 1ULL << 32, COUNTER_TRACKS = 1ULL << 33
 
 
 @cython.final
@@ -201,7 +201,8 @@ cdef class Packets(Format):
         return annotation
 
     cdef int scope(self, Node* node) except -1:
-        cdef Py_ssize_t annotation = self.open_key(EVENT_DEBUG_ANNOTATIONS, self.word[<int>SCOPE_WORD])
+        cdef int32_t key = self.word[<int>SCOPE_WORD]
+        cdef Py_ssize_t annotation = self.open_key(EVENT_DEBUG_ANNOTATIONS, key)
         cdef Py_ssize_t text = open_field(&self.out, ANNOTATION_STRING_VALUE)
         self.spell.scope(&self.out, node)
         close_field(&self.out, text)
@@ -245,7 +246,7 @@ cdef class Packets(Format):
 
     cdef int name(self, int32_t key, int32_t name) except -1:
         cdef Py_ssize_t annotation = self.open_key(EVENT_DEBUG_ANNOTATIONS, key)
-        self.refer(ANNOTATION_STRING_VALUE_IID, ANNOTATION_STRING_VALUE, INTERNED_STRING_VALUES, name)
+        self.refer(ANNOTATION_STRING_IID, ANNOTATION_STRING_VALUE, INTERNED_STRINGS, name)
         return close_field(&self.out, annotation)
 
     cdef int finish(self, Event* event) except -1:
@@ -255,7 +256,7 @@ cdef class Packets(Format):
         # So it gets a start here, which any number of arrows can share.
         if event.duration_ns == 0 and event.position:
             anchor = ArrowEnd(event.position, event.time_ns, event.lane, True)
-            self.arrow_end(c"s", &anchor, ARROW_WORD, ANCHORS + event.position)
+            self.arrow_end(c"s", &anchor, ARROW_WORD, event.position)
         return 0
 
     cdef int close(self, int32_t lane, int64_t end_ns) except -1:
@@ -285,7 +286,7 @@ cdef class Packets(Format):
         if arrow.is_late and arrow.target.is_empty:
             return 0
         if arrow.source.is_empty:
-            return self.arrow_end(c"f", &arrow.target, ARROW_WORD, ANCHORS + arrow.source.position)
+            return self.arrow_end(c"f", &arrow.target, ARROW_WORD, arrow.source.position)
         self.arrow_end(c"s", &arrow.source, name, number)
         return self.arrow_end(c"f", &arrow.target, name, number)
 

@@ -51,7 +51,7 @@ class Timeline:
         if needed <= UI_BYTES:
             return None
         count = events.slices + events.samples + events.arrows
-        other = "; a .pftrace file needs less" if isinstance(self._format, Json) else ""
+        other = "; .pftrace needs somewhat less" if isinstance(self._format, Json) else ""
         return (
             f"the Perfetto UI would need about {needed / 1e9:.1f} GB for these "
             f"{count:,} events, and may have only {UI_BYTES / 1e9:.0f} GB: "
