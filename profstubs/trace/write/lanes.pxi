@@ -5,7 +5,7 @@
 # inside a finished one, so those never meet.
 
 cdef enum:
-    DEEPEST = 500  # Perfetto drops a slice that is inside 512 others.
+    DEEPEST = 500  # Inside 512 others, a slice loses its arguments and its place.
 
 cdef struct Placement:
     int64_t position, end_ns
