@@ -5,10 +5,11 @@ from __future__ import annotations
 import argparse
 import signal
 import sys
+import warnings
 
 from profstubs._core.text import printable
 from profstubs.cli import selection
-from profstubs.errors import TraceError
+from profstubs.errors import ProfstubsWarning, TraceError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +18,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--min-duration", metavar="TIME", help="leave out shorter ranges, as in 1ms")
     add("--depth", type=int, metavar="N", help="leave out ranges below this many levels")
     parser.add_argument(
-        "-o", "--output", required=True, metavar="FILE", help="ends in .json, .json.gz or .parquet"
+        "-o",
+        "--output",
+        required=True,
+        metavar="FILE",
+        help="ends in .pftrace, .json or .json.gz for Perfetto, or in .parquet",
     )
 
 
@@ -28,12 +33,14 @@ def main(options: argparse.Namespace) -> int:
     for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):  # So that the partial file is removed.
         if signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), signal.default_int_handler)
-    with selection.selected(options) as trace:
+    with selection.selected(options) as trace, warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always", ProfstubsWarning)
         try:
             trace.export(options.output, min_duration=options.min_duration, depth=options.depth)
         except OSError as error:
             raise TraceError(f"cannot write {options.output}: {error.strerror or error}") from None
     dropped = (f"{count} were dropped while recording: {why}" for why, count in trace.drops.items())
-    for line in (f"wrote {options.output}", *dropped, *trace.problems):
+    advice = (str(warning.message).removeprefix("profstubs: ") for warning in warned)
+    for line in (f"wrote {options.output}", *dropped, *trace.problems, *advice):
         print(f"profstubs: {printable(line, 1000)}", file=sys.stderr)
     return 0

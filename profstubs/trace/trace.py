@@ -168,7 +168,7 @@ class Trace:
         min_duration: Seconds | None = None,
         depth: int | None = None,
     ) -> None:
-        """Write `.json`, `.json.gz` or `.parquet`, replacing the file only once all is written."""
+        """Write `.pftrace`, `.json`, `.json.gz` or `.parquet`. Warns if Perfetto cannot hold it."""
         from profstubs.trace.write import export
 
         recording = copy.copy(self._recording)
