@@ -1,4 +1,7 @@
-"""Imports profstubs as Python starts. `profstubs.pth` asks for that only if sources are wanted."""
+"""Imports profstubs as Python starts. `profstubs.pth` asks for that only if sources are wanted.
+
+PYTEST_DONT_REWRITE keeps pytest from warning that this was imported before it started.
+"""
 
 import os
 import site

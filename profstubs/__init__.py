@@ -1,4 +1,7 @@
-"""Mark a range once, and see it in Nsight Systems, VTune, torch.profiler or our recorder."""
+"""Mark a range once, and see it in Nsight Systems, VTune, torch.profiler or our recorder.
+
+PYTEST_DONT_REWRITE keeps pytest from warning that this was imported before it started.
+"""
 
 from __future__ import annotations
 

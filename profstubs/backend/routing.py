@@ -10,6 +10,10 @@ from profstubs.backend.registry import Backend
 from profstubs.context.keys import DOMAIN, PROCESS_EXCLUDED, RECORD, clean_key, keys_in
 from profstubs.errors import UnknownKeyError, warn_once
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 _TOOL_VARIABLES = {"cuda": "NVTX_INJECTION64_PATH", "itt": "INTEL_LIBITTNOTIFY64"}
 _MAX_ROUTES = 1024
 
@@ -19,6 +23,9 @@ _ever_included = False
 _is_watched = False  # Something gets the ranges of every thread.
 _recorder: hot.Log | None = None
 _routes: dict[tuple[str, bool, hot._Keys], hot.Route] = {}
+
+on_listeners: list[Callable[[], None]] = []
+"""Called when the answer of `listeners()` may have changed, by the thread that changes it."""
 
 
 def refresh() -> None:
@@ -32,10 +39,21 @@ def refresh() -> None:
         workitems.carry(_is_watched)
 
 
+def listeners() -> tuple[int | None, frozenset[str]]:
+    """The id of the recording, and the backends that are switched on for every thread."""
+    return None if _recorder is None else _recorder.recording, frozenset(_named)
+
+
+def _listeners_changed() -> None:
+    refresh()
+    for callback in on_listeners:
+        callback()
+
+
 def set_recorder(recorder: hot.Log | None) -> None:
     global _recorder
     _recorder = recorder
-    refresh()
+    _listeners_changed()
 
 
 def set_attached(name: str, attached: bool) -> None:
@@ -48,7 +66,7 @@ def set_named(name: str, named: bool) -> None:
     """Switch a backend on or off for every thread, as `PROFSTUBS_BACKENDS` would."""
     global _named
     _named = _named | {name} if named else _named - {name}
-    refresh()
+    _listeners_changed()
 
 
 def expect_included() -> None:

@@ -162,6 +162,17 @@ class Segments:
             self._plan()
         self.write_facts()
 
+    def reserve(self, slots: int) -> None:
+        """Do now whatever the next that many slots would need done to the files."""
+        lane = self._lane
+        if self._log.closed or lane.cause >= 0:
+            return
+        if lane.count + slots >= lane.roll_at:
+            lane.roll_at = 0
+            self.roll()
+        if lane.count + slots > lane.capacity:
+            self.grow(slots)
+
     def _extend(self, path: str, present_slots: int, least_slots: int) -> int:
         """Returns the file's size."""
         with FileIO(path, "a", opener=files.existing_only) as file:

@@ -121,7 +121,7 @@ class Functions(Source):
         if registry.patterns:
             if not self._chosen.match(whole_name):
                 return self._ignored
-        elif id(code) in registry.replaced:
+        elif id(code) in registry.replaced or whole_name.startswith(registry.left_out):
             return self._ignored
         return self._function(
             code,

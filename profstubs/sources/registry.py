@@ -109,6 +109,8 @@ _lock = _thread.RLock()
 _requests: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {}
 patterns: tuple[str, ...] = ()
 """The functions to trace. With none, all are traced until they prove too short."""
+left_out: tuple[str, ...] = ()
+"""How the `module.qualname` begins of functions that are traced only if a pattern names them."""
 
 
 def slot(name: str) -> Slot:
@@ -148,6 +150,14 @@ def replace(source: Source, functions: tuple[Callable[..., Any], ...]) -> None:
             replaced.update(map(id, codes))
             for code in () if patterns else codes:
                 hot.leave_out(code, False)
+
+
+def leave_out(prefixes: tuple[str, ...]) -> None:
+    global left_out
+    with _lock:
+        left_out = prefixes
+        slot(FUNCTIONS).want(False)  # It starts again, and judges each function anew.
+        _update()
 
 
 def split(given: str | Iterable[str], lower: bool = True) -> tuple[str, ...]:
