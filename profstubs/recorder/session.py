@@ -141,6 +141,14 @@ def active() -> Session | None:
     return next(reversed(_sessions[:]), None)
 
 
+def require_none_started() -> None:
+    with _lock:
+        if _started is not None and (_started.closed or _started.control.stopped):
+            _started.stop()
+        if _started is not None:
+            raise RecordingError(f"this process is already recording to {_started.control.folder}")
+
+
 def _recording() -> Session | None:
     """The one that this process's ranges go to."""
     return next((session for session in reversed(_sessions) if not session.closed), None)
@@ -151,10 +159,7 @@ def start(path: str | os.PathLike[str] | None, options: Options, overwrite: bool
 
     global _started
     with _lock:
-        if _started is not None and (_started.closed or _started.control.stopped):
-            _started.stop()
-        if _started is not None:
-            raise RecordingError(f"this process is already recording to {_started.control.folder}")
+        require_none_started()
         session = Session(folder.begin(path, options, overwrite))
         session.segments[0].roll()
         _started = session

@@ -15,7 +15,7 @@ def test_paths_are_the_same_under_xdist():
             with ps.annotate("held"):
                 yield
 
-        @pytest.mark.xdist_group("group")
+        @pytest.mark.xdist_group("group")  # Some versions of xdist add this to the id.
         def test_grouped():
             work()
 

@@ -105,7 +105,9 @@ class Hooks:
             attempt.outcome = "failed" if call.when == "call" else "error"
             attempt.error = _failure(call, report)
             if attempt.is_over:
-                DOMAIN.mark("teardown failed", test=attempt.name, error=describe_error(attempt.error))
+                DOMAIN.mark(
+                    "teardown failed", test=attempt.name, error=describe_error(attempt.error)
+                )
         elif attempt.error is None and (report.skipped or call.when == "call"):
             is_expected = hasattr(report, "wasxfail")
             outcomes = ("skipped", "xfailed") if report.skipped else ("passed", "xpassed")

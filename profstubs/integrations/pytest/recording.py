@@ -42,8 +42,8 @@ class Recorder:
             self._join(config.workerinput["profstubs"])
             return
         self._started = _begin(config)
-        if not _has_workers(config) and not self._join(self._started.path):
-            raise _refusal("this process has started a recording of its own")
+        if not _has_workers(config):
+            self._join(self._started.path)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -61,19 +61,18 @@ class Recorder:
             for line in summary.lines(self._started.folder, self._config.getoption("profstubs")):
                 terminalreporter.write_line(line)
 
-    def _join(self, path: str) -> bool:
+    def _join(self, path: str) -> None:
         """A recording that this process has inherited, as from `profstubs run`, gives way."""
         self._config.add_cleanup(partial(sources.leave_out, sources.left_out))
         sources.leave_out(_RUNNERS)
         outer = session.active()
         session.join(path, (outer.control.path,) if outer else ())
         if (joined := session.active()) is None or joined.control.path != path:
-            return False
+            return
         self._joined, ranges = joined, Ranges(joined.recording)
         self._config.add_cleanup(ranges.close)
         hooks = Hooks(ranges, partial(make_room, joined))
         self._config.pluginmanager.register(hooks, "profstubs-ranges")
-        return True
 
     def _stop(self) -> None:
         if self._started:
@@ -92,6 +91,7 @@ def _refusal(message: str) -> pytest.UsageError:
 
 def _begin(config: pytest.Config) -> Recording:
     try:
+        session.require_none_started()
         overwrite = config.getoption("profstubs_overwrite")
         return folder.begin(_output(config), _options(config), overwrite)
     except ProfstubsError as error:

@@ -9,6 +9,7 @@ import profstubs as ps
 from profstubs._core.text import describe_error, printable
 
 _MOST_ROWS = 10
+_ROWS_READ = 5000  # The largest. A phase that is not among them is left blank.
 _LONGEST_TEXT = 2000
 _COLUMNS = ("total", "setup", "call", "teardown")
 _OUTSIDE_TESTS = ("setup ", "teardown ", "collect ")
@@ -26,13 +27,10 @@ def lines(folder: str, given: str) -> list[str]:
 def _slowest(folder: str) -> Iterator[str]:
     trace = ps.load(folder)
     times: dict[str, dict[str, int | None]] = {}
-    unfinished = []
-    for row in trace.rows(depth=2):
+    for row in trace.rows(depth=2, limit=_ROWS_READ):
         if not row.depth:
             outermost, is_ours = row, row.name.startswith(_OUTSIDE_TESTS)
         if row.module is None and (row.name in _COLUMNS[1:] if row.depth else is_ours):
-            if outermost.name not in times and outermost.unfinished:
-                unfinished.append(outermost.name)
             own = times.setdefault(outermost.name, {"total": outermost.total_ns})
             own[row.name if row.depth else "total"] = row.total_ns
     totals = {name: total for name, own in times.items() if (total := own["total"]) is not None}
@@ -40,8 +38,9 @@ def _slowest(folder: str) -> Iterator[str]:
         yield "".join(f"{column:>10}" for column in _COLUMNS) + "  slowest"
     for name in heapq.nlargest(_MOST_ROWS, totals, key=totals.__getitem__):
         yield "".join(_cell(times[name].get(column)) for column in _COLUMNS) + f"  {name}"
-    for name in unfinished[:_MOST_ROWS]:
-        yield f"Unfinished: {name}"
+    for unfinished in trace.to_dict(limit=_MOST_ROWS)["open"]:
+        if "test" in unfinished["info"] or unfinished["scope"].startswith(_OUTSIDE_TESTS):
+            yield f"Unfinished: {unfinished['scope']}"
     for cause, count in trace.drops.items():
         yield f"Dropped {count:,}, so the times are partial: {cause}"
     yield from trace.problems[:_MOST_ROWS]

@@ -166,8 +166,10 @@ def test_strange_ids_stay_apart_and_stay_text():
         "[pytest]\ndisable_test_id_escaping_and_forfeit_all_rights_to_community_support = true"
     )
     suite("""
-        @pytest.mark.parametrize("text", ["x" * 9000 + "1", "x" * 9000 + "2", "\\x1b[2J/[red]"])
-        def test_text(text):
+        @pytest.mark.parametrize(
+            "n", range(3), ids=["x" * 9000 + "1", "x" * 9000 + "2", "\\x1b[2J/[red]"]
+        )
+        def test_text(n):
             pass
     """)
     printed = run_pytest("--profstubs=run").stdout
@@ -292,3 +294,9 @@ def test_under_profstubs_run_it_has_the_sources_and_no_frame_of_pytest():
     assert any(path.endswith("/test_one/helper") for path in paths())
     modules = {row.module.partition(".")[0] for row in ps.load("run").rows() if row.module}
     assert modules.isdisjoint({"_pytest", "pluggy"})
+
+
+def test_a_recording_that_conftest_has_started_is_left_alone():
+    Path("conftest.py").write_text("import profstubs\nprofstubs.profile('own').start()")
+    assert "already recording to" in run_pytest("--profstubs=run", status=4).stderr
+    assert not Path("run").exists()
