@@ -65,7 +65,7 @@ def test_every_option_is_documented(command):
 
 
 def test_the_documented_schema_is_the_real_one():
-    rows = re.findall(r"^\| `(\w+)` \| (int64|string|double|list of int64) ", read("reports"), re.M)
+    rows = re.findall(r"^\| `(\w+)` \| (int64|string|double|list of int64) ", read("exports"), re.M)
     spelled = {"large_string": "string", "list<item: int64>": "list of int64"}
     assert rows == [(field.name, spelled.get(str(field.type), str(field.type))) for field in SCHEMA]
 

@@ -365,3 +365,21 @@ def test_an_export_that_is_too_large_for_the_ui_says_how_to_narrow_it(name, monk
         ps.load(SAMPLE).export(name)
     [warning] = caught
     assert (str(warning.message), warning.filename) == (said[1], __file__) and os.path.getsize(name)
+
+
+def test_perfetto_gets_each_wait_as_a_slice_from_its_start(perfetto):
+    log = Log2()
+    request = log.range("request", 0, 1000, suspendable=True)
+    log.wait(Kind.QUEUED, "pool", 300, 400, request, request=1)
+    log.skipped("hot", 450, 3, 30, request)
+    log.wait(Kind.QUEUED, "pool", 100, 500, request, request=2)
+    log.wait(Kind.BLOCKED, "render", 200, 600, request=3)
+    assert perfetto(ps.load(log.save("run")))("""
+        select t.name as track, s.name, ts, dur, extract_arg(s.arg_set_id, 'args.info.request')
+        from slice s join thread_track k on k.id = s.track_id join thread t using (utid)
+        where s.name != 'request' order by ts
+    """) == [
+        ("queued 2", "pool", 100, 400, 2),
+        ("blocked 1", "render", 200, 400, 3),
+        ("queued 1", "pool", 300, 100, 1),
+    ]

@@ -117,6 +117,8 @@ cdef inline int announce(Stack stack, PyThreadState* ts) except -1:
     take_over(stack)
     if is_unshared(<PyObject*>stack.published, ts):
         assign(stack.published, stack)
+    elif (<Published>borrow_published()).stack is not stack and not context_was_entered(ts):
+        first_use(ts)  # Another context's value was copied here, perhaps with what it holds.
     elif not is_same(<State>borrow_published(), stack):
         publish_anew(stack, stack)
     return 0

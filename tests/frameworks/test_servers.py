@@ -149,7 +149,8 @@ def test_gevent():
 @pytest.mark.parametrize(
     ("fixture", "mark"), [("pytest_asyncio.fixture", "asyncio"), ("pytest.fixture", "anyio")]
 )
-def test_an_async_fixture_applies_to_its_test(fixture, mark):
+@pytest.mark.parametrize("functions", ["", "asyncio.*,contextlib.*,test_fixture.*"])
+def test_an_async_fixture_applies_to_its_test(fixture, mark, functions):
     program = script(
         f"""
         import pytest, pytest_asyncio
@@ -181,7 +182,8 @@ def test_an_async_fixture_applies_to_its_test(fixture, mark):
         """,
         "test_fixture.py",
     )
-    assert "3 passed" in run(sys.executable, "-m", "pytest", program).stdout
+    options = ["--profstubs=run", f"--profstubs-functions={functions}"] * bool(functions)
+    assert "3 passed" in run(sys.executable, "-m", "pytest", program, *options).stdout
 
 
 def test_asgiref_does_not_hand_a_generators_label_to_its_consumers_tasks():

@@ -34,7 +34,6 @@ class Range:
             DOMAIN.set_fields(**fields)
 
     def end(self, error: BaseException | None) -> None:
-        ps.capture()  # Takes over what an async fixture holds, before an exit publishes anew.
         self._info.__exit__(None, None, None)
         self._block.__exit__(None, error, None)
 

@@ -1,4 +1,4 @@
-"""Ranges as Arrow batches, in the schema that docs/reports.md gives."""
+"""Ranges as Arrow batches, in the schema that docs/exports.md gives."""
 
 from __future__ import annotations
 

@@ -81,6 +81,8 @@ cdef class Events:
         cdef Node* node = &visit.node
         cdef int32_t lane = self.lanes.place(self.walk, visit)
         cdef Event event
+        if node.kind >= BLOCKED:
+            return self.add_wait(node) if is_wait(node.kind) else 0
         if node.kind == RANGE:
             return self.add_range(visit, lane)
         if node.kind == MARK:
@@ -116,6 +118,16 @@ cdef class Events:
             for i in range(length(&self.linked, 8)):
                 self.add_arrow(words(&self.linked)[i], node, lane, True)
         return self.add_device_time(visit) if node.device >= 0 else 0
+
+    cdef int add_wait(self, Node* node) except -1:
+        cdef int32_t kind = self.format.word[<int>BLOCKED_WORD + (node.kind == QUEUED)]
+        cdef int64_t start_ns = max(node.start_ns - waited_ns(node), self.origin_ns)
+        cdef int32_t lane = self.lanes.apart(node.thread, kind, start_ns, node.start_ns)
+        cdef Event event = self.begin(
+            SLICE, lane, node.name, kind, start_ns, node.start_ns - start_ns
+        )
+        self.arguments(node)
+        return self.format.finish(&event)
 
     cdef int add_device_time(self, Visit* visit) except -1:
         cdef Node* node = &visit.node

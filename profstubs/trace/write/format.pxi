@@ -5,9 +5,13 @@ cdef enum Phase:
 
 cdef enum Word:  # Our own names, in the order of `WORDS`.
     SCOPE_WORD, INFO_WORD, FIELDS_WORD, ERROR_WORD, LOCATION_WORD, BUSY_WORD, DEVICE_US_WORD
-    VALUE_WORD, DEVICE_WORD, FLOW_WORD, PARENT_WORD, LINK_WORD, ARROW_WORD
+    VALUE_WORD, DEVICE_WORD, FLOW_WORD, PARENT_WORD, LINK_WORD, BLOCKED_WORD, QUEUED_WORD
+    ARROW_WORD
 
-WORDS = "scope info fields error location busy_ns device_us value device flow parent link arrow"
+WORDS = (
+    "scope info fields error location busy_ns device_us "
+    "value device flow parent link blocked queued arrow"
+)
 
 cdef struct Event:
     Phase phase
