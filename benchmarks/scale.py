@@ -116,6 +116,7 @@ def _rows(title: str, program: Callable[[int], None], count: int, *lines: str) -
 
 def main() -> None:
     questions = ["report", "report --where request=17", "report --by request"]
+    questions += ["report --slowest handle", "report --where duration>20us --from 100ms"]
     exports = ["export -o out.pftrace", "export -o out.json", "export -o out.parquet"]
     table(
         ["Reading", "s", "CPU s", "ranges/s", "peak MB"],

@@ -5,7 +5,6 @@ import os
 import random
 import shutil
 import time
-import zlib
 from collections import Counter
 from pathlib import Path
 
@@ -332,15 +331,6 @@ def test_packets_take_under_a_third_of_the_json(open_in_perfetto):
     open_in_perfetto(run.trace, "out.pftrace")
     run.trace.export("out.json")
     assert os.path.getsize("out.pftrace") < os.path.getsize("out.json") / 3
-
-
-def test_zlib_reads_what_the_compressor_writes():
-    protos = pytest.importorskip("perfetto.protos.perfetto.trace.perfetto_trace_pb2")
-    noise = random.Random(1).randbytes
-    repeats = b"".join(noise(size) * 2 for size in [*range(300), 32767, 32768, 32769, 65536])
-    for data in [*map(bytes, range(600)), bytes([255] * 7), noise(200_000), repeats]:
-        [packet] = protos.Trace.FromString(encoding.packed(data)).packet
-        assert zlib.decompress(packet.compressed_packets) == data
 
 
 @pytest.mark.parametrize("name", EACH_FILE)

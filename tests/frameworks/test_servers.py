@@ -182,8 +182,8 @@ def test_an_async_fixture_applies_to_its_test(fixture, mark, functions):
         """,
         "test_fixture.py",
     )
-    options = ["--profstubs=run", f"--profstubs-functions={functions}"] * bool(functions)
-    assert "3 passed" in run(sys.executable, "-m", "pytest", program, *options).stdout
+    tracing = ["-m", "profstubs", "run", f"--functions={functions}"] * bool(functions)
+    assert "3 passed" in run(sys.executable, *tracing, "-m", "pytest", program).stdout
 
 
 def test_asgiref_does_not_hand_a_generators_label_to_its_consumers_tasks():

@@ -3,17 +3,14 @@
 
 cimport cython
 from libc.math cimport isfinite
-from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t
-from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
-from libc.string cimport memcmp, memcpy, memmove, memset, strlen
+from libc.string cimport memcpy, memmove, memset, strlen
 
 from profstubs._core.logformat cimport *
 from profstubs.trace.analyse.passes cimport *
 from profstubs.trace.read.containers cimport *
 from profstubs.trace.read.reading cimport *
-
-from zlib import adler32
 
 from profstubs.trace.write.strictjson import dumps, utf8
 
@@ -21,7 +18,6 @@ include "spelling.pxi"
 include "format.pxi"
 include "json.pxi"
 include "wire.pxi"
-include "deflate.pxi"
 include "packets.pxi"
 include "lanes.pxi"
 include "events.pxi"

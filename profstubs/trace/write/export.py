@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gzip
 import os
 import tempfile
 import threading
@@ -13,6 +12,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
+
+from isal import igzip, isal_zlib  # Four times as quick as zlib, which would be the slowest part.
 
 from profstubs.errors import ProfstubsWarning, TraceError
 from profstubs.trace.analyse.keys import Condition
@@ -90,11 +91,11 @@ def export(
             return
         timeline = Timeline(recording, conditions, Json if ".json" in suffix else Packets)
         if suffix == ".json.gz":
-            with gzip.GzipFile("", "wb", 1, file) as zipped:
+            with igzip.IGzipFile("", "wb", 1, file) as zipped:
                 _write_all(timeline, zipped.write)
         elif suffix == ".json":
             _write_all(timeline, file.write)
         else:
-            _write_all(timeline, lambda packets: file.write(packed(packets)))
+            _write_all(timeline, lambda packets: file.write(packed(isal_zlib.compress(packets, 1))))
     if advice := timeline.too_large():
         warnings.warn(f"profstubs: {advice}", ProfstubsWarning, stacklevel=3)

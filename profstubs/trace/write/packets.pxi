@@ -302,12 +302,12 @@ cdef class Packets(Format):
         return self.close_event()
 
 
-def packed(bytes packets):
-    """One packet that holds those, compressed."""
+def packed(bytes compressed):
+    """One packet that holds others, given in zlib's format."""
     cdef Vector out = Vector(NULL, 0, 0)
     try:
         packet = open_field(&out, TRACE_PACKET)
-        put_bytes(&out, PACKET_COMPRESSED_PACKETS, deflated(packets))
+        put_bytes(&out, PACKET_COMPRESSED_PACKETS, compressed)
         close_field(&out, packet)
         return taken(&out)
     finally:
