@@ -112,7 +112,9 @@ def test_perfetto_gets_an_asyncio_service_whole_or_by_request(perfetto):
         "select count(*) from flow join slice on slice.id = slice_in where name = 'batch'"
     )
     assert arrows == [(24,)]
-    assert perfetto(trace.where(request=17))("select count(*) from slice") == [(5,)]
+    assert perfetto(trace.where(request=17))(
+        "select count(*) from slice where category = 'default'"
+    ) == [(5,)]
 
 
 def test_awkward_text_gives_strict_json_and_valid_packets_and_parquet(open_in_perfetto):

@@ -91,7 +91,7 @@ def export(
             return
         timeline = Timeline(recording, conditions, Json if ".json" in suffix else Packets)
         if suffix == ".json.gz":
-            with igzip.IGzipFile("", "wb", 1, file) as zipped:
+            with igzip.IGzipFile("", "wb", 1, file) as zipped:  # type: ignore[no-untyped-call]
                 _write_all(timeline, zipped.write)
         elif suffix == ".json":
             _write_all(timeline, file.write)
