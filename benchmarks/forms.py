@@ -90,6 +90,7 @@ FORMS = {
         over="async for _ in plain_async_generator(): pass",
     ),
     "block in a task": Form(BLOCK, place=IN_TASK),
+    "asyncio.sleep(0), with no range": Form("await asyncio.sleep(0)", place=IN_TASK),
     "block under 40 awaits": Form(BLOCK, place=loops.UNDER_AWAITS),
     "block in a generator that holds a range": Form(BLOCK, place=IN_GENERATOR),
     "block under debug_info": Form(BLOCK, _LABELLED),

@@ -12,7 +12,7 @@ from profstubs._core.text import describe_error
 from profstubs.backend import registry
 from profstubs.backend.status import BackendStatus, backends
 from profstubs.backend.stubs import DefaultStubs
-from profstubs.cli import check, recording
+from profstubs.cli import arguments, check
 from profstubs.cli.printing import print_entry
 from profstubs.errors import ProfstubsWarning
 from profstubs.sources import registry as sources
@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--timeout",
-        type=recording.seconds,
+        type=arguments.seconds,
         default=60,
         metavar="SECONDS",
         help="how long the check of one backend may take (default: 60)",

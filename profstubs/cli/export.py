@@ -9,15 +9,16 @@ import warnings
 
 from profstubs._core.text import printable
 from profstubs.cli import selection
+from profstubs.cli.arguments import seconds_with_unit
 from profstubs.errors import ProfstubsWarning, TraceError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     selection.configure(parser)
     add = parser.add_argument
-    add("--min-duration", metavar="TIME", help="leave out shorter ranges, as in 1ms")
+    add("--min-duration", type=seconds_with_unit, metavar="TIME", help="leave out shorter ranges")
     add("--depth", type=int, metavar="N", help="leave out ranges below this many levels")
-    parser.add_argument(
+    add(
         "-o",
         "--output",
         required=True,

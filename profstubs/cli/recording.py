@@ -4,45 +4,17 @@ from __future__ import annotations
 
 import argparse
 import os
-import re
 import subprocess
 import sys
-from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
 
-from profstubs._core import units
 from profstubs._core.text import describe_error, printable
 from profstubs.backend import registry
 from profstubs.cli import report, selection
+from profstubs.cli.arguments import seconds, size_bytes, window
 from profstubs.errors import ProfstubsError, RecordingError
 from profstubs.recorder.control import VARIABLE, Recording
 from profstubs.recorder.options import Options
-
-T = TypeVar("T")
-
-_WINDOWS = (r"(.*):\s*(\d+)\s*(?:-|\.\.|:)\s*(\d+)\s*", r"(.*):\s*((\d+))\s*")
-
-
-def _argument(read: Callable[[str], T]) -> Callable[[str], T]:
-    def checked(text: str) -> T:
-        try:
-            return read(text)
-        except ValueError as error:
-            raise argparse.ArgumentTypeError(str(error)) from None
-
-    return checked
-
-
-seconds = _argument(lambda text: units.nanoseconds(text) / 1e9)
-_bytes = _argument(units.size_bytes)
-
-
-def _window(text: str) -> tuple[str, int, int]:
-    for pattern in _WINDOWS:
-        if match := re.fullmatch(pattern, text, re.DOTALL):
-            return match[1].strip(), int(match[2]), int(match[3])
-    raise argparse.ArgumentTypeError(f"{text!r} is not NAME:FIRST-LAST, such as step:10-20")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -63,14 +35,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--frames", action="store_true", help="record each range's source location")
     add(
         "--max-bytes",
-        type=_bytes,
+        type=size_bytes,
         metavar="SIZE",
         help="stop at this size, and count what is dropped (a quarter of the free space, or 16GiB)",
     )
-    add("--keep-last", type=_bytes, metavar="SIZE", help="delete the oldest to stay in this size")
+    add(
+        "--keep-last",
+        type=size_bytes,
+        metavar="SIZE",
+        help="delete the oldest to stay within it",
+    )
     add("--delay", type=seconds, metavar="SECONDS", help="wait this long before recording")
     add("--duration", type=seconds, metavar="SECONDS", help="record for this long")
-    add("--window", type=_window, metavar="NAME:FIRST-LAST", help="record those occurrences")
+    add("--window", type=window, metavar="NAME:FIRST-LAST", help="record those occurrences")
 
 
 def settings(options: argparse.Namespace) -> Options:

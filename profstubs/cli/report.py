@@ -63,7 +63,6 @@ def _answer(trace: Trace, options: argparse.Namespace, replaces: bool = False) -
 
 def _watch(options: argparse.Namespace) -> None:
     """What is asked for may not be there yet, so that is an error only at the end."""
-    selection.check(options)
     while True:
         began = time.monotonic()
         with selection.reading(selection.folder_of(options)) as trace:

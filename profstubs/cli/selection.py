@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from profstubs._core.text import printable
+from profstubs.cli.arguments import comparison, seconds
 from profstubs.errors import TraceError
 
 if TYPE_CHECKING:
@@ -28,11 +29,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--where",
         action="append",
         default=[],
+        type=comparison,
         metavar="KEY=VALUE",
         help="keep what matches, as in request=17, name=query or 'duration>100ms'; may be repeated",
     )
-    add("--from", dest="start", metavar="TIME", help="keep what begins from then on, as in 10s")
-    add("--to", dest="end", metavar="TIME", help="keep what begins before then")
+    add("--from", dest="start", type=seconds, metavar="TIME", help="keep what begins from then on")
+    add("--to", dest="end", type=seconds, metavar="TIME", help="keep what begins before then")
 
 
 class _ProgressLine:
@@ -99,18 +101,7 @@ def narrowed(trace: Trace, options: argparse.Namespace) -> Trace:
     return trace.where(*options.where)
 
 
-def check(options: argparse.Namespace) -> None:
-    """Refuse what is mistyped, before a large recording is read."""
-    from profstubs.trace.analyse import conditions
-
-    for text in options.where:
-        conditions.parse(text)
-    for time_text in filter(None, (options.start, options.end)):
-        conditions.nanoseconds(time_text)
-
-
 @contextmanager
 def selected(options: argparse.Namespace) -> Iterator[Trace]:
-    check(options)
     with reading(folder_of(options)) as trace:
         yield narrowed(trace, options)

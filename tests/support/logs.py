@@ -286,8 +286,11 @@ each_format = pytest.mark.parametrize(
 )
 
 
-def random_recording(seed, make_log, folder, size=None):
-    """Processes with scopes, links, fields and debug info. A seed gives the same in each format."""
+def random_recording(seed, make_log, folder, size=None, waits=False):
+    """Processes with scopes, links, fields and debug info. A seed gives the same in each format.
+
+    With `waits`, it also has those and skipped ranges, which only format 2 has.
+    """
     chance = random.Random(seed)
     logs = [make_log(pid=100 + i, token=i + 1 << 40) for i in range(chance.randint(1, 3))]
     made, time = [], 0
@@ -305,7 +308,13 @@ def random_recording(seed, make_log, folder, size=None):
         log, name, what = chance.choice(logs), chance.choice("abc"), chance.random()
         time += chance.randint(1, 9)
         parent, info = any_scope(log), some("request", "tenant")
-        if what < 0.05:
+        if waits and chance.random() < 0.2:
+            kind = chance.choice([Kind.BLOCKED, Kind.QUEUED, Kind.SKIPPED])
+            amount = (
+                chance.randrange(50) << 16 | 2 if kind == Kind.SKIPPED else chance.randrange(50)
+            )
+            log.node(kind, name, time, amount, parent, info)
+        elif what < 0.05:
             log.counter(name, time, chance.random())
         elif what < 0.1:
             log.mark(name, time, parent, **info)

@@ -62,6 +62,8 @@ def test_a_recording_of_each_format_opens_whole(version):
 
 
 def read_everything(trace):
+    with suppress(ps.TraceError):
+        trace.slowest("a").summary(), trace.between(1e-8).summary(flat=True)
     trace.summary(), trace.summary(flat=True), trace.to_dict(by="process")
     for key in ("request", "size"):
         with suppress(ps.TraceError):
@@ -125,7 +127,7 @@ def _forging(base, chance):
                 name = chance.choice(names)
                 bits = {"flags": 8, "ref": 32, "x": 20, "y": 20}.get(name, 64)
                 given[name] = word(given[name]) % 2**bits
-                kind = chance.choice([kind, kind, chance.randrange(22)])
+                kind = chance.choice([kind, kind, chance.randrange(25)])
             return super().put(kind, **given)
 
         def save(self, folder):
@@ -150,7 +152,7 @@ def _forging(base, chance):
 def test_forged_slots_with_right_checksums_never_crash_the_reader(base):
     for seed in range(SEED, SEED + CASES):
         make_log, size = _forging(base, random.Random(seed)), 30 if seed % 25 else 600
-        read_everything(ps.load(random_recording(seed, make_log, "run", size)))
+        read_everything(ps.load(random_recording(seed, make_log, "run", size, base is Log2)))
         shutil.rmtree("run")
 
 

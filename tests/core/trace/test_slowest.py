@@ -117,7 +117,7 @@ def test_fishers_test_gives_the_textbook_value():
 
 @pytest.mark.parametrize("seed", range(8))
 def test_any_recording_gives_the_true_slowest(seed):
-    trace = ps.load(random_recording(seed, Log2, "run", size=300))
+    trace = ps.load(random_recording(seed, Log2, "run", size=300, waits=True))
     durations = [r.duration_ns for r in trace.ranges() if r.name == "a"]
     durations = sorted((ns for ns in durations if ns is not None), reverse=True)
     found = trace.slowest("a")
