@@ -18,6 +18,7 @@ PARTS = {
     "footprint": "footprint",
     "scale": "scale",
     "auto": "auto",
+    "diff": "diff",
     "threads": "threads",
 }
 

@@ -67,7 +67,8 @@ from profstubs.sources.registry import register_source
 # quickly. A module-level __getattr__ would be no way out: it slows every `profstubs.annotate`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from profstubs.trace import Trace
+    from profstubs.trace import Diff, Trace
+    from profstubs.trace.trace import Runs
 
 __version__ = "0.2.0"
 __all__ = [
@@ -102,6 +103,7 @@ __all__ = [
     "cuda_stubs",
     "current_scope",
     "debug_info",
+    "diff",
     "enabled",
     "exclude",
     "get_debug_info",
@@ -136,6 +138,14 @@ def load(path: str | _os.PathLike[str]) -> Trace:
     from profstubs.trace import Trace
 
     return Trace.load(path)
+
+
+def diff(before: Runs, after: Runs) -> Diff:
+    """Compare two sides. Each is a recording, a folder of them, a `Trace`, or a list of those."""
+    from profstubs.trace import Diff
+    from profstubs.trace.trace import summaries
+
+    return Diff(summaries(before), summaries(after))
 
 
 _wiring.connect()

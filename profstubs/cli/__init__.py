@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from profstubs import __version__
 from profstubs._core.text import printable
-from profstubs.cli import attach, doctor, export, report, run, snapshot
+from profstubs.cli import attach, diff, doctor, export, report, run, snapshot
 from profstubs.errors import ProfstubsError
 
 
@@ -22,7 +22,7 @@ class _Parser(argparse.ArgumentParser):
 def main(arguments: list[str] | None = None) -> int:
     parser = _Parser(prog="profstubs", description="Record and read annotated ranges.")
     parser.add_argument("--version", action="version", version=f"profstubs {__version__}")
-    modules = (run, attach, snapshot, report, export, doctor)
+    modules = (run, attach, snapshot, report, diff, export, doctor)
     names = [module.__name__.rpartition(".")[2] for module in modules]
     commands = parser.add_subparsers(required=True, metavar=f"{{{','.join(names)}}}")
     for name, module in zip(names, modules, strict=True):

@@ -35,8 +35,10 @@ if command:
 _KEPT = "KILL STOP TSTP TTIN TTOU CHLD SEGV BUS FPE ILL TRAP SYS PIPE XFSZ".split()  # noqa: SIM905
 
 
-def supervise(command: list[str], environment: dict[str, str], started: Callable[[], None]) -> int:
-    """Return the command's exit status, negative if a signal ended it."""
+def supervise(
+    command: list[str], environment: dict[str, str], started: Callable[[], None], sent: set[int]
+) -> int:
+    """Return the command's exit status, negative if a signal ended it. `sent` gets each signal."""
     if sys.platform == "win32":
         with subprocess.Popen(command, env=environment) as child:
             signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -72,10 +74,11 @@ def supervise(command: list[str], environment: dict[str, str], started: Callable
             while child.poll() is None:
                 number = signal.sigwait(passed_on | {signal.SIGCHLD})
                 if number != signal.SIGCHLD:
+                    sent.add(number)
                     tell("pass", number)
             witness.kill()
         for number in signal.sigpending() & passed_on:  # They were the command's.
-            signal.sigwait([number])
+            sent.add(signal.sigwait([number]))
         return child.returncode
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)

@@ -5,14 +5,16 @@ from __future__ import annotations
 import copy
 import os
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from profstubs._core.text import Value
 from profstubs.trace.analyse import keys, passes
 from profstubs.trace.analyse.records import CounterSample, Mark, Range, Records
 from profstubs.trace.analyse.stats import Row
 from profstubs.trace.analyse.summary import Summary, summarize
+from profstubs.trace.diff import Diff
+from profstubs.trace.read import runs
 from profstubs.trace.read.recording import Progress, Recording
 
 if TYPE_CHECKING:
@@ -124,6 +126,10 @@ class Trace:
         """The report as plain text. Takes the options of `render`."""
         return self.render(**options).plain
 
+    def diff(self, after: Runs) -> Diff:
+        """What changed from here to `after`. `profstubs.diff` takes several runs on both sides."""
+        return Diff(summaries(self), summaries(after))
+
     def export(self, path: str | os.PathLike[str], progress: Progress | None = None) -> None:
         """Write `.json`, `.json.gz` or `.parquet`, replacing the file only once all is written."""
         from profstubs.trace.write import export
@@ -137,3 +143,18 @@ class Trace:
         from profstubs.trace.write import arrow
 
         return arrow.table(self._recording, self._conditions)
+
+
+Runs: TypeAlias = "Trace | str | os.PathLike[str] | Iterable[Runs]"
+
+
+def summaries(side: Runs) -> Iterator[Summary]:
+    """Of each run on one side of a diff. Only one recording is loaded at a time."""
+    if isinstance(side, Trace):
+        yield side.summarize()
+    elif isinstance(side, (str, os.PathLike)):
+        yield from (Trace.load(path).summarize() for path in runs.find(side))
+    elif isinstance(side, Iterable):
+        yield from (summary for part in side for summary in summaries(part))
+    else:
+        raise TypeError(f"a side of a diff is a path, a Trace or a list of them, not {side!r}")

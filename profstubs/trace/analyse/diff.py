@@ -1,0 +1,216 @@
+"""Everything that a diff says, as data. `write/diff.py` lays it out, and `--json` prints it."""
+
+from __future__ import annotations
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import inf
+from statistics import median
+from typing import Literal, TypeAlias
+
+from profstubs.errors import TraceError
+from profstubs.trace.analyse import aligning
+from profstubs.trace.analyse.aligning import Node, Run
+from profstubs.trace.analyse.changes import Change, Comparison
+
+Verdict: TypeAlias = Literal["slower", "faster", "new", "gone", "more calls", "fewer calls"]
+
+_FEWEST_RUNS = 2
+
+
+@dataclass
+class Side:
+    runs: int
+    """How many were compared."""
+    unfinished: int
+    """Ranges, in all of those."""
+    flaws: list[str]
+    """A line for each run whose sums are partial. It is left out if two whole ones remain."""
+
+
+@dataclass
+class Finding:
+    """A real change, at the path where it arose."""
+
+    path: str
+    """Empty for the program as a whole."""
+    verdict: Verdict
+    figure: Literal["self", "total", "calls"]
+    """`total` is for a path that is new or gone, or a change that is spread over many below."""
+    change: float | None
+    """For a path that is new or gone, as a part of the total that the range above it had."""
+    low: float | None
+    high: float | None
+    difference_ns: float | None
+    includes: list[str]
+    """Functions that count as part of it, because some runs retired them."""
+    fails: bool = False
+
+
+@dataclass(slots=True)
+class DiffRow:
+    name: str
+    path: str
+    depth: int
+    domain: str | None
+    module: str | None
+    runs_before: int
+    runs_after: int
+    """How many runs have the path."""
+    calls: Change
+    total_ns: Change
+    self_ns: Change
+    verdict: Verdict | None
+    """That of a finding here. `new` and `gone` are also given where they cost nothing."""
+
+
+@dataclass
+class DiffSummary:
+    before: Side
+    after: Side
+    where: list[str]
+    undecided: str | None
+    """Why no change can be told from noise, if so."""
+    whole_ns: Change
+    """The sum of all self times."""
+    common: Change | None
+    """What most ranges did together. Unless that is real, it is taken out of each change."""
+    least_ns: float
+    """A smaller change does not matter."""
+    fail_above: float | None
+    findings: list[Finding]
+    rows: list[DiffRow]
+    rows_left_out: int
+
+
+def _usable(runs: Sequence[Run]) -> tuple[Sequence[Run], Side]:
+    whole = [run for run in runs if not run.flaw]
+    used = whole if len(whole) >= _FEWEST_RUNS else runs
+    flaws = [
+        f"run {number} is {'partial' if used is runs else 'left out'}, as {run.flaw}"
+        for number, run in enumerate(runs, 1)
+        if run.flaw
+    ]
+    return used, Side(len(used), sum(run.unfinished for run in used), flaws)
+
+
+def _undecided(before: Sequence[Run], after: Sequence[Run]) -> str | None:
+    if min(len(before), len(after)) < _FEWEST_RUNS:
+        return "a side with one run does not show how much the times vary by themselves"
+    if any(run.flaw for run in (*before, *after)):
+        return "a side has fewer than two whole runs"
+    return None
+
+
+def _finding(node: Node, figure: Literal["self", "total"], change: Change) -> Finding:
+    verdict: Verdict = "slower" if (change.difference or 0) > 0 else "faster"
+    includes = [name for name, _ in node.includes.most_common()] if figure == "self" else []
+    ends = change.change, change.low, change.high
+    return Finding(node.path, verdict, figure, *ends, change.difference, includes)
+
+
+def _own_finding(node: Node, comparison: Comparison, split: int) -> tuple[Node, Finding]:
+    """It goes to the largest of the paths that came or went below, if they are most of it."""
+    own, total = comparison.of[node].own, comparison.of[node].total
+    ns = own.difference or 0
+    side = slice(split, None) if ns > 0 else slice(split)
+    sizes = {n: median(value or 0 for value in n.total_ns[side]) for n in node.one_sided}
+    if 2 * sum(sizes.values()) < abs(ns):
+        return node, _finding(node, "self", own)
+    largest = max(sizes, key=sizes.__getitem__)
+    change = ns / total.before if total.before else None
+    return largest, Finding(
+        largest.path, "new" if ns > 0 else "gone", "total", change, None, None, ns, []
+    )
+
+
+def _findings(root: Node, comparison: Comparison, split: int, flat: bool) -> dict[Node, Finding]:
+    found: dict[Node, Finding] = {}
+    explained_ns: dict[Node | None, float] = defaultdict(float)
+    for node in reversed(list(root.walk())):  # Children first.
+        calls, total, _, own = comparison.of[node]
+        if own.is_real:
+            place, found[place] = _own_finding(node, comparison, split)
+            explained_ns[node] += own.difference or 0
+        if not node.is_on_one_side(split) and node not in found:
+            ns = total.difference or 0
+            # Without a tree, nothing says which other rows a total is made of.
+            if total.is_real and explained_ns[node] / ns < 0.5 and (node is root or not flat):
+                found[node], explained_ns[node] = _finding(node, "total", total), ns
+            elif calls.is_real:
+                verdict: Verdict = "more calls" if (calls.difference or 0) > 0 else "fewer calls"
+                ends = calls.change, calls.low, calls.high
+                found[node] = Finding(node.path, verdict, "calls", *ends, None, [])
+        explained_ns[node.parent] += explained_ns[node]
+    return found
+
+
+def _shown(
+    root: Node, comparison: Comparison, found: dict[Node, Finding], depth: float, limit: int | None
+) -> Iterator[Node]:
+    """Parents first. A path ranks by the largest finding at or below it, then by its change."""
+    ranks: dict[Node | None, tuple[float, float]] = defaultdict(lambda: (0, 0))
+    nodes = list(root.walk())[1:]
+    for node in reversed(nodes):
+        real_ns = abs(found[node].difference_ns or 1) if node in found else 0
+        ranks[node] = max(ranks[node], (real_ns, abs(comparison.of[node].total.difference or 0)))
+        ranks[node.parent] = max(ranks[node.parent], ranks[node])
+    # No parent ranks below its child, and among equals it comes first.
+    shallow = [node for node in nodes if node.depth < depth]
+    kept = set(heapq.nlargest(limit or len(shallow), shallow, key=ranks.__getitem__))
+    stack = [root]
+    while stack:
+        if (node := stack.pop()) is not root:
+            yield node
+        children = (child for child in node.children.values() if child in kept)
+        stack += reversed(sorted(children, key=ranks.__getitem__, reverse=True))
+
+
+def _row(node: Node, comparison: Comparison, split: int, finding: Finding | None) -> DiffRow:
+    before, after = sum(map(bool, node.calls[:split])), sum(map(bool, node.calls[split:]))
+    verdict = finding.verdict if finding else None
+    if node.is_on_one_side(split):
+        verdict = "new" if after else "gone"
+    (name, domain, module), (calls, total, self_time, _) = node.name, comparison.of[node]
+    return DiffRow(
+        name, node.path, node.depth, domain, module, before, after, calls, total, self_time, verdict
+    )
+
+
+def compare(
+    before: Sequence[Run],
+    after: Sequence[Run],
+    flat: bool,
+    depth: int | None,
+    limit: int | None,
+    fail_above: float | None,
+) -> DiffSummary:
+    for name, number in (("depth", depth), ("limit", limit)):
+        if number is not None and number < 1:
+            raise TraceError(f"{name} must be 1 or more, not {number}")
+    (before, first), (after, second) = _usable(before), _usable(after)
+    split, undecided = len(before), _undecided(before, after)
+    root = aligning.align([*before, *after], split)
+    root = aligning.by_name(root) if flat else root
+    size_ns = min(median(run.size_ns for run in side) for side in (before, after))
+    comparison = Comparison(root, split, size_ns, may_judge=not undecided)
+    found = _findings(root, comparison, split, flat)
+    for finding in found.values():
+        if fail_above is not None and finding.verdict in ("slower", "new"):
+            finding.fails = finding.change is None or finding.change > fail_above
+    shown = list(_shown(root, comparison, found, depth or inf, limit))
+    return DiffSummary(
+        before=first,
+        after=second,
+        where=before[0].where,
+        undecided=undecided,
+        whole_ns=comparison.of[root].total,
+        common=comparison.common,
+        least_ns=comparison.least_ns,
+        fail_above=fail_above,
+        findings=sorted(found.values(), key=lambda finding: -abs(finding.difference_ns or 0)),
+        rows=[_row(node, comparison, split, found.get(node)) for node in shown],
+        rows_left_out=len(comparison.of) - 1 - len(shown),
+    )

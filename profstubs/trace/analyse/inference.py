@@ -1,0 +1,124 @@
+"""The statistics of a diff: a regularised t test with one covariate, and Holm's correction."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from math import exp, lgamma, log, log1p, sqrt
+from statistics import fmean, median
+from typing import NamedTuple, TypeAlias
+
+Point: TypeAlias = tuple[float, float]
+"""Of one run: the logarithms of its slowness and of a figure."""
+
+_LEAST_DEVIATION = 0.01
+_PRIOR_DEGREES = 3
+_OUTLIER_DEVIATIONS = 3
+_MAD_TO_DEVIATION = 1.4826
+# How far a range may differ from the others in its response to a slower machine. One that waits
+# does not respond at all, and few respond much more than the rest.
+_SLOPE_BELOW, _SLOPE_ABOVE = 0.4, 0.2
+
+
+def _incomplete_beta(a: float, b: float, x: float) -> float:
+    """The regularised one, by the continued fraction of DLMF 8.17.22, taken from its far end."""
+    if not 0 < x < 1:
+        return float(x >= 1)
+    if x > (a + 1) / (a + b + 2):
+        return 1 - _incomplete_beta(b, a, 1 - x)
+    fraction = 1.0
+    for m in range(40 + int(2 * sqrt(a + b)), -1, -1):
+        fraction = 1 - (a + m) * (a + b + m) * x / ((a + 2 * m) * (a + 2 * m + 1)) / fraction
+        if m:
+            fraction = 1 + m * (b - m) * x / ((a + 2 * m - 1) * (a + 2 * m)) / fraction
+    log_beta = lgamma(a) + lgamma(b) - lgamma(a + b)
+    return exp(a * log(x) + b * log1p(-x) - log_beta) / a / fraction
+
+
+def p_value(t: float, degrees: float) -> float:
+    """The chance that Student's t is at least this far from zero."""
+    return _incomplete_beta(degrees / 2, 0.5, degrees / (degrees + t * t))
+
+
+@cache
+def critical_t(p: float, degrees: float) -> float:
+    """The inverse of `p_value`."""
+    low, high = 0.0, 1e6
+    for _ in range(60):
+        middle = (low + high) / 2
+        low, high = (middle, high) if p_value(middle, degrees) > p else (low, middle)
+    return low
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusted, so that each bounds the chance of even one false finding among them all."""
+    adjusted, highest = [1.0] * len(p_values), 0.0
+    for rank, i in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        adjusted[i] = highest = min(max(highest, (len(p_values) - rank) * p_values[i]), 1)
+    return adjusted
+
+
+def without_outliers(sides: Sequence[list[Point]]) -> list[list[Point]]:
+    """Drop up to a quarter of a side's runs, if far too slow. No disturbance makes a run fast."""
+    excesses = []
+    for side in sides:
+        centre = median(y - x for x, y in side)
+        excesses.append([y - x - centre for x, y in side])
+    deviation = _MAD_TO_DEVIATION * median(abs(e) for excess in excesses for e in excess)
+    bound = _OUTLIER_DEVIATIONS * max(deviation, _LEAST_DEVIATION)
+    kept = []
+    for side, excess in zip(sides, excesses, strict=True):
+        highest = max(bound, sorted(excess)[-1 - len(side) // 4])
+        kept.append([point for point, e in zip(side, excess, strict=True) if e <= highest])
+    return kept
+
+
+class Estimate(NamedTuple):
+    """Of the difference in the logarithm."""
+
+    value: float
+    error: float
+    degrees: int
+
+    @property
+    def p(self) -> float:
+        return p_value(self.value / self.error, self.degrees)
+
+    def interval(self, confidence: float) -> tuple[float, float]:
+        margin = critical_t(1 - confidence, self.degrees) * self.error
+        return self.value - margin, self.value + margin
+
+
+class Fit:
+    """The model `figure = side + slope * slowness + noise`, for two or more runs a side."""
+
+    def __init__(self, before: list[Point], after: list[Point]) -> None:
+        self._xx = self._xy = self._yy = 0.0
+        means = []
+        for side in (before, after):
+            mean_x, mean_y = (fmean(values) for values in zip(*side, strict=True))
+            means.append((mean_x, mean_y))
+            for x, y in side:
+                self._xx += (x - mean_x) ** 2
+                self._xy += (x - mean_x) * (y - mean_y)
+                self._yy += (y - mean_y) ** 2
+        self._dx, self._dy = (b - a for a, b in zip(*means, strict=True))
+        self.before = means[0][1]
+        self._weight = 1 / len(before) + 1 / len(after)
+        self._degrees = len(before) + len(after) - 2 - bool(self._xx)
+        slope = self._xy / self._xx if self._xx else 0
+        self.variance = max(self._yy - slope * self._xy, 0) / self._degrees
+
+    def estimate(self, others: Sequence[float], inflation: float) -> Estimate:
+        """`others` are like figures' variances in order. `inflation` is for runs' dependence."""
+        prior_degrees = min(_PRIOR_DEGREES, max(len(others) - 1, 0))
+        prior = others[len(others) // 2] * prior_degrees if others else 0
+        degrees = self._degrees + prior_degrees
+        variance = (self.variance * self._degrees + prior) / degrees
+        variance = max(variance, _LEAST_DEVIATION**2) * inflation
+        # The slope has a normal prior around 1, which counts as one more observation of it.
+        is_below = (self._dy - self._dx) * self._dx < 0
+        ridge = variance / (_SLOPE_BELOW if is_below else _SLOPE_ABOVE) ** 2
+        slope = (self._xy + ridge) / (self._xx + ridge)
+        error = sqrt(variance * (self._weight + self._dx**2 / (self._xx + ridge)))
+        return Estimate(self._dy - slope * self._dx, error, degrees)

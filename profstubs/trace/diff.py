@@ -1,0 +1,62 @@
+"""`Diff`, the questions that two sets of runs answer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from profstubs.errors import TraceError
+from profstubs.trace.analyse.aligning import Run
+from profstubs.trace.analyse.diff import DiffRow, DiffSummary, Finding, compare
+from profstubs.trace.analyse.summary import Summary
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+DEFAULT_DEPTH = 16
+DEFAULT_LIMIT = 30
+
+
+class Diff:
+    """What changed between two sides. It keeps each run's sums, and none of its ranges."""
+
+    def __init__(self, before: Iterable[Summary], after: Iterable[Summary]) -> None:
+        self._before, self._after = list(map(Run, before)), list(map(Run, after))
+        if not self._before or not self._after:
+            raise TraceError("each side of a diff needs at least one recording")
+
+    def summarize(
+        self,
+        *,
+        flat: bool = False,
+        depth: int | None = None,
+        limit: int | None = None,
+        fail_above: float | None = None,
+    ) -> DiffSummary:
+        """All that a diff says, as data. A slowdown `fails` above `fail_above`, such as 0.1."""
+        return compare(self._before, self._after, flat, depth, limit, fail_above)
+
+    def findings(self, **options: Any) -> list[Finding]:
+        """The real changes, largest first. Takes the options of `summarize`."""
+        return self.summarize(**options).findings
+
+    def rows(self, **options: Any) -> list[DiffRow]:
+        """The rows of the tree, parents first. Takes the options of `summarize`."""
+        return self.summarize(**options).rows
+
+    def to_dict(self, **options: Any) -> dict[str, Any]:
+        """What `profstubs diff --json` prints. Takes the options of `summarize`."""
+        from profstubs.trace.write import strictjson
+
+        return strictjson.strict(self.summarize(**options))  # type: ignore[no-any-return]
+
+    def render(self, *, width: int = 80, **options: Any) -> Text:
+        """The diff, styled for Rich. Takes the options of `summarize`."""
+        from profstubs.trace.write import diff
+
+        options = {"depth": DEFAULT_DEPTH, "limit": DEFAULT_LIMIT, **options}
+        return diff.render(self.summarize(**options), width)
+
+    def summary(self, **options: Any) -> str:
+        """The diff as plain text. Takes the options of `render`."""
+        return self.render(**options).plain

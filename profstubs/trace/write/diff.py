@@ -1,0 +1,153 @@
+"""Laying a diff out as text. Users' text is never read as markup or as terminal codes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from rich.cells import cell_len, chop_cells
+from rich.text import Text
+
+from profstubs.trace.analyse.changes import LEAST_CHANGE, Change
+from profstubs.trace.analyse.diff import DiffRow, DiffSummary, Finding
+from profstubs.trace.analyse.stats import Row
+from profstubs.trace.write.report import _LONGEST_NAME, _count, _label, _listed, _wrapped, duration
+
+_MOST_FINDINGS = 10
+_MOST_FLAWS = 3
+_STYLES = {"slower": "red", "new": "red", "faster": "green", "gone": "green"}
+
+
+def _percent(change: float | None) -> str:
+    if change is None:
+        return ""
+    return f"{change + 1:,.0f}x" if change >= 9 else f"{round(100 * change):+}%"
+
+
+def _interval(change: Change | Finding) -> str:
+    return "" if change.low is None else f" ({_percent(change.low)} to {_percent(change.high)})"
+
+
+def _from_to(change: Change, spell: Callable[[float], str] = duration) -> str:
+    ends = [
+        "?" if value is None else spell(value) if value else "0"
+        for value in (change.before, change.after)
+    ]
+    return "" if ends == ["0", "0"] else "→".join(dict.fromkeys(ends))
+
+
+def _change(change: Change) -> str:
+    """The interval is lopsided, and the margin is that of its side towards no change."""
+    if not change.after or change.change is None:
+        return ""
+    if change.low is None or change.high is None or change.change >= 9:
+        return _percent(change.change)
+    margin = change.change - change.low if change.change > 0 else change.high - change.change
+    return f"{_percent(change.change)}±{min(100 * margin, 999):.0f}"
+
+
+def _note(row: DiffRow, summary: DiffSummary) -> str:
+    counts = (row.runs_before, summary.before.runs), (row.runs_after, summary.after.runs)
+    if any(0 < count < runs for count, runs in counts):
+        return f"{row.verdict or ''} in {row.runs_before}→{row.runs_after} runs".strip()
+    return row.verdict or ""
+
+
+def _figures(row: DiffRow) -> list[str]:
+    has_self = (row.self_ns.before, row.self_ns.after) != (row.total_ns.before, row.total_ns.after)
+    own = [_from_to(row.self_ns), _change(row.self_ns)] if has_self else ["", ""]
+    calls = _from_to(row.calls, lambda count: f"{count:.1f}".removesuffix(".0"))
+    return [calls, _from_to(row.total_ns), _change(row.total_ns), *own]
+
+
+def _table(summary: DiffSummary, width: int) -> Iterator[Text]:
+    rows = summary.rows
+    cells = [["calls", "total", "change", "self", "change"], *map(_figures, rows)]
+    columns = [column for column in zip(*cells, strict=True) if any(column[1:])]
+    widths = [max(map(len, column)) for column in columns]
+    labels = ["range", *(_label(Row(r.name, r.path, r.depth, module=r.module)) for r in rows)]
+    notes = ["", *(_note(row, summary) for row in rows)]
+    room = width - sum(widths) - len(widths) - 1 - max(len(row.verdict or "") for row in rows)
+    room = max(min(room, max(map(cell_len, labels))), 0)
+    for i, (label, note) in enumerate(zip(labels, notes, strict=True)):
+        style = _STYLES.get(rows[i - 1].verdict or "", "") if i else "bold"
+        figures = "".join(f" {c[i]:>{w}}" for c, w in zip(columns, widths, strict=True))
+        # A long name is not cut: it runs into the blanks before its figures, or has its own line.
+        blanks = room + len(figures) - len(figures.lstrip())
+        if cell_len(label) >= blanks:
+            yield from (Text(part, style) for part in chop_cells(label, width))
+            label = ""
+        line = f"{label}{' ' * (blanks - cell_len(label))}{figures.lstrip()} {note}"
+        if cell_len(line) > width and note:
+            yield Text(line.removesuffix(note).rstrip(), style)
+            line = note.rjust(width)
+        if line.strip():
+            yield Text(line.rstrip(), style)
+
+
+def describe(finding: Finding) -> str:
+    path = (
+        finding.path if len(finding.path) < _LONGEST_NAME else "…" + finding.path[-_LONGEST_NAME:]
+    )
+    text = f"{finding.verdict.capitalize()}: {path or 'the whole program'}"
+    if (ns := finding.difference_ns) is not None:
+        text += f", {'+' if ns > 0 else '-'}{duration(abs(ns))}"
+    if finding.change is not None:
+        text += f", {_percent(finding.change)}{_interval(finding)}"
+    if finding.verdict in ("new", "gone"):
+        return text + " of what it is in" * (finding.change is not None)
+    text += {"self": " in self time", "total": " spread over its parts", "calls": ""}[
+        finding.figure
+    ]
+    return text + f", which includes {_listed(finding.includes)}" * bool(finding.includes)
+
+
+def _verdicts(summary: DiffSummary) -> Iterator[tuple[str, str]]:
+    for finding in summary.findings[:_MOST_FINDINGS]:
+        yield describe(finding), _STYLES.get(finding.verdict, "")
+    if len(summary.findings) > _MOST_FINDINGS:
+        yield f"and {len(summary.findings) - _MOST_FINDINGS:,} more; see --json.", ""
+    if summary.undecided:
+        yield (
+            f"No time below is known to have changed: {summary.undecided}. The same code can "
+            "differ by half. Record each side with `profstubs run --repeat 5`.",
+            "yellow",
+        )
+    elif not summary.findings:
+        yield "No range changed by more than the noise.", ""
+    if (common := summary.common) and abs(common.change or 0) >= LEAST_CHANGE:
+        text = f"Most ranges changed together, by {_percent(common.change)}{_interval(common)}. "
+        if common.is_real:
+            text += "That is beyond the noise: it is the code, or the machine was not the same."
+        else:
+            text += (
+                "That may be the machine, so it is taken out of each change. But it could hide "
+                "a change to all the code; more runs would tell."
+            )
+        yield text, "yellow"
+
+
+def _warnings(summary: DiffSummary) -> Iterator[str]:
+    for title, side in (("Before", summary.before), ("After", summary.after)):
+        yield from (f"{title}: {flaw}." for flaw in side.flaws[:_MOST_FLAWS])
+        if len(side.flaws) > _MOST_FLAWS:
+            yield f"{title}: {_count(len(side.flaws) - _MOST_FLAWS, 'more such run')}."
+        if side.unfinished:
+            yield f"{title}: {_count(side.unfinished, 'unfinished range')}, not in the times."
+
+
+def render(summary: DiffSummary, width: int) -> Text:
+    width, whole = max(width, 20), summary.whole_ns
+    where = f" where {' and '.join(summary.where)}" if summary.where else ""
+    heading = f"{_count(summary.before.runs, 'run')} before and {summary.after.runs} after{where}"
+    if whole.before and whole.after:
+        heading += f"; all self time {duration(whole.before)}→{duration(whole.after)}"
+    lines = [*_wrapped(heading, width), Text()]
+    lines += [part for line, style in _verdicts(summary) for part in _wrapped(line, width, style)]
+    if summary.rows:
+        lines += [Text(), *_table(summary, width)]
+    notes = [(line, "yellow") for line in _warnings(summary)]
+    if left_out := summary.rows_left_out:
+        notes.insert(0, (f"{_count(left_out, 'row')} left out; see --limit and --depth.", ""))
+    if notes:
+        lines += [Text(), *(part for line, style in notes for part in _wrapped(line, width, style))]
+    return Text("\n").join(lines)
