@@ -1,4 +1,4 @@
-"""Annotated programs in which one range can be slowed. Usage: python diff_programs.py NAME [RANGE]"""
+"""Programs in which one range can be slowed. Usage: python diff_programs.py NAME [RANGE]"""
 
 import glob
 import os
@@ -35,7 +35,7 @@ def compiler():
     import tokenize
     import zlib
 
-    for text in _sources(110, 24_000):
+    for text in _sources(80, 24_000):
         with ps.annotate("file"):
             step("tokenize", list, tokenize.generate_tokens(io.StringIO(text).readline))
             tree = step("parse", ast.parse, text)
@@ -110,7 +110,7 @@ def mailer():
         message.add_attachment(text.encode(), "text", "x-python")
         return message
 
-    for text in _sources(150, 40_000):
+    for text in _sources(100, 40_000):
         with ps.annotate("send"):
             data = step("serialize", bytes, step("compose", compose, text))
             step("armour", base64.a85encode, data[:6000])

@@ -90,7 +90,7 @@ def main(options: argparse.Namespace) -> int:
 
     sides = [runs.find(side) for side in (options.before, options.after)]
     result = diff.Diff(*((_summary(path, options) for path in paths) for paths in sides))
-    shape = {} if options.json else {"depth": diff.DEFAULT_DEPTH, "limit": diff.DEFAULT_LIMIT}
+    shape = {} if options.json else dict(diff.TEXT_OPTIONS)
     shape |= {name: n for name in ("depth", "limit") if (n := getattr(options, name)) is not None}
     summary = result.summarize(flat=options.flat, fail_above=options.fail_above, **shape)
     if options.json:

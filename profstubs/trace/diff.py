@@ -13,8 +13,7 @@ from profstubs.trace.analyse.summary import Summary
 if TYPE_CHECKING:
     from rich.text import Text
 
-DEFAULT_DEPTH = 16
-DEFAULT_LIMIT = 30
+TEXT_OPTIONS: dict[str, Any] = {"depth": 16, "limit": 30, "fold": True}
 
 
 class Diff:
@@ -32,9 +31,10 @@ class Diff:
         depth: int | None = None,
         limit: int | None = None,
         fail_above: float | None = None,
+        fold: bool = False,
     ) -> DiffSummary:
         """All that a diff says, as data. A slowdown `fails` above `fail_above`, such as 0.1."""
-        return compare(self._before, self._after, flat, depth, limit, fail_above)
+        return compare(self._before, self._after, flat, depth, limit, fail_above, fold)
 
     def findings(self, **options: Any) -> list[Finding]:
         """The real changes, largest first. Takes the options of `summarize`."""
@@ -54,8 +54,7 @@ class Diff:
         """The diff, styled for Rich. Takes the options of `summarize`."""
         from profstubs.trace.write import diff
 
-        options = {"depth": DEFAULT_DEPTH, "limit": DEFAULT_LIMIT, **options}
-        return diff.render(self.summarize(**options), width)
+        return diff.render(self.summarize(**TEXT_OPTIONS | options), width)
 
     def summary(self, **options: Any) -> str:
         """The diff as plain text. Takes the options of `render`."""

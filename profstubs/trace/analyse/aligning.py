@@ -14,6 +14,8 @@ Series: TypeAlias = list[float | None]
 """A figure in each run: 0 where the path does not occur, and None where it is unknown."""
 
 _MOST_UNFINISHED = 0.1  # Of a row's calls. With more, its times say too little.
+_FEWEST_FOR_MEDIAN = 5
+_MOSTLY_SELF = 0.9
 
 
 class Name(NamedTuple):
@@ -28,6 +30,7 @@ class Entry(NamedTuple):
     calls: int
     total_ns: int | None
     self_ns: int | None
+    typical_ns: int | None = None
 
 
 def _entry(row: Row) -> Entry:
@@ -36,7 +39,10 @@ def _entry(row: Row) -> Entry:
         return Entry(name, row.depth, 0, 0, 0)
     if row.unfinished > _MOST_UNFINISHED * row.calls:
         return Entry(name, row.depth, row.calls, None, None)
-    return Entry(name, row.depth, row.calls, row.total_ns, row.self_ns)
+    typical_ns = None
+    if row.calls >= _FEWEST_FOR_MEDIAN and (row.self_ns or 0) > _MOSTLY_SELF * (row.total_ns or 0):
+        typical_ns = row.calls * (row.p50_ns or 0)
+    return Entry(name, row.depth, row.calls, row.total_ns, row.self_ns, typical_ns)
 
 
 class Run:
@@ -80,6 +86,9 @@ class Node:
     own_ns: Series
     """Self time, with that of the paths below it which only one side has. Renaming a range, or
     adding or removing an annotation, leaves this as it was."""
+    typical_ns: Series
+    """Calls times the median call, which few disturbances move. It is known for a path that has
+    several calls and little below it."""
     children: dict[Name, Node] = field(default_factory=dict)
     one_sided: list[Node] = field(default_factory=list)
     """The outermost of those paths."""
@@ -91,8 +100,8 @@ class Node:
         prefix = f"{parent.path}/" if parent and parent.parent else ""
         prefix = "…" + prefix[-LONGEST_PATH:] if len(prefix) > LONGEST_PATH else prefix
         depth = parent.depth + 1 if parent else -1
-        zeros: Series = [0] * runs
-        return cls(name, parent, prefix + name.name, depth, zeros, zeros[:], zeros[:], zeros[:])
+        calls, total, self_ns, own, typical = (list[float | None]([0] * runs) for _ in range(5))
+        return cls(name, parent, prefix + name.name, depth, calls, total, self_ns, own, typical)
 
     def child(self, name: Name) -> Node:
         if name not in self.children:
@@ -143,6 +152,7 @@ def align(runs: Sequence[Run], split: int) -> Node:
                 node = node.child(entry.name)
                 _add(node.calls, number, entry.calls)
                 _add(node.total_ns, number, entry.total_ns)
+                _add(node.typical_ns, number, entry.typical_ns)
             else:
                 node.includes[entry.name.name] += entry.self_ns or 0
             if node is not root:
@@ -174,6 +184,7 @@ def by_name(tree: Node) -> Node:
             _add_all(flat.calls, node.calls)
             _add_all(flat.self_ns, node.self_ns)
             _add_all(flat.own_ns, node.own_ns)
+            _add_all(flat.typical_ns, node.typical_ns)
             flat.one_sided += node.one_sided
             flat.includes += node.includes
             if not open_names[node.name]:

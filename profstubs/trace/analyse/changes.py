@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import exp, expm1, log, log1p
 from statistics import median
 from typing import NamedTuple
 
 from profstubs.trace.analyse.aligning import Node, Series
-from profstubs.trace.analyse.inference import Estimate, Fit, Point, holm, without_outliers
+from profstubs.trace.analyse.inference import (
+    Estimate,
+    Fit,
+    Point,
+    critical_t,
+    holm,
+    without_outliers,
+)
 
 LEAST_CHANGE = 0.05
-LEAST_SHARE = 0.005
+_LEAST_SHARE = 0.005
 _LEAST_NS = 100_000
 _FALSE_ALARMS = 0.01  # The chance of any among the paths, and again for the common change.
 _CONFIDENCE = 0.95
 _FEWEST_CONTROLS, _MOST_CONTROLS = 3, 50
-_LEAST_CONTROL = 0.001  # Of the largest self time.
+_LEAST_CONTROL = 0.001  # Of the largest.
 # Runs that follow each other share the machine's state, so they count as fewer than they are.
 _INFLATION, _INFLATION_WITH_DRIFT = 2, 9
 
@@ -45,50 +52,25 @@ class Changes(NamedTuple):
     total: Change
     self: Change
     own: Change
-
-
-class _Fitted(NamedTuple):
-    fit: Fit
-    offset: float
-    """What was added to the figures, if any is 0, so that each has a logarithm."""
-    inflation: float
-
-
-def _known_median(values: Series) -> float | None:
-    known = [value for value in values if value is not None]
-    return median(known) if known else None
-
-
-def _set(change: Change, estimate: Estimate, before: float, offset: float) -> None:
-    """`before` has the offset in it."""
-    change.difference = before * expm1(estimate.value)
-    change.change = None
-    if change.before and before > offset:
-        ends = (estimate.value, *estimate.interval(_CONFIDENCE))
-        scale = before / (before - offset)
-        change.change, change.low, change.high = (max(scale * expm1(e), -1) for e in ends)
-
-
-def _is_large(estimate: Estimate) -> bool:
-    return abs(estimate.value) >= log1p(LEAST_CHANGE)
+    typical: Change
 
 
 class _Controls:
     """The largest ranges that every run has. What most of them do measures a run's slowness."""
 
-    def __init__(self, nodes: Sequence[Node], split: int) -> None:
-        sizes = {n: _known_median(n.own_ns) or 0 for n in nodes if all(n.own_ns) and n.parent}
+    def __init__(self, series: Mapping[Node, Series], split: int) -> None:
+        sizes = {node: _known_median(ns) or 0 for node, ns in series.items() if all(ns)}
         largest = sorted(sizes, key=sizes.__getitem__, reverse=True)[:_MOST_CONTROLS]
         self._split = split
         self._logs: dict[Node, tuple[float, list[float]]] = {}
         """Each one's step between the sides, and its runs' distances from their side's median."""
         for node in largest:
             if sizes[node] >= _LEAST_CONTROL * sizes[largest[0]]:
-                logs = [log(ns or 1) for ns in node.own_ns]
+                logs = [log(ns or 1) for ns in series[node]]
                 centres = median(logs[:split]), median(logs[split:])
                 distances = [y - centres[run >= split] for run, y in enumerate(logs)]
                 self._logs[node] = centres[1] - centres[0], distances
-        self.common = self._slowness(None) if len(self._logs) >= _FEWEST_CONTROLS else None
+        self._of_all = self._slowness(None) if len(self._logs) >= _FEWEST_CONTROLS else None
 
     def _slowness(self, without: Node | None) -> list[float]:
         steps, distances = zip(*(v for n, v in self._logs.items() if n is not without), strict=True)
@@ -96,54 +78,90 @@ class _Controls:
         return [median(d) + step * (run >= self._split) for run, d in enumerate(by_run)]
 
     def slowness(self, node: Node) -> list[float] | None:
-        """No range is its own control."""
-        return self._slowness(node) if self.common and node in self._logs else self.common
+        """The logarithm of each run's. No range is its own control."""
+        return self._slowness(node) if self._of_all and node in self._logs else self._of_all
+
+    def step(self) -> Estimate | None:
+        if self._of_all is None:
+            return None
+        points = [(0.0, y) for y in self._of_all]
+        return Fit(points[: self._split], points[self._split :]).estimate([], _INFLATION_WITH_DRIFT)
+
+
+class _Pending(NamedTuple):
+    change: Change
+    fit: Fit
+    offset: float
+    """What was added to the figures, if any is 0, so that each has a logarithm."""
+    inflation: float
+    is_tested: bool
+
+
+def _known_median(values: Series) -> float | None:
+    known = [value for value in values if value is not None]
+    return median(known) if known else None
+
+
+def _is_large(estimate: Estimate) -> bool:
+    return abs(estimate.value) >= log1p(LEAST_CHANGE)
+
+
+def _common(sums: Estimate, typicals: Estimate | None) -> Change:
+    """Processes that compete for a core lengthen the sums, but hardly the median calls."""
+    low, high = map(expm1, sums.interval(_CONFIDENCE))
+    is_real = sums.p <= _FALSE_ALARMS and _is_large(sums)
+    is_real = is_real and (typicals is None or typicals.value / sums.value > 0.5)
+    return Change(None, None, expm1(sums.value), low, high, None, sums.p, is_real)
+
+
+def _fill(pending: _Pending, estimate: Estimate) -> None:
+    change, before = pending.change, exp(pending.fit.before)
+    change.difference, change.change = before * expm1(estimate.value), None
+    if change.before and before > pending.offset:
+        ends = (estimate.value, *estimate.interval(_CONFIDENCE))
+        scale = before / (before - pending.offset)
+        change.change, change.low, change.high = (max(scale * expm1(e), -1) for e in ends)
 
 
 class Comparison:
     def __init__(self, root: Node, split: int, size_ns: float, may_judge: bool) -> None:
         """The runs before `split` are one side. `size_ns` is how much time a run has in all."""
         self._split, self._may_judge = split, may_judge
-        self.least_ns = max(LEAST_SHARE * size_ns, _LEAST_NS)
+        self.least_ns = max(_LEAST_SHARE * size_ns, _LEAST_NS)
         nodes = list(root.walk())
-        controls = _Controls(nodes if may_judge else [], split)
-        self.common = self._common(controls.common) if controls.common else None
+        ranges = nodes[1:] if may_judge else []
+        self._sums = _Controls({node: node.own_ns for node in ranges}, split)
+        self._typicals = _Controls({node: node.typical_ns for node in ranges}, split)
+        step = self._sums.step()
+        self.common = _common(step, self._typicals.step()) if step else None
         """What most ranges did together. Unless that is real, it is taken out of each one."""
-        self._pending: list[tuple[Change, _Fitted, float | None]] = []
-        self.of = {node: self._changes(node, controls) for node in nodes}
-        self._test()
+        self._pending: dict[str, list[_Pending]] = {"calls": [], "sums": [], "typicals": []}
+        self.of = {node: self._changes(node) for node in nodes}
+        self.resolution = self._test()
+        """The change that half of the tested times would need to count as real."""
 
-    def _common(self, slowness: list[float]) -> Change:
-        points = [(0.0, y) for y in slowness]
-        fit = Fit(points[: self._split], points[self._split :])
-        estimate = fit.estimate([], _INFLATION_WITH_DRIFT)
-        low, high = map(expm1, estimate.interval(_CONFIDENCE))
-        is_real = estimate.p <= _FALSE_ALARMS and _is_large(estimate)
-        return Change(None, None, expm1(estimate.value), low, high, None, estimate.p, is_real)
-
-    def _changes(self, node: Node, controls: _Controls) -> Changes:
-        slowness = None if self.common and self.common.is_real else controls.slowness(node)
-        inflation = _INFLATION if self.common else _INFLATION_WITH_DRIFT
-
-        def of_time(series: Series, is_tested: bool = True) -> Change:
-            return self._change(series, self.least_ns, slowness, inflation, is_tested)
-
-        own = of_time(node.own_ns)
-        total = own if node.total_ns == node.own_ns else of_time(node.total_ns)
-        self_time = own if node.self_ns == node.own_ns else of_time(node.self_ns, False)
+    def _changes(self, node: Node) -> Changes:
+        slowness = self._sums.slowness(node)
+        own = self._change("sums", node.own_ns, slowness)
+        total, self_time = own, own
+        if node.total_ns != node.own_ns:
+            total = self._change("sums", node.total_ns, slowness)
+        if node.self_ns != node.own_ns:
+            self_time = self._change("sums", node.self_ns, slowness, is_tested=False)
         matters = max(total.before or 0, total.after or 0) >= self.least_ns
-        calls = self._change(node.calls, 1, None, _INFLATION, matters, is_time=False)
-        return Changes(calls, total, self_time, own)
+        calls = self._change("calls", node.calls, None, matters)
+        typical = Change()
+        if all(node.typical_ns):
+            typical = self._change("typicals", node.typical_ns, self._typicals.slowness(node))
+        return Changes(calls, total, self_time, own, typical)
+
+    def _least(self, kind: str) -> float:
+        return 0.5 if kind == "calls" else self.least_ns
 
     def _change(
-        self,
-        series: Series,
-        least: float,
-        slowness: list[float] | None,
-        inflation: float,
-        is_tested: bool,
-        is_time: bool = True,
+        self, kind: str, series: Series, slowness: list[float] | None, is_tested: bool = True
     ) -> Change:
+        """As the medians differ. Where the runs allow an estimate, `_test` puts that in."""
         before, after = _known_median(series[: self._split]), _known_median(series[self._split :])
         change = Change(before, after)
         if before is None or after is None:
@@ -151,28 +169,34 @@ class Comparison:
         change.difference, change.change = after - before, after / before - 1 if before else None
         if not self._may_judge or len(set(series)) == 1:
             return change
-        offset = least if 0 in series else 0
+        inflation = _INFLATION if slowness or kind == "calls" else _INFLATION_WITH_DRIFT
+        offset = self._least(kind) if 0 in series else 0
+        if offset or (self.common and self.common.is_real):
+            slowness = None
         sides: list[list[Point]] = [[], []]
         for run, value in enumerate(series):
             if value is not None:
-                x = slowness[run] if slowness and not offset else 0
-                sides[run >= self._split].append((x, log(value + offset)))
+                point = slowness[run] if slowness else 0, log(value + offset)
+                sides[run >= self._split].append(point)
         if min(map(len, sides)) >= 2:
-            fitted = _Fitted(Fit(*without_outliers(sides) if is_time else sides), offset, inflation)
-            is_tested &= max(before, after) >= least
-            self._pending.append((change, fitted, (least if is_time else 0) if is_tested else None))
+            fit = Fit(*(sides if kind == "calls" else without_outliers(sides)))
+            is_tested = is_tested and max(before, after) >= self._least(kind)
+            self._pending[kind].append(_Pending(change, fit, offset, inflation, is_tested))
         return change
 
-    def _test(self) -> None:
-        variances = sorted(
-            f.fit.variance for _, f, least in self._pending if least and not f.offset
-        )
+    def _test(self) -> float | None:
         tests = []
-        for change, (fit, offset, inflation), least in self._pending:
-            estimate = fit.estimate([] if least == 0 else variances, inflation)
-            _set(change, estimate, exp(fit.before), offset)
-            if least is not None:
-                matters = _is_large(estimate) and abs(change.difference or 0) >= least
-                tests.append((change, estimate.p, matters))
-        for (change, _, matters), p in zip(tests, holm([p for _, p, _ in tests]), strict=True):
+        for kind, pendings in self._pending.items():
+            alike = (p for p in pendings if p.is_tested and not p.offset and kind != "calls")
+            variances = sorted(pending.fit.variance for pending in alike)
+            for pending in pendings:
+                estimate = pending.fit.estimate(variances, pending.inflation)
+                _fill(pending, estimate)
+                if pending.is_tested:
+                    tests.append((kind, pending.change, estimate))
+        for (kind, change, estimate), p in zip(tests, holm([t[2].p for t in tests]), strict=True):
+            matters = _is_large(estimate) and abs(change.difference or 0) >= self._least(kind)
             change.p, change.is_real = p, matters and p <= _FALSE_ALARMS
+        times = [estimate for kind, _, estimate in tests if kind == "sums"]
+        needed = [critical_t(_FALSE_ALARMS / len(tests), e.degrees) * e.error for e in times]
+        return max(expm1(min(median(needed), 10)), LEAST_CHANGE) if needed else None

@@ -8,14 +8,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import inf
 from statistics import median
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from profstubs.errors import TraceError
 from profstubs.trace.analyse import aligning
 from profstubs.trace.analyse.aligning import Node, Run
-from profstubs.trace.analyse.changes import Change, Comparison
+from profstubs.trace.analyse.changes import Change, Changes, Comparison
+from profstubs.trace.analyse.folding import _DOMINANT
 
 Verdict: TypeAlias = Literal["slower", "faster", "new", "gone", "more calls", "fewer calls"]
+Figure: TypeAlias = Literal["self", "typical", "total", "calls"]
 
 _FEWEST_RUNS = 2
 
@@ -34,10 +36,11 @@ class Side:
 class Finding:
     """A real change, at the path where it arose."""
 
+    name: str
     path: str
     """Empty for the program as a whole."""
     verdict: Verdict
-    figure: Literal["self", "total", "calls"]
+    figure: Figure
     """`total` is for a path that is new or gone, or a change that is spread over many below."""
     change: float | None
     """For a path that is new or gone, as a part of the total that the range above it had."""
@@ -62,8 +65,11 @@ class DiffRow:
     calls: Change
     total_ns: Change
     self_ns: Change
+    typical_ns: Change
+    """Calls times the median call, for a path that has several calls and little below it."""
     verdict: Verdict | None
     """That of a finding here. `new` and `gone` are also given where they cost nothing."""
+    folded_above: int
 
 
 @dataclass
@@ -79,6 +85,8 @@ class DiffSummary:
     """What most ranges did together. Unless that is real, it is taken out of each change."""
     least_ns: float
     """A smaller change does not matter."""
+    resolution: float | None
+    """The change that half of the tested times would need to count as real."""
     fail_above: float | None
     findings: list[Finding]
     rows: list[DiffRow]
@@ -104,78 +112,131 @@ def _undecided(before: Sequence[Run], after: Sequence[Run]) -> str | None:
     return None
 
 
-def _finding(node: Node, figure: Literal["self", "total"], change: Change) -> Finding:
-    verdict: Verdict = "slower" if (change.difference or 0) > 0 else "faster"
+def _finding(node: Node, figure: Figure, change: Change, ns: float | None) -> Finding:
+    verdicts: tuple[Verdict, Verdict] = ("faster", "slower")
+    verdicts = ("fewer calls", "more calls") if figure == "calls" else verdicts
     includes = [name for name, _ in node.includes.most_common()] if figure == "self" else []
-    ends = change.change, change.low, change.high
-    return Finding(node.path, verdict, figure, *ends, change.difference, includes)
+    verdict, ends = verdicts[(change.difference or 0) > 0], (change.change, change.low, change.high)
+    return Finding(node.name.name, node.path, verdict, figure, *ends, ns, includes)
 
 
-def _own_finding(node: Node, comparison: Comparison, split: int) -> tuple[Node, Finding]:
+def _own_finding(node: Node, changes: Changes, split: int) -> tuple[Node, Finding]:
     """It goes to the largest of the paths that came or went below, if they are most of it."""
-    own, total = comparison.of[node].own, comparison.of[node].total
-    ns = own.difference or 0
+    ns = changes.own.difference or 0
     side = slice(split, None) if ns > 0 else slice(split)
     sizes = {n: median(value or 0 for value in n.total_ns[side]) for n in node.one_sided}
     if 2 * sum(sizes.values()) < abs(ns):
-        return node, _finding(node, "self", own)
+        return node, _finding(node, "self", changes.own, ns)
     largest = max(sizes, key=sizes.__getitem__)
-    change = ns / total.before if total.before else None
-    return largest, Finding(
-        largest.path, "new" if ns > 0 else "gone", "total", change, None, None, ns, []
-    )
+    part = Change(change=ns / changes.total.before if changes.total.before else None)
+    finding = _finding(largest, "total", part, ns)
+    finding.verdict = "new" if ns > 0 else "gone"
+    return largest, finding
+
+
+def _shows_in_the_median(changes: Changes) -> bool:
+    """The sum is too noisy to show it, but must agree: time may only have moved between calls."""
+    own, typical = changes.own, changes.typical.change
+    if not changes.typical.is_real or not typical or own.low is None or own.high is None:
+        return False
+    return (own.change or 0) / typical > 0 and own.low <= typical <= own.high
 
 
 def _findings(root: Node, comparison: Comparison, split: int, flat: bool) -> dict[Node, Finding]:
     found: dict[Node, Finding] = {}
     explained_ns: dict[Node | None, float] = defaultdict(float)
     for node in reversed(list(root.walk())):  # Children first.
-        calls, total, _, own = comparison.of[node]
+        calls, total, _, own, typical = changes = comparison.of[node]
         if own.is_real:
-            place, found[place] = _own_finding(node, comparison, split)
+            place, finding = _own_finding(node, changes, split)
+            found[place] = finding
             explained_ns[node] += own.difference or 0
-        if not node.is_on_one_side(split) and node not in found:
+        elif _shows_in_the_median(changes):
+            ns = (own.before or 0) * (typical.change or 0)
+            found[node] = _finding(node, "typical", typical, ns)
+            explained_ns[node] += ns
+        if node not in found and not node.is_on_one_side(split):
             ns = total.difference or 0
             # Without a tree, nothing says which other rows a total is made of.
             if total.is_real and explained_ns[node] / ns < 0.5 and (node is root or not flat):
-                found[node], explained_ns[node] = _finding(node, "total", total), ns
+                found[node], explained_ns[node] = _finding(node, "total", total, ns), ns
             elif calls.is_real:
-                verdict: Verdict = "more calls" if (calls.difference or 0) > 0 else "fewer calls"
-                ends = calls.change, calls.low, calls.high
-                found[node] = Finding(node.path, verdict, "calls", *ends, None, [])
+                found[node] = _finding(node, "calls", calls, None)
         explained_ns[node.parent] += explained_ns[node]
     return found
 
 
+def _passes_through(node: Node, comparison: Comparison) -> bool:
+    """Whether it is a traced function with nearly all its time in one callee, on both sides."""
+    total = comparison.of[node].total
+    return node.name.module is not None and any(
+        (inner.before or 0) >= _DOMINANT * (total.before or 0)
+        and (inner.after or 0) >= _DOMINANT * (total.after or 0)
+        for inner in (comparison.of[child].total for child in node.children.values())
+    )
+
+
+class _Place(NamedTuple):
+    parent: Node | None
+    depth: int
+    folded_above: int = 0
+
+
 def _shown(
-    root: Node, comparison: Comparison, found: dict[Node, Finding], depth: float, limit: int | None
-) -> Iterator[Node]:
+    root: Node,
+    comparison: Comparison,
+    found: dict[Node, Finding],
+    depth: float,
+    limit: int | None,
+    fold: bool,
+) -> Iterator[tuple[Node, _Place]]:
     """Parents first. A path ranks by the largest finding at or below it, then by its change."""
-    ranks: dict[Node | None, tuple[float, float]] = defaultdict(lambda: (0, 0))
     nodes = list(root.walk())[1:]
+    ranks: dict[Node | None, tuple[float, float]] = defaultdict(lambda: (0, 0))
     for node in reversed(nodes):
         real_ns = abs(found[node].difference_ns or 1) if node in found else 0
         ranks[node] = max(ranks[node], (real_ns, abs(comparison.of[node].total.difference or 0)))
         ranks[node.parent] = max(ranks[node.parent], ranks[node])
+    inside: dict[Node | None, _Place] = {root: _Place(root, 0)}
+    shallow = []
+    for node in nodes:
+        place = inside[node.parent]
+        if fold and node not in found and _passes_through(node, comparison):
+            inside[node] = place._replace(folded_above=place.folded_above + 1)
+        else:
+            inside[node] = _Place(node, place.depth + 1)
+            shallow += [node] * (place.depth < depth)
     # No parent ranks below its child, and among equals it comes first.
-    shallow = [node for node in nodes if node.depth < depth]
-    kept = set(heapq.nlargest(limit or len(shallow), shallow, key=ranks.__getitem__))
-    stack = [root]
+    children = defaultdict(list)
+    for node in heapq.nlargest(limit or len(shallow), shallow, key=ranks.__getitem__):
+        children[inside[node.parent].parent].append(node)
+    stack = children[root][::-1]
     while stack:
-        if (node := stack.pop()) is not root:
-            yield node
-        children = (child for child in node.children.values() if child in kept)
-        stack += reversed(sorted(children, key=ranks.__getitem__, reverse=True))
+        yield (node := stack.pop()), inside[node.parent]
+        stack += reversed(children[node])
 
 
-def _row(node: Node, comparison: Comparison, split: int, finding: Finding | None) -> DiffRow:
+def _row(
+    node: Node, place: _Place, changes: Changes, split: int, finding: Finding | None
+) -> DiffRow:
     before, after = sum(map(bool, node.calls[:split])), sum(map(bool, node.calls[split:]))
     verdict = finding.verdict if finding else None
     if node.is_on_one_side(split):
         verdict = "new" if after else "gone"
-    (name, domain, module), (calls, total, self_time, _) = node.name, comparison.of[node]
     return DiffRow(
-        name, node.path, node.depth, domain, module, before, after, calls, total, self_time, verdict
+        name=node.name.name,
+        path=node.path,
+        depth=place.depth,
+        domain=node.name.domain,
+        module=node.name.module,
+        runs_before=before,
+        runs_after=after,
+        calls=changes.calls,
+        total_ns=changes.total,
+        self_ns=changes.self,
+        typical_ns=changes.typical,
+        verdict=verdict,
+        folded_above=place.folded_above,
     )
 
 
@@ -186,6 +247,7 @@ def compare(
     depth: int | None,
     limit: int | None,
     fail_above: float | None,
+    fold: bool = False,
 ) -> DiffSummary:
     for name, number in (("depth", depth), ("limit", limit)):
         if number is not None and number < 1:
@@ -200,7 +262,7 @@ def compare(
     for finding in found.values():
         if fail_above is not None and finding.verdict in ("slower", "new"):
             finding.fails = finding.change is None or finding.change > fail_above
-    shown = list(_shown(root, comparison, found, depth or inf, limit))
+    shown = list(_shown(root, comparison, found, depth or inf, limit, fold))
     return DiffSummary(
         before=first,
         after=second,
@@ -209,8 +271,9 @@ def compare(
         whole_ns=comparison.of[root].total,
         common=comparison.common,
         least_ns=comparison.least_ns,
+        resolution=comparison.resolution,
         fail_above=fail_above,
         findings=sorted(found.values(), key=lambda finding: -abs(finding.difference_ns or 0)),
-        rows=[_row(node, comparison, split, found.get(node)) for node in shown],
+        rows=[_row(n, place, comparison.of[n], split, found.get(n)) for n, place in shown],
         rows_left_out=len(comparison.of) - 1 - len(shown),
     )

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 Point: TypeAlias = tuple[float, float]
 """Of one run: the logarithms of its slowness and of a figure."""
 
-_LEAST_DEVIATION = 0.01
+_LEAST_DEVIATION = 0.03  # Runs that agree more closely than this do so by luck.
 _PRIOR_DEGREES = 3
 _OUTLIER_DEVIATIONS = 3
 _MAD_TO_DEVIATION = 1.4826
@@ -59,17 +59,20 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def without_outliers(sides: Sequence[list[Point]]) -> list[list[Point]]:
-    """Drop up to a quarter of a side's runs, if far too slow. No disturbance makes a run fast."""
-    excesses = []
-    for side in sides:
-        centre = median(y - x for x, y in side)
-        excesses.append([y - x - centre for x, y in side])
-    deviation = _MAD_TO_DEVIATION * median(abs(e) for excess in excesses for e in excess)
-    bound = _OUTLIER_DEVIATIONS * max(deviation, _LEAST_DEVIATION)
+    """Drop up to a quarter of a side's runs, if far too slow. No disturbance makes a run fast.
+
+    One that looks like the other side's runs stays, as it shows that the sides overlap.
+    """
+    levels = [[y - x for x, y in side] for side in sides]
+    centres = list(map(median, levels))
+    distances = (abs(v - c) for level, c in zip(levels, centres, strict=True) for v in level)
+    bound = max(_OUTLIER_DEVIATIONS * _MAD_TO_DEVIATION * median(distances), _LEAST_DEVIATION)
     kept = []
-    for side, excess in zip(sides, excesses, strict=True):
-        highest = max(bound, sorted(excess)[-1 - len(side) // 4])
-        kept.append([point for point, e in zip(side, excess, strict=True) if e <= highest])
+    for side, level, centre, other in zip(sides, levels, centres, levels[::-1], strict=True):
+        highest = max(centre + bound, sorted(level)[-1 - len(side) // 4])
+        other = sorted(other)[: len(other) - len(other) // 4]
+        low, high = other[0] - _LEAST_DEVIATION, other[-1] + _LEAST_DEVIATION
+        kept.append([(x, y) for x, y in side if y - x <= highest or low <= y - x <= high])
     return kept
 
 
@@ -115,7 +118,7 @@ class Fit:
         prior = others[len(others) // 2] * prior_degrees if others else 0
         degrees = self._degrees + prior_degrees
         variance = (self.variance * self._degrees + prior) / degrees
-        variance = max(variance, _LEAST_DEVIATION**2) * inflation
+        variance = max(variance * inflation, _LEAST_DEVIATION**2)
         # The slope has a normal prior around 1, which counts as one more observation of it.
         is_below = (self._dy - self._dx) * self._dx < 0
         ridge = variance / (_SLOPE_BELOW if is_below else _SLOPE_ABOVE) ** 2

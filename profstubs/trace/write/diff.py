@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from rich.cells import cell_len, chop_cells
 from rich.text import Text
 
+from profstubs._core.text import printable
 from profstubs.trace.analyse.changes import LEAST_CHANGE, Change
 from profstubs.trace.analyse.diff import DiffRow, DiffSummary, Finding
 from profstubs.trace.analyse.stats import Row
@@ -14,6 +15,14 @@ from profstubs.trace.write.report import _LONGEST_NAME, _count, _label, _listed,
 
 _MOST_FINDINGS = 10
 _MOST_FLAWS = 3
+_LONGEST_ABOVE = 50
+_NOTABLE_DRIFT = 0.01
+_WHERE_IT_SHOWS = {
+    "self": " in self time",
+    "typical": " by its median call",
+    "total": " spread over its parts",
+    "calls": "",
+}
 _STYLES = {"slower": "red", "new": "red", "faster": "green", "gone": "green"}
 
 
@@ -64,7 +73,8 @@ def _table(summary: DiffSummary, width: int) -> Iterator[Text]:
     cells = [["calls", "total", "change", "self", "change"], *map(_figures, rows)]
     columns = [column for column in zip(*cells, strict=True) if any(column[1:])]
     widths = [max(map(len, column)) for column in columns]
-    labels = ["range", *(_label(Row(r.name, r.path, r.depth, module=r.module)) for r in rows)]
+    plain = (Row(r.name, "", r.depth, module=r.module, folded_above=r.folded_above) for r in rows)
+    labels = ["range", *map(_label, plain)]
     notes = ["", *(_note(row, summary) for row in rows)]
     room = width - sum(widths) - len(widths) - 1 - max(len(row.verdict or "") for row in rows)
     room = max(min(room, max(map(cell_len, labels))), 0)
@@ -84,20 +94,22 @@ def _table(summary: DiffSummary, width: int) -> Iterator[Text]:
             yield Text(line.rstrip(), style)
 
 
+def _short_path(finding: Finding) -> str:
+    name, above = finding.name, finding.path.removesuffix(finding.name)
+    if len(above) > _LONGEST_ABOVE:
+        above = "…/" + above[-_LONGEST_ABOVE:].partition("/")[2]
+    return above + printable(name, _LONGEST_NAME) or "the whole program"
+
+
 def describe(finding: Finding) -> str:
-    path = (
-        finding.path if len(finding.path) < _LONGEST_NAME else "…" + finding.path[-_LONGEST_NAME:]
-    )
-    text = f"{finding.verdict.capitalize()}: {path or 'the whole program'}"
+    text = f"{finding.verdict.capitalize()}: {_short_path(finding)}"
     if (ns := finding.difference_ns) is not None:
         text += f", {'+' if ns > 0 else '-'}{duration(abs(ns))}"
     if finding.change is not None:
         text += f", {_percent(finding.change)}{_interval(finding)}"
     if finding.verdict in ("new", "gone"):
         return text + " of what it is in" * (finding.change is not None)
-    text += {"self": " in self time", "total": " spread over its parts", "calls": ""}[
-        finding.figure
-    ]
+    text += _WHERE_IT_SHOWS[finding.figure]
     return text + f", which includes {_listed(finding.includes)}" * bool(finding.includes)
 
 
@@ -108,12 +120,13 @@ def _verdicts(summary: DiffSummary) -> Iterator[tuple[str, str]]:
         yield f"and {len(summary.findings) - _MOST_FINDINGS:,} more; see --json.", ""
     if summary.undecided:
         yield (
-            f"No time below is known to have changed: {summary.undecided}. The same code can "
+            f"No time is known to have changed: {summary.undecided}. The same code can "
             "differ by half. Record each side with `profstubs run --repeat 5`.",
             "yellow",
         )
     elif not summary.findings:
-        yield "No range changed by more than the noise.", ""
+        noise = f", which is about {summary.resolution:.0%}" if summary.resolution else ""
+        yield f"No range changed by more than the noise{noise}.", ""
     if (common := summary.common) and abs(common.change or 0) >= LEAST_CHANGE:
         text = f"Most ranges changed together, by {_percent(common.change)}{_interval(common)}. "
         if common.is_real:
@@ -124,6 +137,15 @@ def _verdicts(summary: DiffSummary) -> Iterator[tuple[str, str]]:
                 "a change to all the code; more runs would tell."
             )
         yield text, "yellow"
+
+
+def _footnotes(summary: DiffSummary) -> Iterator[str]:
+    if any(row.total_ns.low is not None for row in summary.rows):
+        drift = summary.common.change if summary.common and not summary.common.is_real else None
+        net = f" Changes allow for a drift of {_percent(drift)} in most ranges."
+        yield "± is the 95% margin." + net * (abs(drift or 0) >= _NOTABLE_DRIFT)
+    if summary.rows_left_out:
+        yield f"{_count(summary.rows_left_out, 'row')} left out; see --limit and --depth."
 
 
 def _warnings(summary: DiffSummary) -> Iterator[str]:
@@ -145,9 +167,8 @@ def render(summary: DiffSummary, width: int) -> Text:
     lines += [part for line, style in _verdicts(summary) for part in _wrapped(line, width, style)]
     if summary.rows:
         lines += [Text(), *_table(summary, width)]
-    notes = [(line, "yellow") for line in _warnings(summary)]
-    if left_out := summary.rows_left_out:
-        notes.insert(0, (f"{_count(left_out, 'row')} left out; see --limit and --depth.", ""))
+    notes = [(line, "") for line in _footnotes(summary)]
+    notes += [(line, "yellow") for line in _warnings(summary)]
     if notes:
         lines += [Text(), *(part for line, style in notes for part in _wrapped(line, width, style))]
     return Text("\n").join(lines)
