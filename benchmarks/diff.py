@@ -49,7 +49,8 @@ def _steps(folder: str) -> list[str]:
     rows = ps.load(f"{folder}/run-1").rows(flat=True)
     least_ns = _LEAST_SHARE * sum(row.self_ns for row in rows)
     source = _PROGRAMS.read_text()
-    return [r.name for r in rows if f'step("{r.name}"' in source and r.total_ns >= least_ns]
+    annotated = (row for row in rows if row.module is None and f'step("{row.name}"' in source)
+    return [row.name for row in annotated if row.total_ns >= least_ns]
 
 
 def _trials(case: str) -> Counter[str]:

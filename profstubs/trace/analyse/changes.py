@@ -15,6 +15,7 @@ from profstubs.trace.analyse.inference import (
     Point,
     critical_t,
     holm,
+    weighted_median,
     without_outliers,
 )
 
@@ -62,20 +63,24 @@ class _Controls:
         sizes = {node: _known_median(ns) or 0 for node, ns in series.items() if all(ns)}
         largest = sorted(sizes, key=sizes.__getitem__, reverse=True)[:_MOST_CONTROLS]
         self._split = split
-        self._logs: dict[Node, tuple[float, list[float]]] = {}
-        """Each one's step between the sides, and its runs' distances from their side's median."""
+        self._logs: dict[Node, tuple[float, float, list[float]]] = {}
+        """Each one's weight, step between the sides, and runs' distances from their side."""
         for node in largest:
             if sizes[node] >= _LEAST_CONTROL * sizes[largest[0]]:
                 logs = [log(ns or 1) for ns in series[node]]
                 centres = median(logs[:split]), median(logs[split:])
                 distances = [y - centres[run >= split] for run, y in enumerate(logs)]
-                self._logs[node] = centres[1] - centres[0], distances
+                # Many small ranges do not outvote a few large ones, nor one the rest.
+                weight = min(sizes[node], sizes[largest[:_FEWEST_CONTROLS][-1]])
+                self._logs[node] = weight, centres[1] - centres[0], distances
         self._of_all = self._slowness(None) if len(self._logs) >= _FEWEST_CONTROLS else None
 
     def _slowness(self, without: Node | None) -> list[float]:
-        steps, distances = zip(*(v for n, v in self._logs.items() if n is not without), strict=True)
-        step, by_run = median(steps), zip(*distances, strict=True)
-        return [median(d) + step * (run >= self._split) for run, d in enumerate(by_run)]
+        others = (logs for node, logs in self._logs.items() if node is not without)
+        weights, steps, distances = zip(*others, strict=True)
+        step = weighted_median(steps, weights)
+        by_run = (weighted_median(of_run, weights) for of_run in zip(*distances, strict=True))
+        return [distance + step * (run >= self._split) for run, distance in enumerate(by_run)]
 
     def slowness(self, node: Node) -> list[float] | None:
         """The logarithm of each run's. No range is its own control."""

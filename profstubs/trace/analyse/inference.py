@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections.abc import Sequence
 from functools import cache
 from math import exp, lgamma, log, log1p, sqrt
@@ -56,6 +57,17 @@ def holm(p_values: Sequence[float]) -> list[float]:
     for rank, i in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         adjusted[i] = highest = min(max(highest, (len(p_values) - rank) * p_values[i]), 1)
     return adjusted
+
+
+def weighted_median(values: Sequence[float], weights: Sequence[float]) -> float:
+    """Interpolated between the middles of the weights, so that equal ones give the plain one."""
+    ordered, below, middles = sorted(zip(values, weights, strict=True)), 0.0, []
+    for _, weight in ordered:
+        middles.append(below + weight / 2)
+        below += weight
+    i = min(bisect(middles, below / 2), len(ordered) - 1)
+    part = (below / 2 - middles[i - 1]) / (middles[i] - middles[i - 1] or 1)
+    return ordered[i - 1][0] + part * (ordered[i][0] - ordered[i - 1][0])
 
 
 def without_outliers(sides: Sequence[list[Point]]) -> list[list[Point]]:

@@ -82,6 +82,14 @@ def test_with_no_covariate_and_no_prior_it_is_students_test():
     assert fit.estimate([], 1).p == pytest.approx(0.004332669522052223)  # SciPy's ttest_ind.
 
 
+@pytest.mark.parametrize(
+    ("values", "weights", "middle"),
+    [([5], [2], 5), ([9, 1, 2], [1, 1, 1], 2), ([4, 1], [3, 3], 2.5), ([1, 2, 9], [9, 1, 1], 1.2)],
+)
+def test_the_weighted_median(values, weights, middle):
+    assert inference.weighted_median(values, weights) == pytest.approx(middle)
+
+
 def test_holms_correction():
     assert inference.holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
 
@@ -109,6 +117,17 @@ def test_a_change_that_slows_everything_is_not_taken_for_drift():
     diff = compared(USUAL, {path: 1.3 * ms for path, ms in USUAL.items()})
     assert {("main/query", "slower", True), ("main/plan", "slower", True)} <= set(said(diff))
     assert "beyond the noise" in diff.summary()
+
+
+def test_pauses_that_lengthen_every_sum_and_no_median_are_put_down_to_the_machine():
+    diff = compared(dict.fromkeys("abcd", [10] * 10), dict.fromkeys("abcd", [10] * 9 + [50]))
+    assert said(diff) == [] and diff.summarize().common.change == pytest.approx(0.4, abs=0.05)
+
+
+def test_many_small_ranges_that_get_faster_do_not_make_the_large_ones_seem_slower():
+    before, after = (USUAL | {f"main/plan/{i}": ms for i in range(40)} for ms in (3, 2))
+    diff = compared(before, after, machine=[1, 1.5, 1.1, 2, 1.3])
+    assert said(diff) == [("main/plan", "faster", False)]
 
 
 def test_a_program_of_one_range():
