@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from bisect import bisect
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from functools import cache
+from itertools import accumulate
 from math import exp, lgamma, log, log1p, sqrt
 from statistics import fmean, median
 from typing import NamedTuple, TypeAlias
@@ -60,14 +61,13 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def weighted_median(values: Sequence[float], weights: Sequence[float]) -> float:
-    """Interpolated between the middles of the weights, so that equal ones give the plain one."""
-    ordered, below, middles = sorted(zip(values, weights, strict=True)), 0.0, []
-    for _, weight in ordered:
-        middles.append(below + weight / 2)
-        below += weight
-    i = min(bisect(middles, below / 2), len(ordered) - 1)
-    part = (below / 2 - middles[i - 1]) / (middles[i] - middles[i - 1] or 1)
-    return ordered[i - 1][0] + part * (ordered[i][0] - ordered[i - 1][0])
+    """Of two in the middle it takes the one nearer to zero, as their mean would not be robust."""
+    ordered, ordered_weights = zip(*sorted(zip(values, weights, strict=True)), strict=True)
+    sums = list(accumulate(ordered_weights))
+    middle: list[float] = [
+        ordered[find(sums, sums[-1] / 2)] for find in (bisect_left, bisect_right)
+    ]
+    return min(middle, key=abs)
 
 
 def without_outliers(sides: Sequence[list[Point]]) -> list[list[Point]]:

@@ -84,7 +84,7 @@ def test_with_no_covariate_and_no_prior_it_is_students_test():
 
 @pytest.mark.parametrize(
     ("values", "weights", "middle"),
-    [([5], [2], 5), ([9, 1, 2], [1, 1, 1], 2), ([4, 1], [3, 3], 2.5), ([1, 2, 9], [9, 1, 1], 1.2)],
+    [([5], [2], 5), ([9, 1, 2], [1, 1, 1], 2), ([-4, 1], [3, 3], 1), ([1, 2, 9], [1, 1, 3], 9)],
 )
 def test_the_weighted_median(values, weights, middle):
     assert inference.weighted_median(values, weights) == pytest.approx(middle)
@@ -128,6 +128,11 @@ def test_many_small_ranges_that_get_faster_do_not_make_the_large_ones_seem_slowe
     before, after = (USUAL | {f"main/plan/{i}": ms for i in range(40)} for ms in (3, 2))
     diff = compared(before, after, machine=[1, 1.5, 1.1, 2, 1.3])
     assert said(diff) == [("main/plan", "faster", False)]
+
+
+def test_a_huge_change_does_not_leak_into_the_others():
+    diff = compared({"a": 40, "b": 40, "c": 20, "d": 30}, {"a": 40, "b": 40, "c": 20, "d": 2500})
+    assert [abs(row.total_ns.change) < 0.05 for row in diff.rows()] == [False, True, True, True]
 
 
 def test_a_program_of_one_range():
