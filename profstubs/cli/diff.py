@@ -41,14 +41,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="PERCENT",
         help="exit with status 3 if a range is really slower, by more than this",
     )
-    add(
-        "--where",
-        action="append",
-        default=[],
-        type=selection._condition,
-        metavar="KEY=VALUE",
-        help="keep what has this debug info, field, process or thread; may be repeated",
-    )
+    add("--where", action="append", default=[], metavar="KEY=VALUE", help="as for report")
+    add("--from", dest="start", metavar="TIME", help="as for report, in each run")
+    add("--to", dest="end", metavar="TIME", help="the same")
     add("--flat", action="store_true", help="one row for each name, not a tree")
     add("--depth", type=int, metavar="N", help="show this many levels (16; all in JSON)")
     add("--limit", type=int, metavar="N", help="show this many rows (30; all in JSON)")
@@ -58,8 +53,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def _summary(path: Path, options: argparse.Namespace) -> Summary:
     with selection.reading(path) as trace:
         try:
-            for key, value in options.where:
-                trace = trace.where(**{key: value})
+            trace = selection.narrowed(trace, options)
         except TraceError as error:
             raise TraceError(f"in {path}, {error}") from None
         return trace.summarize()
@@ -88,6 +82,7 @@ def main(options: argparse.Namespace) -> int:
     from profstubs.trace.write import strictjson
     from profstubs.trace.write.diff import render
 
+    selection.check(options)
     sides = [runs.find(side) for side in (options.before, options.after)]
     result = diff.Diff(*((_summary(path, options) for path in paths) for paths in sides))
     shape = {} if options.json else dict(diff.TEXT_OPTIONS)

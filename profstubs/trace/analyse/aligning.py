@@ -20,7 +20,7 @@ _MOSTLY_SELF = 0.9
 
 class Name(NamedTuple):
     name: str
-    domain: str | None
+    domain: str
     module: str | None
 
 
@@ -31,10 +31,11 @@ class Entry(NamedTuple):
     total_ns: int | None
     self_ns: int | None
     typical_ns: int | None = None
+    waiting_ns: int = 0
 
 
 def _entry(row: Row) -> Entry:
-    name = Name(row.name, getattr(row, "domain", None), row.module)
+    name = Name(row.name, row.domain, row.module)
     if not row.calls:
         return Entry(name, row.depth, 0, 0, 0)
     if row.unfinished > _MOST_UNFINISHED * row.calls:
@@ -42,7 +43,9 @@ def _entry(row: Row) -> Entry:
     typical_ns = None
     if row.calls >= _FEWEST_FOR_MEDIAN and (row.self_ns or 0) > _MOSTLY_SELF * (row.total_ns or 0):
         typical_ns = row.calls * (row.p50_ns or 0)
-    return Entry(name, row.depth, row.calls, row.total_ns, row.self_ns, typical_ns)
+    return Entry(
+        name, row.depth, row.calls, row.total_ns, row.self_ns, typical_ns, row.waiting_ns or 0
+    )
 
 
 class Run:
@@ -52,6 +55,8 @@ class Run:
         rows = summary.rows
         self.entries = list(map(_entry, rows))
         self.where, self.unfinished = summary.where, summary.unfinished
+        self.is_sampled = summary.is_sampled
+        self.is_timed = bool(summary.window and summary.window.duration_seconds is not None)
         self.flaw = _flaw(summary)
         """Why its sums are too small, if they are."""
         includers = [*rows, summary.outside] if summary.outside else rows
@@ -89,6 +94,7 @@ class Node:
     typical_ns: Series
     """Calls times the median call, which few disturbances move. It is known for a path that has
     several calls and little below it."""
+    waiting_ns: Series
     children: dict[Name, Node] = field(default_factory=dict)
     one_sided: list[Node] = field(default_factory=list)
     """The outermost of those paths."""
@@ -100,8 +106,9 @@ class Node:
         prefix = f"{parent.path}/" if parent and parent.parent else ""
         prefix = "…" + prefix[-LONGEST_PATH:] if len(prefix) > LONGEST_PATH else prefix
         depth = parent.depth + 1 if parent else -1
-        calls, total, self_ns, own, typical = (list[float | None]([0] * runs) for _ in range(5))
-        return cls(name, parent, prefix + name.name, depth, calls, total, self_ns, own, typical)
+        zeros: Series = [0] * runs
+        series = zeros, zeros[:], zeros[:], zeros[:], zeros[:], zeros[:]
+        return cls(name, parent, prefix + name.name, depth, *series)
 
     def child(self, name: Name) -> Node:
         if name not in self.children:
@@ -142,7 +149,7 @@ def _sometimes_retired(runs: Sequence[Run]) -> set[Name]:
 
 def align(runs: Sequence[Run], split: int) -> Node:
     """The runs before `split` are one side. The root's total sums the known self times."""
-    root, retired = Node.empty(Name("", None, None), None, len(runs)), _sometimes_retired(runs)
+    root, retired = Node.empty(Name("", "", None), None, len(runs)), _sometimes_retired(runs)
     for number, run in enumerate(runs):
         above = [root]
         for entry in run.entries:
@@ -153,6 +160,7 @@ def align(runs: Sequence[Run], split: int) -> Node:
                 _add(node.calls, number, entry.calls)
                 _add(node.total_ns, number, entry.total_ns)
                 _add(node.typical_ns, number, entry.typical_ns)
+                _add(node.waiting_ns, number, entry.waiting_ns)
             else:
                 node.includes[entry.name.name] += entry.self_ns or 0
             if node is not root:

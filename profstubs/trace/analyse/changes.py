@@ -15,7 +15,7 @@ from profstubs.trace.analyse.inference import (
     Point,
     critical_t,
     holm,
-    weighted_median,
+    robust_mean,
     without_outliers,
 )
 
@@ -78,8 +78,8 @@ class _Controls:
     def _slowness(self, without: Node | None) -> list[float]:
         others = (logs for node, logs in self._logs.items() if node is not without)
         weights, steps, distances = zip(*others, strict=True)
-        step = weighted_median(steps, weights)
-        by_run = (weighted_median(of_run, weights) for of_run in zip(*distances, strict=True))
+        step = robust_mean(steps, weights)
+        by_run = (robust_mean(of_run, weights) for of_run in zip(*distances, strict=True))
         return [distance + step * (run >= self._split) for run, distance in enumerate(by_run)]
 
     def slowness(self, node: Node) -> list[float] | None:

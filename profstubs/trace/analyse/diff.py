@@ -17,7 +17,7 @@ from profstubs.trace.analyse.changes import Change, Changes, Comparison
 from profstubs.trace.analyse.folding import _DOMINANT
 
 Verdict: TypeAlias = Literal["slower", "faster", "new", "gone", "more calls", "fewer calls"]
-Figure: TypeAlias = Literal["self", "typical", "total", "calls"]
+Figure: TypeAlias = Literal["self", "typical", "waiting", "total", "calls"]
 
 _FEWEST_RUNS = 2
 
@@ -30,6 +30,9 @@ class Side:
     """Ranges, in all of those."""
     flaws: list[str]
     """A line for each run whose sums are partial. It is left out if two whole ones remain."""
+    is_sampled: bool
+    is_timed: bool
+    """Whether any was recorded for a fixed time, and so holds less work if that is slower."""
 
 
 @dataclass
@@ -57,7 +60,7 @@ class DiffRow:
     name: str
     path: str
     depth: int
-    domain: str | None
+    domain: str
     module: str | None
     runs_before: int
     runs_after: int
@@ -101,7 +104,8 @@ def _usable(runs: Sequence[Run]) -> tuple[Sequence[Run], Side]:
         for number, run in enumerate(runs, 1)
         if run.flaw
     ]
-    return used, Side(len(used), sum(run.unfinished for run in used), flaws)
+    is_sampled, is_timed = any(r.is_sampled for r in used), any(r.is_timed for r in used)
+    return used, Side(len(used), sum(run.unfinished for run in used), flaws, is_sampled, is_timed)
 
 
 def _undecided(before: Sequence[Run], after: Sequence[Run]) -> str | None:
@@ -159,7 +163,10 @@ def _findings(root: Node, comparison: Comparison, split: int, flat: bool) -> dic
             ns = total.difference or 0
             # Without a tree, nothing says which other rows a total is made of.
             if total.is_real and explained_ns[node] / ns < 0.5 and (node is root or not flat):
-                found[node], explained_ns[node] = _finding(node, "total", total, ns), ns
+                waits = [wait or 0 for wait in node.waiting_ns]
+                waited = (median(waits[split:]) - median(waits[:split])) / ns > 0.5
+                found[node] = _finding(node, "waiting" if waited else "total", total, ns)
+                explained_ns[node] = ns
             elif calls.is_real:
                 found[node] = _finding(node, "calls", calls, None)
         explained_ns[node.parent] += explained_ns[node]

@@ -14,6 +14,7 @@ Point: TypeAlias = tuple[float, float]
 """Of one run: the logarithms of its slowness and of a figure."""
 
 _LEAST_DEVIATION = 0.03  # Runs that agree more closely than this do so by luck.
+_NEAR = 0.12
 _PRIOR_DEGREES = 3
 _OUTLIER_DEVIATIONS = 3
 _MAD_TO_DEVIATION = 1.4826
@@ -60,14 +61,15 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return adjusted
 
 
-def weighted_median(values: Sequence[float], weights: Sequence[float]) -> float:
-    """Of two in the middle it takes the one nearer to zero, as their mean would not be robust."""
+def robust_mean(values: Sequence[float], weights: Sequence[float]) -> float:
+    """The weighted mean of those near the weighted median, or of two medians the nearer to 0."""
     ordered, ordered_weights = zip(*sorted(zip(values, weights, strict=True)), strict=True)
     sums = list(accumulate(ordered_weights))
-    middle: list[float] = [
-        ordered[find(sums, sums[-1] / 2)] for find in (bisect_left, bisect_right)
-    ]
-    return min(middle, key=abs)
+    middles = (ordered[find(sums, sums[-1] / 2)] for find in (bisect_left, bisect_right))
+    middle = min(middles, key=abs)
+    return fmean(
+        values, [w * (abs(v - middle) <= _NEAR) for v, w in zip(values, weights, strict=True)]
+    )
 
 
 def without_outliers(sides: Sequence[list[Point]]) -> list[list[Point]]:

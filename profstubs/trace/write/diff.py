@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from rich.cells import cell_len, chop_cells
 from rich.text import Text
 
 from profstubs._core.text import printable
 from profstubs.trace.analyse.changes import LEAST_CHANGE, Change
 from profstubs.trace.analyse.diff import DiffRow, DiffSummary, Finding
 from profstubs.trace.analyse.stats import Row
-from profstubs.trace.write.report import _LONGEST_NAME, _count, _label, _listed, _wrapped, duration
+from profstubs.trace.write.layout import LONGEST_NAME, count, duration, table, wrapped
+from profstubs.trace.write.report import _label, _listed
 
 _MOST_FINDINGS = 10
 _MOST_FLAWS = 3
@@ -20,6 +21,7 @@ _NOTABLE_DRIFT = 0.01
 _WHERE_IT_SHOWS = {
     "self": " in self time",
     "typical": " by its median call",
+    "waiting": " in its total, by waiting",
     "total": " spread over its parts",
     "calls": "",
 }
@@ -56,7 +58,7 @@ def _change(change: Change) -> str:
 
 def _note(row: DiffRow, summary: DiffSummary) -> str:
     counts = (row.runs_before, summary.before.runs), (row.runs_after, summary.after.runs)
-    if any(0 < count < runs for count, runs in counts):
+    if any(0 < some < runs for some, runs in counts):
         return f"{row.verdict or ''} in {row.runs_before}→{row.runs_after} runs".strip()
     return row.verdict or ""
 
@@ -64,41 +66,40 @@ def _note(row: DiffRow, summary: DiffSummary) -> str:
 def _figures(row: DiffRow) -> list[str]:
     has_self = (row.self_ns.before, row.self_ns.after) != (row.total_ns.before, row.total_ns.after)
     own = [_from_to(row.self_ns), _change(row.self_ns)] if has_self else ["", ""]
-    calls = _from_to(row.calls, lambda count: f"{count:.1f}".removesuffix(".0"))
+    calls = _from_to(row.calls, lambda number: f"{number:.1f}".removesuffix(".0"))
     return [calls, _from_to(row.total_ns), _change(row.total_ns), *own]
+
+
+def _as_row(r: DiffRow) -> Row:
+    return Row(r.name, "", r.depth, module=r.module, folded_above=r.folded_above, domain=r.domain)
 
 
 def _table(summary: DiffSummary, width: int) -> Iterator[Text]:
     rows = summary.rows
     cells = [["calls", "total", "change", "self", "change"], *map(_figures, rows)]
-    columns = [column for column in zip(*cells, strict=True) if any(column[1:])]
-    widths = [max(map(len, column)) for column in columns]
-    plain = (Row(r.name, "", r.depth, module=r.module, folded_above=r.folded_above) for r in rows)
-    labels = ["range", *map(_label, plain)]
-    notes = ["", *(_note(row, summary) for row in rows)]
-    room = width - sum(widths) - len(widths) - 1 - max(len(row.verdict or "") for row in rows)
-    room = max(min(room, max(map(cell_len, labels))), 0)
-    for i, (label, note) in enumerate(zip(labels, notes, strict=True)):
-        style = _STYLES.get(rows[i - 1].verdict or "", "") if i else "bold"
-        figures = "".join(f" {c[i]:>{w}}" for c, w in zip(columns, widths, strict=True))
-        # A long name is not cut: it runs into the blanks before its figures, or has its own line.
-        blanks = room + len(figures) - len(figures.lstrip())
-        if cell_len(label) >= blanks:
-            yield from (Text(part, style) for part in chop_cells(label, width))
-            label = ""
-        line = f"{label}{' ' * (blanks - cell_len(label))}{figures.lstrip()} {note}"
-        if cell_len(line) > width and note:
-            yield Text(line.removesuffix(note).rstrip(), style)
-            line = note.rjust(width)
-        if line.strip():
-            yield Text(line.rstrip(), style)
+    domains = defaultdict(set)
+    for each in rows:
+        domains[each.path].add(each.domain)
+    labels = ["range", *(_label(_as_row(row), len(domains[row.path]) > 1) for row in rows)]
+    room = width - 1 - max(len(row.verdict or "") for row in rows)
+    of_rows = table(labels, list(zip(*cells, strict=True)), room, width)
+    for row, lines in zip([None, *rows], of_rows, strict=True):
+        if row and (note := _note(row, summary)):
+            if lines[-1].cell_len + len(note) < width:
+                lines[-1].append(f" {note}")
+            else:
+                lines.append(Text(note.rjust(width)))
+        for line in lines:
+            line.rstrip()
+            line.style = _STYLES.get(row.verdict or "", "") if row else "bold"
+            yield line
 
 
 def _short_path(finding: Finding) -> str:
     name, above = finding.name, finding.path.removesuffix(finding.name)
     if len(above) > _LONGEST_ABOVE:
         above = "…/" + above[-_LONGEST_ABOVE:].partition("/")[2]
-    return above + printable(name, _LONGEST_NAME) or "the whole program"
+    return above + printable(name, LONGEST_NAME) or "the whole program"
 
 
 def describe(finding: Finding) -> str:
@@ -145,30 +146,34 @@ def _footnotes(summary: DiffSummary) -> Iterator[str]:
         net = f" Changes allow for a drift of {_percent(drift)} in most ranges."
         yield "± is the 95% margin." + net * (abs(drift or 0) >= _NOTABLE_DRIFT)
     if summary.rows_left_out:
-        yield f"{_count(summary.rows_left_out, 'row')} left out; see --limit and --depth."
+        yield f"{count(summary.rows_left_out, 'row')} left out; see --limit and --depth."
 
 
 def _warnings(summary: DiffSummary) -> Iterator[str]:
     for title, side in (("Before", summary.before), ("After", summary.after)):
         yield from (f"{title}: {flaw}." for flaw in side.flaws[:_MOST_FLAWS])
         if len(side.flaws) > _MOST_FLAWS:
-            yield f"{title}: {_count(len(side.flaws) - _MOST_FLAWS, 'more such run')}."
+            yield f"{title}: {count(len(side.flaws) - _MOST_FLAWS, 'more such run')}."
         if side.unfinished:
-            yield f"{title}: {_count(side.unfinished, 'unfinished range')}, not in the times."
+            yield f"{title}: {count(side.unfinished, 'unfinished range')}, not in the times."
+        if side.is_sampled:
+            yield f"{title}: some figures are estimates, because of sampling."
+        if side.is_timed:
+            yield f"{title}: it was recorded for a fixed time, so slower code shows as fewer calls."
 
 
 def render(summary: DiffSummary, width: int) -> Text:
     width, whole = max(width, 20), summary.whole_ns
     where = f" where {' and '.join(summary.where)}" if summary.where else ""
-    heading = f"{_count(summary.before.runs, 'run')} before and {summary.after.runs} after{where}"
+    heading = f"{count(summary.before.runs, 'run')} before and {summary.after.runs} after{where}"
     if whole.before and whole.after:
         heading += f"; all self time {duration(whole.before)}→{duration(whole.after)}"
-    lines = [*_wrapped(heading, width), Text()]
-    lines += [part for line, style in _verdicts(summary) for part in _wrapped(line, width, style)]
+    lines = [*wrapped(heading, width), Text()]
+    lines += [part for line, style in _verdicts(summary) for part in wrapped(line, width, style)]
     if summary.rows:
         lines += [Text(), *_table(summary, width)]
     notes = [(line, "") for line in _footnotes(summary)]
     notes += [(line, "yellow") for line in _warnings(summary)]
     if notes:
-        lines += [Text(), *(part for line, style in notes for part in _wrapped(line, width, style))]
+        lines += [Text(), *(part for line, style in notes for part in wrapped(line, width, style))]
     return Text("\n").join(lines)

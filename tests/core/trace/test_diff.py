@@ -57,6 +57,13 @@ def compared(before, after, **options):
     return ps.diff(side("before", before, **options), side("after", after, **options))
 
 
+def altered(name, program, change):
+    """The summaries of a side, with `change(row)` for each row."""
+    for run in sorted(Path(side(name, program)).iterdir()):
+        summary = ps.load(run).summarize()
+        yield replace(summary, rows=list(map(change, summary.rows)))
+
+
 def said(diff, **options):
     return [(f.path, f.verdict, f.fails) for f in diff.findings(fail_above=0.1, **options)]
 
@@ -84,10 +91,15 @@ def test_with_no_covariate_and_no_prior_it_is_students_test():
 
 @pytest.mark.parametrize(
     ("values", "weights", "middle"),
-    [([5], [2], 5), ([9, 1, 2], [1, 1, 1], 2), ([-4, 1], [3, 3], 1), ([1, 2, 9], [1, 1, 3], 9)],
+    [
+        ([0, 0.1, 5], [3, 1, 1], 0.025),
+        ([9, 1, 2], [1, 1, 1], 2),
+        ([-4, 1], [3, 3], 1),
+        ([1, 2, 9], [1, 1, 3], 9),
+    ],
 )
-def test_the_weighted_median(values, weights, middle):
-    assert inference.weighted_median(values, weights) == pytest.approx(middle)
+def test_the_robust_mean(values, weights, middle):
+    assert inference.robust_mean(values, weights) == pytest.approx(middle)
 
 
 def test_holms_correction():
@@ -246,19 +258,35 @@ def test_a_run_with_drops_is_left_out_if_others_remain():
 
 
 def test_a_function_that_some_runs_retired_counts_in_its_caller():
-    def summaries(name, program, includes):
-        for run in sorted(Path(side(name, program)).iterdir()):
-            summary = ps.load(run).summarize()
-            summary.rows = [replace(r, module="app", includes=includes) for r in summary.rows]
-            yield summary
-
     retired = USUAL | {"main/plan/load": 100}
     traced = USUAL | {"main/plan": 10, "main/plan/cost": 120, "main/plan/cost/load": 100}
-    diff = Diff(summaries("before", retired, ["cost"]), summaries("after", traced, []))
+    diff = Diff(
+        altered("before", retired, lambda row: replace(row, module="app", includes=["cost"])),
+        altered("after", traced, lambda row: replace(row, module="app")),
+    )
     [finding] = diff.findings()
     assert (finding.path, finding.includes) == ("main/plan", ["cost"])
     assert {row.path for row in diff.rows()} == set(retired)
     assert "which includes cost" in diff.summary(width=200)
+
+
+def test_a_longer_wait_is_told_apart_from_self_time():
+    def wait(row):
+        ns = 100 * MS * (row.name == "plan")
+        return replace(row, self_ns=row.self_ns - ns, waiting_ns=ns)
+
+    after = altered("after", USUAL | {"main/plan": 200}, wait)
+    [finding] = Diff(altered("before", USUAL, replace), after).findings()
+    assert (finding.path, finding.verdict, finding.figure) == ("main/plan", "slower", "waiting")
+
+
+def test_domains_have_a_row_each_and_a_timed_window_is_pointed_out():
+    with ps.profile("run", duration=600):
+        for domain in "ab":
+            with ps.Domain(domain).annotate("work"):
+                pass
+    text = ps.diff("run", "run").summary()
+    assert "work [a]" in text and "work [b]" in text and "for a fixed time" in text
 
 
 def test_the_text_folds_functions_that_only_pass_on():
