@@ -22,12 +22,12 @@ from profstubs.trace.analyse.inference import (
 LEAST_CHANGE = 0.05
 _LEAST_SHARE = 0.005
 _LEAST_NS = 100_000
-_FALSE_ALARMS = 0.01  # The chance of any among the paths, and again for the common change.
+_FALSE_ALARMS, _FALSE_COMMON = 0.02, 0.01  # The chance of any among the paths, and in `common`.
 _CONFIDENCE = 0.95
 _FEWEST_CONTROLS, _MOST_CONTROLS = 3, 50
 _LEAST_CONTROL = 0.001  # Of the largest.
 # Runs that follow each other share the machine's state, so they count as fewer than they are.
-_INFLATION, _INFLATION_WITH_DRIFT = 2, 9
+_INFLATION, _INFLATION_WITH_DRIFT = 1.5, 9
 
 
 @dataclass(slots=True)
@@ -114,7 +114,7 @@ def _is_large(estimate: Estimate) -> bool:
 def _common(sums: Estimate, typicals: Estimate | None) -> Change:
     """Processes that compete for a core lengthen the sums, but hardly the median calls."""
     low, high = map(expm1, sums.interval(_CONFIDENCE))
-    is_real = sums.p <= _FALSE_ALARMS and _is_large(sums)
+    is_real = sums.p <= _FALSE_COMMON and _is_large(sums)
     is_real = is_real and (typicals is None or typicals.value / sums.value > 0.5)
     return Change(None, None, expm1(sums.value), low, high, None, sums.p, is_real)
 
