@@ -131,7 +131,8 @@ class Fit:
         prior_degrees = min(_PRIOR_DEGREES, max(len(others) - 1, 0))
         prior = others[len(others) // 2] * prior_degrees if others else 0
         degrees = self._degrees + prior_degrees
-        variance = (self.variance * self._degrees + prior) / degrees
+        # Only upwards: a range that is noisy by nature is no steadier for its neighbours.
+        variance = max((self.variance * self._degrees + prior) / degrees, self.variance)
         variance = max(variance * inflation, _LEAST_DEVIATION**2)
         # The slope has a normal prior around 1, which counts as one more observation of it.
         is_below = (self._dy - self._dx) * self._dx < 0
