@@ -5,8 +5,8 @@ from __future__ import annotations
 import copy
 import os
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from profstubs._core.text import Value
 from profstubs.errors import TraceError
@@ -15,6 +15,8 @@ from profstubs.trace.analyse.conditions import Seconds
 from profstubs.trace.analyse.records import CounterSample, Mark, Range, Records
 from profstubs.trace.analyse.stats import Row
 from profstubs.trace.analyse.summary import Summary, summarize
+from profstubs.trace.diff import Diff
+from profstubs.trace.read import runs
 from profstubs.trace.read.recording import Progress, Recording
 
 if TYPE_CHECKING:
@@ -152,6 +154,10 @@ class Trace:
         """The report as plain text. Takes the options of `render`."""
         return self.render(**options).plain
 
+    def diff(self, after: Runs) -> Diff:
+        """What changed from here to `after`. `profstubs.diff` takes several runs on both sides."""
+        return Diff(summaries(self), summaries(after))
+
     def slowest(self, name: str, limit: int = 10) -> SlowestReport:
         """The `limit` slowest ranges of that name, and why the slow ones are slow."""
         from profstubs.trace.analyse.slowest import slowest
@@ -183,3 +189,18 @@ class Trace:
         from profstubs.trace.write import arrow
 
         return arrow.table(self._recording, self._conditions)
+
+
+Runs: TypeAlias = "Trace | str | os.PathLike[str] | Iterable[Runs]"
+
+
+def summaries(side: Runs) -> Iterator[Summary]:
+    """Of each run on one side of a diff. Only one recording is loaded at a time."""
+    if isinstance(side, Trace):
+        yield side.summarize()
+    elif isinstance(side, (str, os.PathLike)):
+        yield from (Trace.load(path).summarize() for path in runs.find(side))
+    elif isinstance(side, Iterable):
+        yield from (summary for part in side for summary in summaries(part))
+    else:
+        raise TypeError(f"a side of a diff is a path, a Trace or a list of them, not {side!r}")
