@@ -57,7 +57,9 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings]
 
 
-@pytest.mark.parametrize("command", ["run", "attach", "snapshot", "report", "export", "doctor"])
+@pytest.mark.parametrize(
+    "command", ["run", "attach", "snapshot", "report", "diff", "export", "doctor"]
+)
 def test_every_option_is_documented(command):
     manual = read("command-line")
     options = set(re.findall(r"--[a-z-]+", cli(command, "--help").stdout)) - {"--help"}

@@ -16,6 +16,7 @@ VERSION = FORMAT_VERSION
 SEGMENT_SUFFIX = ".pslog"
 SEGMENT_MAGIC = segment_magic
 CONTROL_SUFFIX = ".control"
+FAILED_RUN_SUFFIX = ".failed"  # Of a folder, among those of `run --repeat`.
 COST_FACT, CAVEAT_FACT = "cost of ", "caveat of "  # Each is followed by a source's name.
 MISSED_WINDOW_FACT = "missed window"
 CONTROL_MAGIC = control_magic

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import argparse
-import json
 import re
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from profstubs._core.text import printable
-from profstubs.cli import selection
+from profstubs.cli import report, selection
 from profstubs.errors import TraceError
 
 if TYPE_CHECKING:
@@ -41,9 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="PERCENT",
         help="exit with status 3 if a range is really slower, by more than this",
     )
-    add("--where", action="append", default=[], metavar="KEY=VALUE", help="as for report")
-    add("--from", dest="start", metavar="TIME", help="as for report, in each run")
-    add("--to", dest="end", metavar="TIME", help="the same")
+    selection.configure_narrowing(parser)
     add("--flat", action="store_true", help="one row for each name, not a tree")
     add("--depth", type=int, metavar="N", help="show this many levels (16; all in JSON)")
     add("--limit", type=int, metavar="N", help="show this many rows (30; all in JSON)")
@@ -75,23 +73,19 @@ def _status(summary: DiffSummary) -> int:
 
 
 def main(options: argparse.Namespace) -> int:
-    from rich.console import Console
-
     from profstubs.trace import diff
-    from profstubs.trace.read import runs
+    from profstubs.trace.read import folder
     from profstubs.trace.write import strictjson
     from profstubs.trace.write.diff import render
 
-    selection.check(options)
-    sides = [runs.find(side) for side in (options.before, options.after)]
+    sides = [folder.runs_in(side) for side in (options.before, options.after)]
     result = diff.Diff(*((_summary(path, options) for path in paths) for paths in sides))
     shape = {} if options.json else dict(diff.TEXT_OPTIONS)
     shape |= {name: n for name in ("depth", "limit") if (n := getattr(options, name)) is not None}
     summary = result.summarize(flat=options.flat, fail_above=options.fail_above, **shape)
     if options.json:
-        print(json.dumps(strictjson.strict(summary), allow_nan=False))
+        report.show_json(strictjson.strict(summary))
     else:
-        console = Console()
-        console.print(render(summary, console.width), soft_wrap=True)
+        report.show(partial(render, summary), sys.stdout)
     sys.stdout.flush()
     return _status(summary)

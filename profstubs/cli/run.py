@@ -10,6 +10,7 @@ import sys
 import time
 from typing import NoReturn
 
+from profstubs._core.logformat import FAILED_RUN_SUFFIX
 from profstubs._core.text import printable
 from profstubs.cli import recording
 from profstubs.cli.supervisor import exit_like, supervise
@@ -83,7 +84,7 @@ def _repeat(command: list[str], settings: Options, runs: list[str]) -> int:
         # A program may catch Ctrl-C and exit with 0, though it did only part of its work.
         status = status or -min(signals & {signal.SIGINT, signal.SIGTERM}, default=0)
         if status:
-            os.rename(run, failed := run + repeats.FAILED_SUFFIX)
+            os.rename(run, failed := run + FAILED_RUN_SUFFIX)
             cause = f"status {status}" if status > 0 else f"signal {-status}"
             _say(f"{title} ended with {cause}. It is in {failed}, which diff leaves out.")
             return status

@@ -23,8 +23,12 @@ _MOST_FILES = 65536
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", nargs="?", metavar="DIR", help="by default the newest one here")
+    configure_narrowing(parser)
+
+
+def configure_narrowing(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("folder", nargs="?", metavar="DIR", help="by default the newest one here")
     add(
         "--where",
         action="append",

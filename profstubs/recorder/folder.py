@@ -50,7 +50,7 @@ def begin(
                 os.makedirs(folder, mode=0o700)
             except FileExistsError:
                 is_new = False
-        replaced = [] if is_new else _to_replace(folder, job, overwrite)
+        replaced = [] if is_new else to_replace(folder, job, overwrite)
     except RecordingError:
         raise
     except OSError as error:
@@ -77,7 +77,7 @@ def _cannot_write(folder: str, error: OSError) -> RecordingError:
     return RecordingError(f"cannot write in {folder}: {error.strerror}")
 
 
-def _to_replace(folder: str, job: Job | None, overwrite: bool) -> list[str]:
+def to_replace(folder: str, job: Job | None, overwrite: bool) -> list[str]:
     """The files of an older recording. Raises if the folder may not be used."""
     if not os.path.isdir(folder):
         raise OutputExistsError(f"{folder} exists already, and is no folder; choose another output")

@@ -7,9 +7,7 @@ import re
 
 from profstubs.errors import OutputExistsError, RecordingError
 from profstubs.recorder import files
-from profstubs.recorder.folder import _to_replace
-
-FAILED_SUFFIX = ".failed"
+from profstubs.recorder.folder import to_replace
 
 
 def prepare(path: str | None, count: int, overwrite: bool) -> list[str]:
@@ -41,7 +39,7 @@ def _empty(folder: str, overwrite: bool) -> None:
                 f"{folder} holds {os.path.basename(run)}, which --repeat did not make, so it is "
                 "not overwritten; choose another output, or remove it"
             )
-    old = {run: _to_replace(run, None, overwrite) for run in runs or [folder]}
+    old = {run: to_replace(run, None, overwrite) for run in runs or [folder]}
     for run in runs:
         if len(old[run]) < len(os.listdir(run)):
             raise OutputExistsError(

@@ -16,7 +16,7 @@ from profstubs.trace.analyse.records import CounterSample, Mark, Range, Records
 from profstubs.trace.analyse.stats import Row
 from profstubs.trace.analyse.summary import Summary, summarize
 from profstubs.trace.diff import Diff
-from profstubs.trace.read import runs
+from profstubs.trace.read import folder
 from profstubs.trace.read.recording import Progress, Recording
 
 if TYPE_CHECKING:
@@ -199,7 +199,7 @@ def summaries(side: Runs) -> Iterator[Summary]:
     if isinstance(side, Trace):
         yield side.summarize()
     elif isinstance(side, (str, os.PathLike)):
-        yield from (Trace.load(path).summarize() for path in runs.find(side))
+        yield from (Trace.load(path).summarize() for path in folder.runs_in(side))
     elif isinstance(side, Iterable):
         yield from (summary for part in side for summary in summaries(part))
     else:

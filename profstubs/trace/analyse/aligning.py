@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 from profstubs.trace.analyse.stats import LONGEST_PATH, Row
@@ -182,22 +183,28 @@ def by_name(tree: Node) -> Node:
     """One child for each name. Recursion counts once in a total."""
     root = Node.empty(tree.name, None, len(tree.calls))
     root.total_ns, root.own_ns, root.one_sided = tree.total_ns, tree.own_ns, tree.one_sided
-    above: list[Name] = []
-    open_names = Counter[Name]()
-    for node in tree.walk():
-        while above[max(node.depth, 0) :]:
-            open_names[above.pop()] -= 1
+    above: list[Node] = []
+    of_name: dict[Name, list[Node]] = defaultdict(list)  # Those of `above` that have calls.
+    outside: dict[Node, Series] = {}  # Its total, less that of the nearest of its name below it.
+    for node in islice(tree.walk(), 1, None):
+        while len(above) > node.depth:
+            if (left := above.pop()) in outside:
+                of_name[left.name].pop()
+        above.append(node)
         if any(node.calls):
-            flat = root.child(node.name)
-            _add_all(flat.calls, node.calls)
-            _add_all(flat.self_ns, node.self_ns)
-            _add_all(flat.own_ns, node.own_ns)
-            _add_all(flat.typical_ns, node.typical_ns)
-            flat.one_sided += node.one_sided
-            flat.includes += node.includes
-            if not open_names[node.name]:
-                _add_all(flat.total_ns, node.total_ns)
-        if node is not tree:
-            above.append(node.name if any(node.calls) else tree.name)
-            open_names[above[-1]] += 1
+            if outer := of_name[node.name]:
+                _add_all(outside[outer[-1]], [-(ns or 0) for ns in node.total_ns])
+            outer.append(node)
+            outside[node] = node.total_ns[:]
+    for node, totals in outside.items():
+        flat = root.child(node.name)
+        _add_all(flat.calls, node.calls)
+        _add_all(flat.self_ns, node.self_ns)
+        _add_all(flat.own_ns, node.own_ns)
+        _add_all(flat.typical_ns, node.typical_ns)
+        flat.one_sided += node.one_sided
+        flat.includes += node.includes
+        # What is below a range may have outlived it, and so takes none of its self time.
+        pairs = zip(totals, node.self_ns, strict=True)
+        _add_all(flat.total_ns, [ns if ns is None else max(ns, own or 0) for ns, own in pairs])
     return root

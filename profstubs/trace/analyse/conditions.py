@@ -144,7 +144,6 @@ def thinning(
         least_ns = nanoseconds(min_duration, needs_unit=True)
         found.append(Condition(Key("size", False, recording), bounds=(least_ns, inf)))
     if depth is not None:
-        if depth < 1:
-            raise TraceError(f"depth must be 1 or more, not {depth}")
+        keys.require_positive(depth=depth)
         found.append(Condition(Key("depth", False, recording), bounds=(0, depth)))
     return found

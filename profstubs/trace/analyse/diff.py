@@ -10,11 +10,10 @@ from math import inf
 from statistics import median
 from typing import Literal, NamedTuple, TypeAlias
 
-from profstubs.errors import TraceError
-from profstubs.trace.analyse import aligning
+from profstubs.trace.analyse import aligning, keys
 from profstubs.trace.analyse.aligning import Node, Run
 from profstubs.trace.analyse.changes import Change, Changes, Comparison
-from profstubs.trace.analyse.folding import _DOMINANT
+from profstubs.trace.analyse.folding import DOMINANT
 
 Verdict: TypeAlias = Literal["slower", "faster", "new", "gone", "more calls", "fewer calls"]
 Figure: TypeAlias = Literal["self", "typical", "waiting", "total", "calls"]
@@ -177,8 +176,8 @@ def _passes_through(node: Node, comparison: Comparison) -> bool:
     """Whether it is a traced function with nearly all its time in one callee, on both sides."""
     total = comparison.of[node].total
     return node.name.module is not None and any(
-        (inner.before or 0) >= _DOMINANT * (total.before or 0)
-        and (inner.after or 0) >= _DOMINANT * (total.after or 0)
+        (inner.before or 0) >= DOMINANT * (total.before or 0)
+        and (inner.after or 0) >= DOMINANT * (total.after or 0)
         for inner in (comparison.of[child].total for child in node.children.values())
     )
 
@@ -256,9 +255,7 @@ def compare(
     fail_above: float | None,
     fold: bool = False,
 ) -> DiffSummary:
-    for name, number in (("depth", depth), ("limit", limit)):
-        if number is not None and number < 1:
-            raise TraceError(f"{name} must be 1 or more, not {number}")
+    keys.require_positive(depth=depth, limit=limit)
     (before, first), (after, second) = _usable(before), _usable(after)
     split, undecided = len(before), _undecided(before, after)
     root = aligning.align([*before, *after], split)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from profstubs.trace.analyse.passes import Paths
 
-_DOMINANT = 0.9  # A frame passes through if one callee has this much of its time.
+DOMINANT = 0.9  # A frame passes through if one callee has this much of its time.
 _LONGEST_OWN_RUN = 3
 _WAITING_MODULES = {
     *("threading", "queue", "concurrent.futures.thread", "socket", "socketserver"),
@@ -117,7 +117,7 @@ class Folding:
             return folded._replace(least_ns=inf)
         shown = shown._replace(in_import=origin.source == "imports", in_own_code=origin.is_own)
         in_one_callee = min(self._largest_child[path], size_ns - times.self_ns - times.waiting_ns)
-        if origin.source != "functions" or in_one_callee < _DOMINANT * size_ns:
+        if origin.source != "functions" or in_one_callee < DOMINANT * size_ns:
             return shown
         # Of the frames that pass through, the program's own stay, and its call into a library.
         if origin.is_own:

@@ -88,6 +88,12 @@ def choices(typed: object, lead_in: str, known: Sequence[object]) -> str:
     return f"; {lead_in} {listed}{more}" * bool(known)
 
 
+def require_positive(**numbers: int | None) -> None:
+    for name, number in numbers.items():
+        if number is not None and number < 1:
+            raise TraceError(f"{name} must be 1 or more, not {number}")
+
+
 def find(recording: Recording, name: str) -> Key:
     """The program's own keys hide the built-in ones. `rank` falls back on the process's."""
     ranked = any("rank" in process.facts for process in recording.processes)

@@ -120,9 +120,7 @@ def summarize(
     limit: int | None,
     fold: bool,
 ) -> Summary:
-    for name, number in (("depth", depth), ("limit", limit)):
-        if number is not None and number < 1:
-            raise TraceError(f"{name} must be 1 or more, not {number}")
+    keys.require_positive(depth=depth, limit=limit)
     asked = sort.strip().lower() if sort else None
     if (sort := asked or ("self" if flat else "total")) not in SORT_KEYS:
         raise TraceError(f"cannot sort by {sort!r}{keys.choices(sort, 'choose from', SORT_KEYS)}")

@@ -68,6 +68,19 @@ def newest(here: Path) -> Path:
     return max(found, key=found.__getitem__)
 
 
+def runs_in(path: str | os.PathLike[str]) -> list[Path]:
+    """The recordings directly in a folder. If there are none, or it is one, the path itself."""
+    folder = Path(path).expanduser()
+    found = []
+    with suppress(FileNotFoundError, NotADirectoryError):  # Loading it will name the cause.
+        if not any(_files(folder)):
+            found = sorted(run for run in folder.iterdir() if run.is_dir() and any(_files(run)))
+    runs = [run for run in found if run.suffix != logformat.FAILED_RUN_SUFFIX]
+    if found and not runs:
+        raise TraceError(f"{folder} holds only failed runs, such as {found[0].name}")
+    return runs or [folder]
+
+
 def _read_control(path: Path, contents: Contents) -> None:
     with suppress(FileNotFoundError), path.open("rb") as file:
         data = file.read(logformat.CONTROL_BYTES)
@@ -116,6 +129,10 @@ def _open(folder: Path, tries: int = 3) -> Contents:
     for path in controls:
         _read_control(path, contents)
     if not paths and not contents.controls:
+        if (run := runs_in(folder)[0]) != folder:
+            raise TraceError(
+                f"{folder} is a folder of runs: name one, such as {run}, or compare it with diff"
+            )
         raise TraceError(f"{folder} is not a profstubs recording: it holds no log")
     is_running = any(not control.stopped for control in contents.controls)
     seen = set()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from rich.text import Text
@@ -10,9 +9,8 @@ from rich.text import Text
 from profstubs._core.text import printable
 from profstubs.trace.analyse.changes import LEAST_CHANGE, Change
 from profstubs.trace.analyse.diff import DiffRow, DiffSummary, Finding
-from profstubs.trace.analyse.stats import Row
+from profstubs.trace.write import layout
 from profstubs.trace.write.layout import LONGEST_NAME, count, duration, table, wrapped
-from profstubs.trace.write.report import _label, _listed
 
 _MOST_FINDINGS = 10
 _MOST_FLAWS = 3
@@ -70,17 +68,10 @@ def _figures(row: DiffRow) -> list[str]:
     return [calls, _from_to(row.total_ns), _change(row.total_ns), *own]
 
 
-def _as_row(r: DiffRow) -> Row:
-    return Row(r.name, "", r.depth, module=r.module, folded_above=r.folded_above, domain=r.domain)
-
-
 def _table(summary: DiffSummary, width: int) -> Iterator[Text]:
     rows = summary.rows
     cells = [["calls", "total", "change", "self", "change"], *map(_figures, rows)]
-    domains = defaultdict(set)
-    for each in rows:
-        domains[each.path].add(each.domain)
-    labels = ["range", *(_label(_as_row(row), len(domains[row.path]) > 1) for row in rows)]
+    labels = ["range", *layout.labels(rows)]
     room = width - 1 - max(len(row.verdict or "") for row in rows)
     of_rows = table(labels, list(zip(*cells, strict=True)), room, width)
     for row, lines in zip([None, *rows], of_rows, strict=True):
@@ -111,7 +102,7 @@ def describe(finding: Finding) -> str:
     if finding.verdict in ("new", "gone"):
         return text + " of what it is in" * (finding.change is not None)
     text += _WHERE_IT_SHOWS[finding.figure]
-    return text + f", which includes {_listed(finding.includes)}" * bool(finding.includes)
+    return text + f", which includes {layout.listed(finding.includes)}" * bool(finding.includes)
 
 
 def _verdicts(summary: DiffSummary) -> Iterator[tuple[str, str]]:

@@ -5,17 +5,32 @@ Users' text is never read as markup or as terminal codes.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
+from typing import Protocol
 
 from rich.cells import cell_len, chop_cells
 from rich.text import Text
 
 from profstubs._core.text import Value, printable
+from profstubs.trace.analyse.stats import with_domain
 
 LONGEST_NAME = 160
 _LONGEST_VALUE = 40
 _MOST_VALUES = 12
+_MOST_LISTED = 3
+_DEEPEST_INDENT = 12
+_LONGEST_WITH_MODULE = 58
+
+
+class TreeRow(Protocol):
+    name: str
+    path: str
+    depth: int
+    domain: str
+    module: str | None
+    folded_above: int
 
 
 def duration(ns: float | None) -> str:
@@ -38,6 +53,30 @@ def duration(ns: float | None) -> str:
 def count(number: int, noun: str) -> str:
     plural = "" if number == 1 else "es" if noun.endswith("s") else "s"
     return f"{number:,} {noun}{plural}"
+
+
+def listed(names: list[str]) -> str:
+    shown = ", ".join(printable(name, LONGEST_NAME) for name in names[:_MOST_LISTED])
+    return shown + f" and {len(names) - _MOST_LISTED:,} more" * (len(names) > _MOST_LISTED)
+
+
+def _label(row: TreeRow, needs_domain: bool) -> str:
+    name = with_domain(row.name, row.domain if needs_domain else None)
+    name = "… " * bool(row.folded_above) + printable(name, LONGEST_NAME)
+    if row.module not in (None, "", "__main__") and not row.depth:
+        whole = f"{name} ({printable(row.module or '', LONGEST_NAME)})"
+        name = whole if len(whole) <= _LONGEST_WITH_MODULE else name
+    if row.depth > _DEEPEST_INDENT:
+        return f"{'  ' * _DEEPEST_INDENT}({row.depth + 1}) {name}"
+    return "  " * row.depth + name
+
+
+def labels(rows: Sequence[TreeRow]) -> list[str]:
+    """Indented names, with the domain where that alone tells two rows apart."""
+    domains = defaultdict(set)
+    for row in rows:
+        domains[row.path].add(row.domain)
+    return [_label(row, len(domains[row.path]) > 1) for row in rows]
 
 
 def values(pairs: Mapping[str, Value]) -> str:

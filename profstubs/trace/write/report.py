@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from rich.text import Text
 
 from profstubs._core.text import printable
-from profstubs.trace.analyse.stats import Row, with_domain
+from profstubs.trace.analyse.stats import Row
 from profstubs.trace.analyse.summary import Summary
 from profstubs.trace.write import layout, remarks
 from profstubs.trace.write.layout import LONGEST_NAME, count, duration, wrapped
 
 _BAR_CELLS = 6
-_DEEPEST_INDENT = 12
 _WIDE = 110
-_LONGEST_WITH_MODULE = 58
 _NOTABLE_IDLE_NS = 10_000_000
 _MUCH_OUTSIDE = 0.25
-_MOST_LISTED = 3
 _MOST_EXPLAINED = 12
 _LARGE_OVERHEAD = 0.2
 _NOTABLE_WAIT_NS = 10_000_000
@@ -106,17 +102,6 @@ def _with_unaccounted(rows: list[Row]) -> Iterator[Row]:
                 )
 
 
-def _label(row: Row, needs_domain: bool) -> str:
-    name = with_domain(row.name, row.domain if needs_domain else None)
-    name = "… " * bool(row.folded_above) + printable(name, LONGEST_NAME)
-    if row.module not in (None, "", "__main__") and not row.depth:
-        whole = f"{name} ({printable(row.module or '', LONGEST_NAME)})"
-        name = whole if len(whole) <= _LONGEST_WITH_MODULE else name
-    if row.depth > _DEEPEST_INDENT:
-        return f"{'  ' * _DEEPEST_INDENT}({row.depth + 1}) {name}"
-    return "  " * row.depth + name
-
-
 def _columns_for(summary: Summary, width: int) -> dict[str, Callable[[Row], str]]:
     """The names that sources find are long, and on a narrow page they need the room more."""
     left_out = ("p50", "max") if summary.hotspots and width < _WIDE else ()
@@ -126,10 +111,7 @@ def _columns_for(summary: Summary, width: int) -> dict[str, Callable[[Row], str]
 def _table(
     heading: str, rows: list[Row], figures_of: dict[str, Callable[[Row], str]], width: int
 ) -> Iterator[Text]:
-    domains = defaultdict(set)
-    for each in rows:
-        domains[each.path].add(each.domain)
-    labels = [heading, *(_label(row, len(domains[row.path]) > 1) for row in rows)]
+    labels = [heading, *layout.labels(rows)]
     columns = [[title, *map(cell, rows)] for title, cell in figures_of.items()]
     of_rows = layout.table(labels, columns, width - 1 - _BAR_CELLS, width)
     for row, lines in zip([None, *rows], of_rows, strict=True):
@@ -140,11 +122,6 @@ def _table(
         yield from lines
 
 
-def _listed(names: list[str]) -> str:
-    shown = ", ".join(printable(name, LONGEST_NAME) for name in names[:_MOST_LISTED])
-    return shown + f" and {len(names) - _MOST_LISTED:,} more" * (len(names) > _MOST_LISTED)
-
-
 def _outside(summary: Summary) -> str | None:
     row = summary.outside
     if row is None or (row.total_ns or 0) < _MUCH_OUTSIDE * (summary.wall_ns or 0):
@@ -152,7 +129,7 @@ def _outside(summary: Summary) -> str | None:
     return (
         f"At least {duration(row.total_ns)} of that is in no row. It was spent waiting, or in "
         "calls that began before the recording or outlast it."
-    ) + f" It includes {_listed(row.includes)}." * bool(row.includes)
+    ) + f" It includes {layout.listed(row.includes)}." * bool(row.includes)
 
 
 def _what_self_times_hold(summary: Summary) -> Iterator[str]:
@@ -166,7 +143,7 @@ def _what_self_times_hold(summary: Summary) -> Iterator[str]:
         yield f"Too short to time, and so in the callers' self time: {functions}."
     for row in rows:
         if row.includes:
-            yield f"  {printable(row.name, LONGEST_NAME)} includes {_listed(row.includes)}"
+            yield f"  {printable(row.name, LONGEST_NAME)} includes {layout.listed(row.includes)}"
     for row in rows:
         if (share := (row.overhead_ns or 0) / (row.running_ns or 1)) >= _LARGE_OVERHEAD:
             name = printable(row.name, LONGEST_NAME)

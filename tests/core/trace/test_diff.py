@@ -357,3 +357,15 @@ def test_bad_sides():
         ps.diff([], record("run", USUAL))
     with pytest.raises(TypeError, match="not 5"):
         ps.diff("run", 5)
+
+
+def test_a_flat_total_has_all_of_a_task_that_starts_its_successor():
+    log, tick = Log2(), 0
+    for i in range(4):
+        tick = log.range("tick", 10 * i, 10, tick)
+    trace = ps.load(log.save("run"))
+    assert [row.total_ns.after for row in trace.diff(trace).rows(flat=True)] == [40]
+
+
+def test_a_report_on_a_folder_of_runs_says_what_to_do():
+    assert "such as before/0, or compare" in refused("report", side("before", USUAL))
