@@ -25,6 +25,7 @@ from libc.string cimport memchr, memcpy, memset
 from profstubs._core.logformat cimport *
 
 import _contextvars
+import _thread
 import _weakref
 import gc
 import os
@@ -148,7 +149,7 @@ cdef extern from "platform.h":
         PyObject* thread
         uint32_t roots
         int64_t turn_ns
-        bint in_task
+        bint in_task, is_catching_up
     NativeThread native_thread
     int64_t now_ns()
     int64_t wall_ns()
@@ -220,7 +221,8 @@ include "backends.pxi"
 include "lifecycle.pxi"
 include "domain.pxi"
 include "skips.pxi"
-include "waits.pxi"
+include "turns.pxi"
+include "queues.pxi"
 
 # Decorated functions.
 include "runs.pxi"

@@ -75,9 +75,9 @@ cdef Entry begin(Block block, How how, PyThreadState* ts):
         entry.value = span
     else:
         entry = add(ENTER_SCOPE, span, PUSH if how == PUSHED else BLOCK, ts)
+    if span.sampling:
+        begin_sampled(span, recorded)
     if span.muted:
-        span.is_skipped &= recorded
-        span.start_ns = now_ns() if span.is_skipped else 0
         return entry
     cdef bint interrupted = True
     try:
@@ -118,8 +118,8 @@ cdef int end(Span span, error, PyThreadState* ts) except -1:
         try:
             if span.recorded:
                 record_end(span, ts)
-            elif span.is_skipped and span.muted:
-                count_skipped(span, this_thread(ts))
+            if span.sampling:
+                end_sampled(span, this_thread(ts))
             if span.events is not None:
                 stop_timing(span, this_thread(ts))
         finally:
@@ -152,8 +152,10 @@ cdef bint is_failure(error) except -1:
 
 
 cdef inline int record_end(Span span, PyThreadState* ts) except -1:
-    if span.has_skips:
-        write_all_skips()
+    if span.sampled_children is not None:
+        write_skipped_time(span, this_thread(ts))
+    if span.suspendable and is_late_turn():  # A generator may have held it.
+        note_resumed(span)
     cdef int64_t now = now_ns(), busy_ns = AS_USUAL
     note_running(span, span.start_ns, now)
     charge_untimed_events(span, ts)

@@ -18,7 +18,7 @@ cdef enum:
 cdef enum Kind:
     TEXT = 1, MORE, RANGE, SCOPE, MARK, COUNTER, STAND_IN, LABEL, THREAD, PROCESS, INFO
     FIELD, ERROR, BUSY, DEVICE, LINK, LOCATION, END, ORIGIN, BEGAN
-    BLOCKED, QUEUED, SKIPPED
+    BLOCKED, RESUMED, QUEUED, QUEUED_ASIDE, SKIPPED
 
 cdef enum ValueType:
     NONE_VALUE, BOOL_VALUE, INT_VALUE, FLOAT_VALUE, TEXT_VALUE, BIG_INT_VALUE
@@ -59,6 +59,10 @@ cdef struct ControlWords:
 
 cdef inline str overhead_field():
     return "profstubs_overhead_ns"
+
+
+cdef inline str apart_key():
+    return "apart"
 
 
 cdef inline str retired_fact():
@@ -164,7 +168,7 @@ cdef inline uint32_t number_in(Slot node, Slot label) noexcept nogil:
 
 
 cdef inline bint is_wait(int kind) noexcept nogil:
-    return kind == BLOCKED or kind == QUEUED
+    return BLOCKED <= kind <= QUEUED_ASIDE
 
 
 cdef inline bint skips_fit(uint64_t count, uint64_t total_ns) noexcept nogil:

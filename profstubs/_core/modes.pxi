@@ -102,9 +102,10 @@ cdef bint is_sampled(sample, Span span) except -1:
     with cython.critical_section(lock_of(countdown)):
         if countdown.left:
             countdown.left -= 1
-            span.is_skipped = True
+            span.sampling = SKIPPED_SAMPLE
             return False
         countdown.left = dropped_between(sample)
+    span.sampling = span.sampling or KEPT_SAMPLE
     return True
 
 

@@ -47,6 +47,7 @@ typedef struct {
     uint32_t roots; /* How many scopes without a parent it has numbered. */
     int64_t turn_ns; /* When its present turn of an event loop began, or 0. See turns.h. */
     int in_task;
+    int is_catching_up; /* Its event loop was blocked a moment ago. */
 } NativeThread;
 
 static THREAD_LOCAL NativeThread native_thread;

@@ -458,8 +458,15 @@ cdef int prepare_end(Lane lane, Span span, int64_t now, int64_t busy_ns) except 
     if span.overhead_ns > max((now - span.start_ns) // 20, <int64_t>LEAST_OVERHEAD_NS):
         write_detail(lane, FIELD, overhead_field(), span.overhead_ns, span.address)
     if busy_ns != AS_USUAL:
-        write_detail(lane, BUSY, None, None if busy_ns == UNKNOWN else busy_ns, span.address)
+        key = apart_key() if is_busy_apart(span) else None
+        write_detail(lane, BUSY, key, None if busy_ns == UNKNOWN else busy_ns, span.address)
     return 0
+
+
+cdef inline bint is_busy_apart(Span span) noexcept:
+    """Whether it is a task's outermost coroutine, whose busy time is in no other range's."""
+    cdef Run run = span.timekeeper
+    return run is not None and run.span is span and run.awaits and not run.depth
 
 
 cdef inline int write_duration(Lane lane, Span span, int64_t duration_ns) except -1:

@@ -13,7 +13,7 @@ cdef class Run:
     cdef uint32_t guard  # Of the thread that last ran it. Any other may retire its function.
 
     # While it runs.
-    cdef bint running, awaits, wrapped
+    cdef bint running, awaits, wrapped, is_async_generator
     cdef Runner* runner  # The generator's, or if it is wrapped, its resumer's.
     cdef Runner* thrown_into  # The runner whose next yield suspends this one too.
     cdef Run interrupted
@@ -47,6 +47,9 @@ cdef class Run:
             return self.detach(ts)
         self.runner, self.thrown_into = runner, NULL
         if not self.running:
+            # The turn began in the task's own context, which lacks what a generator holds.
+            if self.is_async_generator and is_late_turn():
+                note_resumed(self.span)
             self.run_from(now_ns() if self.timed else 0, ts)
         return 0
 
@@ -60,6 +63,7 @@ cdef class Run:
         """Learn what kind of thing runs, now that it does."""
         self.runner = innermost_runner(ts)
         self.awaits = kind_of(self.runner) != GENERATOR
+        self.is_async_generator = kind_of(self.runner) == ASYNC_GENERATOR
         # A context manager's range covers a body, during which its generator is suspended.
         # A traced function's does not, as it is detached meanwhile.
         if self.function is None and kind_of(self.runner) != COROUTINE:

@@ -1,7 +1,8 @@
 # Counting and timing the ranges that Sample leaves out, so that their time is not their parent's.
 #
 # A thread sums them by name. A sum is written as one slot before its parent ends, and soon in any
-# case, so that a crash or a live report lacks little.
+# case, so that a crash or a live report lacks little. As they may overlap, their parent also
+# keeps the time for which they alone covered it.
 
 cdef enum:
     OLDEST_SUM_NS = 250_000_000
@@ -19,8 +20,61 @@ cdef class Skips:
     cdef bint is_written
 
 
-cdef inline int count_skipped(Span span, Thread thread) except -1:
+@cython.final
+@cython.no_gc
+cdef class SampledChildren:
+    cdef int64_t[3] open  # By `Sampling`.
+    cdef int64_t changed_ns, skipped_ns
+
+    cdef inline void count(self, Sampling sampling, int change, int64_t now) noexcept:
+        with cython.critical_section(lock_of(self)):
+            if self.open[<int>SKIPPED_SAMPLE] > 0 and self.open[<int>KEPT_SAMPLE] <= 0:
+                self.skipped_ns += max(now - self.changed_ns, 0)
+            self.open[<int>sampling] += change
+            self.changed_ns = max(now, self.changed_ns)
+
+
+cdef inline int tell_parent(Span span, int change, int64_t now) except -1:
+    cdef Span parent = parent_of(span)
+    while parent is not None and parent.route is None:
+        parent = parent_of(parent)
+    if parent is None or not parent.awaits_end:
+        return 0
+    if parent.sampled_children is None:
+        new = SampledChildren.__new__(SampledChildren)
+        with cython.critical_section(lock_of(parent)):
+            parent.sampled_children = parent.sampled_children or new
+    parent.sampled_children.count(span.sampling, change, now)
+    return 0
+
+
+cdef inline int begin_sampled(Span span, bint recorded) except -1:
+    if not recorded or span.muted != (span.sampling == SKIPPED_SAMPLE):  # Another mode has decided.
+        span.sampling = NOT_SAMPLED
+        return 0
+    span.start_ns = now_ns()
+    return tell_parent(span, 1, span.start_ns)
+
+
+cdef inline int end_sampled(Span span, Thread thread) except -1:
     cdef int64_t now = now_ns()
+    tell_parent(span, -1, now)
+    return count_skipped(span, thread, now) if span.muted else 0
+
+
+cdef int write_skipped_time(Span parent, Thread thread) except -1:
+    """As it ends. A SKIPPED with a count of 0 has the time that skipped children have covered."""
+    cdef Span slot = new_span(new_annotation(parent.block.domain, ""), parent)
+    slot.route = parent.route
+    parent.sampled_children.count(NOT_SAMPLED, 0, now_ns())
+    write_all_skips()
+    if parent.sampled_children.skipped_ns and parent.route.log.is_open():
+        both = count_and_total(0, parent.sampled_children.skipped_ns)
+        write_node(SKIPPED, slot, thread, both, None)
+    return 0
+
+
+cdef inline int count_skipped(Span span, Thread thread, int64_t now) except -1:
     cdef Skips skips = None if thread.skips is None else thread.skips.get(span.block.name)
     note_running(span, span.start_ns, now)
     if not span.route.log.is_open():
@@ -67,13 +121,10 @@ cdef DebugInfo shared_info(DebugInfo one, DebugInfo other):
 cdef Skips new_skips(Span span, Thread thread, int64_t now):
     cdef Skips skips = Skips.__new__(Skips)
     cdef Span summed = new_span(new_annotation(span.block.domain, span.block.name), span.outer)
-    cdef Span above = span.outer
     summed.route, summed.chain, summed.disabled = span.route, span.chain, span.disabled
     summed.block.extras = span.block.extras if is_function(span) else None
     skips.span, skips.thread, skips.since_ns = summed, thread, now
     identity_in(span.route.log.lane_for(thread), thread)  # Another thread may write the sum.
-    while above is not None and not above.has_skips:
-        above.has_skips, above = True, parent_of(above)
     if thread.skips is None:
         thread.skips = {}
     thread.skips[span.block.name] = skips

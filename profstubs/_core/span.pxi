@@ -6,6 +6,10 @@ cdef enum:
     LONGEST_FINISHED_CHAIN = 1024
 
 
+cdef enum Sampling:  # What Sample has done with it, if it is outermost there.
+    NOT_SAMPLED, KEPT_SAMPLE, SKIPPED_SAMPLE
+
+
 cdef struct Origin:  # A range of any process's log.
     uint64_t token, address
 
@@ -29,13 +33,15 @@ cdef class Span:
     cdef Span beneath  # On its thread's native stack.
     cdef Run timekeeper  # The decorated generator or coroutine whose clock gives its busy time.
     cdef Span shadow
+    cdef SampledChildren sampled_children
     cdef Identity thread  # On which it was recorded.
 
     # wipe() needs the numbers to follow the references.
     cdef readonly uint32_t number
     cdef readonly bint suspendable, muted
     cdef bint holds_window, is_on_backends
-    cdef bint is_skipped, has_skips  # Sample has left it out, or something inside it.
+    cdef Sampling sampling
+    cdef int64_t resumed_ns  # The end of the last block of the event loop that has held it up.
     cdef bint is_dropped  # It is a function's, which is no longer traced.
     cdef int64_t callees_ns  # In the traced functions that it has called.
     cdef int64_t overhead_ns  # Ours, within its self time, and not for any range.

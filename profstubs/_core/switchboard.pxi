@@ -117,6 +117,7 @@ cdef void after_fork() noexcept nogil:
     global forks, monitoring
     forks += 1
     doorbell.visited = native_thread.turn_ns = native_thread.in_task = 0
+    native_thread.is_catching_up = False
     unlock_after_fork(<PyObject*>shared_lock)
     unlock_all_after_fork()
     monitoring &= armed  # Another thread may have been half-way through turning the events on.

@@ -36,6 +36,8 @@ cdef class Thread:
     cdef dict skips  # By name.
     cdef list suspects  # The ranges that have run for long in that turn of its event loop.
     cdef int64_t suspects_turn_ns
+    cdef list catch_ups  # Weak references, for the recent blocks of its event loop.
+    cdef int64_t blocked_until_ns
 
     def __dealloc__(self):
         if native_thread.thread == <PyObject*>self:

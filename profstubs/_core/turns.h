@@ -6,6 +6,7 @@
 #define LEAST_NOTED_NS 5000000
 
 static int times_turns;
+static void (*before_late_turn)(void);
 static void (*after_long_turn)(PyObject *context, PyObject *what, int64_t start_ns);
 static sendfunc untimed_send;
 static _PyCFunctionFast untimed_throw;
@@ -13,7 +14,9 @@ static _PyCFunctionFastWithKeywords untimed_run;
 
 static inline int64_t begin_turn(int is_task) {
     native_thread.in_task = is_task;
-    return native_thread.turn_ns = now_ns();
+    int64_t start_ns = native_thread.turn_ns = now_ns();
+    if (is_task && native_thread.is_catching_up) before_late_turn();
+    return start_ns;
 }
 
 static inline void end_turn(int64_t start_ns, PyObject *context, PyObject *what) {
@@ -54,10 +57,10 @@ static PyObject *timed_run(
     return result;
 }
 
-static void hook_turns(PyObject *throw, PyObject *run, void *after) {
+static void hook_turns(PyObject *throw, PyObject *run, void *before, void *after) {
     static PyMethodDef throw_method, run_method;
     if (after_long_turn) return;
-    after_long_turn = after;
+    before_late_turn = before, after_long_turn = after;
     untimed_send = PyCoro_Type.tp_as_async->am_send;
     enable_send(&PyCoro_Type, timed_send);
     if (method_of(throw)->ml_flags == METH_FASTCALL) {

@@ -49,7 +49,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--watch", action="store_true", help="print it again and again, until the recording ends")
 
 
-def _answer(trace: Trace, options: argparse.Namespace, replaces: bool = False) -> None:
+def _answer(trace: Trace, options: argparse.Namespace) -> None:
     given = {name: value for name in _OF_THE_TREE if (value := getattr(options, name)) is not None}
     given |= {} if options.limit is None else {"limit": options.limit}
     answer: Trace | SlowestReport = trace
@@ -58,7 +58,7 @@ def _answer(trace: Trace, options: argparse.Namespace, replaces: bool = False) -
     if options.json:
         show_json(answer.to_dict(**given))
     else:
-        show(partial(answer.render, **given), sys.stdout, replaces)
+        show(partial(answer.render, **given), sys.stdout, is_passing=options.watch and trace.live)
 
 
 def _watch(options: argparse.Namespace) -> None:
@@ -67,7 +67,7 @@ def _watch(options: argparse.Namespace) -> None:
         began = time.monotonic()
         with selection.reading(selection.folder_of(options)) as trace:
             try:
-                _answer(selection.narrowed(trace, options), options, replaces=True)
+                _answer(selection.narrowed(trace, options), options)
             except TraceError as error:
                 if not trace.live:
                     raise
@@ -98,15 +98,17 @@ def show_json(data: object) -> None:
     print(text)
 
 
-def show(render: Callable[..., Text], file: TextIO, replaces: bool = False) -> None:
-    """If it `replaces` an earlier one, a terminal is cleared first."""
+def show(render: Callable[..., Text], file: TextIO, is_passing: bool = False) -> None:
+    """On a terminal, a passing one takes the screen and is cut to it."""
     from rich.console import Console
+    from rich.text import Text
 
     console = Console(file=file)
     text = render(width=console.width)
     selection.progress_line.erase()
-    if replaces and console.is_terminal:
+    if is_passing and console.is_terminal:
         console.clear()
-    elif replaces:
+        text = Text("\n").join(text.split(allow_blank=True)[: console.height - 1])
+    elif is_passing:
         text.append("\n")
     console.print(text, soft_wrap=True)

@@ -31,6 +31,7 @@ _EXECUTORS = ("ThreadPoolExecutor", "ProcessPoolExecutor")
 _FUTURES, _POOLS, _ANYIO = "concurrent.futures._base", "multiprocessing.pool", "anyio.to_thread"
 
 _patches: dict[tuple[object, str], Any] = {}
+_calls_of_limiter: dict[int, int] = {}
 _carrying = False
 
 
@@ -44,6 +45,8 @@ def _name_of(pool: object) -> str:
     name = facts.get("_thread_name_prefix")
     if not isinstance(name, str) or name.startswith("ThreadPoolExecutor-"):
         name = type(pool).__name__
+    elif name in ("asyncio", "uvloop"):
+        name = "the loop's default executor"
     return _with_size(name, facts.get("_max_workers", facts.get("_processes")))
 
 
@@ -76,11 +79,20 @@ def _ticketing_run_sync(run_sync: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(run_sync)
     async def patched(func: Any, *args: Any, **kwargs: Any) -> Any:
-        if _carrying:
-            limiter = kwargs.get("limiter") or sys.modules[_ANYIO].current_default_thread_limiter()
-            name = _with_size("AnyIO's threads", getattr(limiter, "total_tokens", None))
+        limiter = kwargs.get("limiter") or sys.modules[_ANYIO].current_default_thread_limiter()
+        if not _carrying or not hasattr(limiter, "available_tokens"):
+            return await run_sync(func, *args, **kwargs)
+        # A call that has a thread to go to waits only for the event loop, which is no queue.
+        calls = _calls_of_limiter.get(id(limiter), 0)
+        if calls >= limiter.total_tokens or limiter.available_tokens < 1:
+            name = _with_size("AnyIO's threads", limiter.total_tokens)
             func = hot.carried(func, None, hot.Ticket(hot.capture(), name))
-        return await run_sync(func, *args, **kwargs)
+        _calls_of_limiter[id(limiter)] = calls + 1
+        try:
+            return await run_sync(func, *args, **kwargs)
+        finally:
+            if calls := _calls_of_limiter.pop(id(limiter), 1) - 1:
+                _calls_of_limiter[id(limiter)] = calls
 
     return patched
 

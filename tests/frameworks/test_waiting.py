@@ -49,6 +49,18 @@ def test_waiting_for_one_of_anyios_threads_is_named():
     assert "in the queue of AnyIO's threads (1 worker)" in run.trace.summary()
 
 
+def test_a_call_that_finds_a_free_thread_of_anyios_has_not_been_queued():
+    async def hold_the_loop():
+        time.sleep(0.005)
+
+    async def main():
+        await asyncio.gather(anyio.to_thread.run_sync(int), hold_the_loop())
+
+    with recording() as run:
+        asyncio.run(main())
+    assert [wait for wait in run.trace.summarize().waits if wait.kind == "queue"] == []
+
+
 def test_the_three_faults_of_a_service_under_load_are_named():
     cli("run", "-o", "run", "--source", "asgi", ROOT / "examples/shop.py", "--requests", 1300)
     found = json.loads(cli("report", "run", "--slowest", "GET /orders/{id}", "--json").stdout)
@@ -57,3 +69,4 @@ def test_the_three_faults_of_a_service_under_load_are_named():
     assert ("tenant", "acme") in [
         (t["key"], t["value"]) for t in causes["range", "query"]["traits"]
     ]
+    assert "perhaps suspended: GET /orders/{id}" in ps.load("run").summary()

@@ -82,18 +82,35 @@ each_culprit = pytest.mark.parametrize(
 
 
 def check_that_it_is_named(run_loop, culprit, name):
-    async def victim(done):
-        with ps.annotate("victim"):
+    async def victim(name, seconds):
+        with ps.annotate(name):
+            await asyncio.sleep(seconds)
+
+    @ps.annotate("victim")
+    async def stream():
+        await asyncio.sleep(0.03)
+        yield
+
+    async def consume():
+        async for _ in stream():
+            pass
+
+    async def wait_for_much_longer(done):
+        with ps.annotate("bystander"):
             await done.wait()
 
     async def main():
         done = asyncio.Event()
-        victims = asyncio.gather(victim(done), victim(done))
+        victims = asyncio.gather(victim("victim", 0.03), consume())
+        bystander = asyncio.create_task(wait_for_much_longer(done))
         await asyncio.sleep(0)
         with ps.debug_info(request=17):
             await asyncio.create_task(culprit())
-        done.set()
         await victims
+        for _ in range(5):
+            await asyncio.sleep(0)
+        done.set()
+        await bystander
 
     with recording() as run, ps.annotate("main"):
         run_loop(main())
@@ -103,6 +120,6 @@ def check_that_it_is_named(run_loop, culprit, name):
     for r in run.ranges:
         if r.name == "victim":
             assert r.waiting_ns >= BLOCK_NS and r.self_ns == r.duration_ns - r.waiting_ns
-        elif r.name in ("main", name):
+        elif r.name in ("main", "bystander", name):
             assert r.waiting_ns <= max(r.duration_ns - BLOCK_NS, 0)
     assert f"{name} blocked the event loop" in run.trace.summary()

@@ -18,7 +18,8 @@ import pytest
 Kind = IntEnum(
     "Kind",
     "TEXT MORE RANGE SCOPE MARK COUNTER STAND_IN LABEL THREAD PROCESS INFO "
-    "FIELD ERROR BUSY DEVICE LINK LOCATION END ORIGIN BEGAN BLOCKED QUEUED SKIPPED",
+    "FIELD ERROR BUSY DEVICE LINK LOCATION END ORIGIN BEGAN "
+    "BLOCKED RESUMED QUEUED QUEUED_ASIDE SKIPPED",
 )
 OPEN, CONTINUED, ENDED, COPIED = range(4)
 NONE, BOOL, INT, FLOAT, TEXT = range(5)
@@ -309,10 +310,9 @@ def random_recording(seed, make_log, folder, size=None, waits=False):
         time += chance.randint(1, 9)
         parent, info = any_scope(log), some("request", "tenant")
         if waits and chance.random() < 0.2:
-            kind = chance.choice([Kind.BLOCKED, Kind.QUEUED, Kind.SKIPPED])
-            amount = (
-                chance.randrange(50) << 16 | 2 if kind == Kind.SKIPPED else chance.randrange(50)
-            )
+            kind = Kind(chance.randint(Kind.BLOCKED, Kind.SKIPPED))
+            amount = chance.randrange(50)
+            amount = amount << 16 | chance.randrange(3) if kind == Kind.SKIPPED else amount
             log.node(kind, name, time, amount, parent, info)
         elif what < 0.05:
             log.counter(name, time, chance.random())

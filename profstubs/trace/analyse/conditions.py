@@ -73,6 +73,16 @@ def _compared(key: Key, asked: Comparison) -> Condition:
     return _bounded(key, asked.operator, number)
 
 
+def _within(new: Condition, earlier: Sequence[Condition]) -> Condition:
+    """Two bounds on one key are for one value, and not one for a range and one for its child."""
+    for other in earlier:
+        is_alike = other.key == new.key and not (other.is_negated or new.is_negated)
+        if is_alike and other.bounds and new.bounds:
+            least, most = zip(other.bounds, new.bounds, strict=True)
+            new = new._replace(bounds=(max(least), min(most)))
+    return new
+
+
 def _equal(key: Key, value: object, earlier: Sequence[Condition]) -> tuple[Condition, bool]:
     """For the values that `value` names: exactly if any does, or else as people type them."""
     described = describe(value)
@@ -86,10 +96,12 @@ def _equal(key: Key, value: object, earlier: Sequence[Condition]) -> tuple[Condi
 
 def _on_key(key: Key, asked: Comparison, earlier: Sequence[Condition]) -> Condition:
     if asked.operator not in ("=", "!=") or (key.name == "duration" and not key.is_own):
-        new = _compared(key, asked)
+        new = _within(_compared(key, asked), earlier)
         selects = _selects_any(new, earlier)[0]
     else:
         new, selects = _equal(key, asked.value, earlier)
+        if asked.operator == "!=" and key[:2] == ("name", False) and not selects:
+            _on_key(key, asked._replace(operator="="), [])  # It raises for a mistyped name.
         if asked.operator == "!=":
             new = new._replace(is_negated=True)
             selects = _selects_any(new, earlier)[0]

@@ -1,7 +1,7 @@
 # What covers a range's time: its children, and among them those of its own name. The rest is its own.
 
 cdef enum:
-    FARTHEST_RECURSION = 1024  # How many ranges up one of the same name is looked for.
+    FARTHEST_CLIMB = 1024  # How many ranges above one are looked at.
 
 
 cdef inline int64_t self_time(Visit* visit, bint less_batches) noexcept:
@@ -27,6 +27,11 @@ cdef inline int64_t running_time(Visit* visit, int64_t self_ns) noexcept:
     if not visit.node.is_suspendable or visit.node.busy_ns < 0:
         return self_ns
     return min(max(visit.node.busy_ns - visit.children_busy_ns, 0), self_ns)
+
+
+cdef inline int64_t shared_busy_time(Node* node) noexcept:
+    """Its busy time, if that is also its parent's. A task's is not."""
+    return 0 if node.part == TASK or node.is_busy_apart else max(node.busy_ns, 0)
 
 
 cdef inline Visit* running_at(Walk walk, int64_t position) noexcept:
@@ -69,28 +74,27 @@ cdef inline int cover(Walk walk, int64_t position, Visit* child, bint is_linked)
     if parent == NULL:
         return 0
     cdef bint is_elsewhere = is_linked or parent.node.thread != child.node.thread
-    cdef int64_t start_ns = child.node.start_ns, end_ns = min(child.end_ns, parent.end_ns), added_ns
+    cdef int64_t start_ns = child.node.start_ns, end_ns = min(child.end_ns, parent.end_ns)
     if child.node.cost_ns and not is_elsewhere:
         parent.overhead_ns += child.node.cost_ns
     parent.has_switching_child |= child.node.part == CALLED and child.node.busy_ns < 0
     if child.node.part >= YIELDING:  # Its shadows do this for it.
         return 0
-    if parent.node.is_suspendable and not is_elsewhere and child.node.part != TASK:
-        parent.children_busy_ns += max(child.node.busy_ns, 0)
+    if parent.node.is_suspendable and not is_elsewhere:
+        parent.children_busy_ns += shared_busy_time(&child.node)
     if is_elsewhere and not waits_for_threads(parent):
         return 0
     if walk.index.has_waits:
         note_uncovered(parent, start_ns, LEAST_UNCOVERED_NS)
-    added_ns = add_to(&parent.children_and_batches, start_ns, end_ns)
+    add_to(&parent.children_and_batches, start_ns, end_ns)
     if not is_linked:
         add_to(&parent.children, start_ns, end_ns)
-    return 0 if walk.watcher is None else walk.watcher.on_cover(parent, child, added_ns, is_linked)
+    return 0 if walk.watcher is None else walk.watcher.on_cover(parent, child, is_linked)
 
 
 cdef void cover_with_skipped(Walk walk, Visit* skipped) noexcept:
-    """Only their sum is known, so those that overlap cover too much."""
     cdef Visit* parent = running_at(walk, skipped.finished_above)
-    if parent != NULL and (parent.node.thread == skipped.node.thread or waits_for_threads(parent)):
+    if parent != NULL:
         parent.skipped_ns = min(
             parent.skipped_ns + skipped_ns(&skipped.node), parent.node.duration_ns
         )
@@ -111,14 +115,14 @@ cdef inline int cover_recursion(Walk walk, Visit* visit) except -1:
     visit.recursion, visit.recursion_busy_ns = Cover(0, visit.node.start_ns), 0
     visit.recursion_device_us = 0
     running[0] += 1
-    for _ in range(FARTHEST_RECURSION if running[0] > 1 and visit.is_selected else 0):
+    for _ in range(FARTHEST_CLIMB if running[0] > 1 and visit.is_selected else 0):
         if (above := running_at(walk, above.finished_above)) == NULL or above.stage != RUNNING:
             break
         end_ns = min(end_ns, above.end_ns)
         if above.node.title == visit.node.title and appear_alike(above, visit):
             add_to(&above.recursion, visit.node.start_ns, end_ns)
             if end_ns == visit.end_ns and above.node.thread == visit.node.thread:
-                above.recursion_busy_ns += max(visit.node.busy_ns, 0)
+                above.recursion_busy_ns += shared_busy_time(&visit.node)
                 above.recursion_device_us += visit.node.value if visit.node.device >= 0 else 0
             break
     return 0

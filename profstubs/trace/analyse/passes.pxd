@@ -42,10 +42,8 @@ cdef struct Visit:  # What the walk knows of a node.
     int64_t range_above, range_here  # The position of the nearest range; the second may be itself.
     int64_t finished_above, finished_here  # The same for the nearest that is finished.
     Cover children, children_and_batches
-    int64_t waiting_ns  # Of a wait, the sum over the selected ranges that it has held up.
-    int64_t waited_until_ns
+    int64_t waiting_ns, noted_until_ns
     Vector uncovered  # The latest stretches that no child or wait covers, as start and end.
-    int64_t blamed_for  # The position of the last block of the event loop that was its own work.
     int64_t skipped_ns  # In the children that Sample has left out.
     Weight weight
     Cover recursion  # The ranges of its own name that run inside it, and their other figures.
@@ -59,6 +57,11 @@ cdef struct Visit:  # What the walk knows of a node.
     uint8_t is_sampled, is_inside_sample  # Some like it were left out, or some like an ancestor.
     uint8_t is_kept, was_used  # When it is past: for good, and for one more turn.
     Visit* next_in_bucket
+
+cdef struct Wait:  # A block of an event loop, or a stay in a queue.
+    int64_t from_ns, to_ns, position, parent
+    int32_t title, thread
+    bint is_queue, is_counted
 
 cdef enum Subject:  # What a test looks at. From OF_DURATION on, it compares a figure with two bounds.
     OF_KEY, OF_THREAD, OF_DOMAIN, OF_NAME, OF_DURATION, OF_START, OF_OVERLAP, OF_SIZE, OF_DEPTH
@@ -108,7 +111,8 @@ cdef class Test:
 @cython.final
 cdef class Paths:
     cdef list names
-    cdef dict origins, domains, retired
+    cdef Reader reader
+    cdef dict origins, retired
     cdef Vector paths
     cdef Map numbers
     cdef Pair[256] recent
@@ -118,8 +122,8 @@ cdef class Paths:
 
 cdef class Watcher:
     cdef int on_arrival(self, Walk walk, Visit* visit) except -1
-    cdef int on_cover(self, Visit* parent, Visit* child, int64_t ns, bint is_linked) except -1
-    cdef int on_wait(self, Visit* victim, Visit* wait, int64_t ns) except -1
+    cdef int on_cover(self, Visit* parent, Visit* child, bint is_linked) except -1
+    cdef int on_wait(self, Visit* victim, Wait* wait, int64_t ns) except -1
     cdef int on_finish(self, Visit* visit) except -1
 
 
@@ -135,6 +139,7 @@ cdef class Walk:
     cdef Py_ssize_t test_count
     cdef bint is_grouped, counts_recursion, is_weighing, is_weighed
     cdef Vector running_of_title, samples
+    cdef Vector blocks, wait_sums
     cdef Map sample_numbers
     cdef Visit* current
     cdef Visit nothing

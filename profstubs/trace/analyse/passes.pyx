@@ -15,6 +15,7 @@ from profstubs.trace.read.reading cimport *
 from array import array
 
 from profstubs.errors import TraceError
+from profstubs.trace.read.reading import with_domain
 
 include "values.pxi"
 include "paths.pxi"

@@ -4,7 +4,7 @@
 cdef class Paths:
     def __cinit__(self, Reader reader not None):
         self.names, self.origins, self.retired = reader.names, reader.origins, {}
-        self.domains = reader.domains
+        self.reader = reader
         (<Path*>extend(&self.paths, sizeof(Path)))[0] = Path(0, -1, 0)
 
     def __dealloc__(self):
@@ -31,6 +31,11 @@ cdef class Paths:
         cdef int32_t name = checked_path(self, path).name
         return self.names[name >> 1] + " (linked)" * (name & 1)
 
+    def label(self, size_t path):
+        """Its name, with its domain if another has that name too."""
+        cdef int32_t name = checked_path(self, path).name
+        return self.reader.label(name >> 1) + " (linked)" * (name & 1)
+
     def of_name(self, size_t path):
         """The path that has only its last name."""
         return self.child(0, checked_path(self, path).name)
@@ -40,7 +45,7 @@ cdef class Paths:
 
     def domain(self, size_t path):
         """None for the default one."""
-        return self.domains.get(checked_path(self, path).name >> 1)
+        return self.reader.domains.get(checked_path(self, path).name >> 1)
 
     def retired_inside(self, bint by_name):
         """For each path, the retired functions that were seen in it, by the time seen there."""

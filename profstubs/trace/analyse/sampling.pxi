@@ -24,7 +24,9 @@ cdef int find_weights(Walk walk) except -1:
 
 cdef int count_for_weights(Walk walk, Visit* visit) except -1:
     cdef Node* node = &visit.node
-    if node.kind != SKIPPED and (node.duration_ns < 0 or node.part == SHADOW):
+    if not (skipped_count(node) if node.kind == SKIPPED else node.duration_ns >= 0):
+        return 0
+    if node.part == SHADOW:
         return 0
     cdef int64_t number = get(&walk.sample_numbers, sample_key(&visit.original))
     if number < 0:

@@ -9,19 +9,21 @@ from statistics import fmean
 from typing import Literal, NamedTuple
 
 from profstubs._core.text import Value
+from profstubs.annotating.ranges import DEFAULT_DOMAIN
 from profstubs.errors import TraceError
 from profstubs.trace.analyse import keys, traits, waits
-from profstubs.trace.analyse.passes import Breakdown, Example, Instances, Waits, Walk
+from profstubs.trace.analyse.passes import Breakdown, Example, Instances, Walk
 from profstubs.trace.analyse.stats import LONGEST_PATH, spell
 from profstubs.trace.analyse.summary import Coverage, coverage_of
 from profstubs.trace.analyse.traits import Trait, Values
 from profstubs.trace.analyse.waits import Wait
+from profstubs.trace.read.reading import with_domain
 from profstubs.trace.read.recording import Recording
 
 _EXAMPLES = 2000  # About how many of each band are looked at closely.
 _MOST_LISTED = 10_000
 _MOST_CAUSES = 10
-_MOST_WAITS = 6
+_MOST_WAITS = 5
 _LARGE_SHARE = 0.03  # Of the gap. A part with less joins its parent, unless some instance is its.
 _LEAST_SHARE = 0.002
 _TYPICAL, _TAIL = 1, 2
@@ -101,16 +103,31 @@ class Bands(NamedTuple):
     tail_chance: float
 
 
-def _instances(walk: Walk, name: str) -> tuple[str, Instances]:
-    walk.run(found := Instances(walk, name))
+def _instances(walk: Walk, name: str, domain: str | None = None) -> tuple[str, Instances]:
+    """The name may have its domain, as in a report. Without, the default one comes first."""
+    names, domains = walk.reader.names, walk.reader.domains
+
+    def accepts(title: int) -> bool:
+        own = domains.get(title, DEFAULT_DOMAIN)
+        return name in (names[title], with_domain(names[title], own)) and domain in (None, own)
+
+    walk.watcher = found = Instances(accepts)
+    walk.run()
+    titles = found.titles()
+    labels = list(dict.fromkeys(walk.reader.label(title) for title in titles))
+    matched = {domains.get(title, DEFAULT_DOMAIN) for title in titles if accepts(title)}
+    if len(matched) > 1 and DEFAULT_DOMAIN in matched:
+        return _instances(walk, name, DEFAULT_DOMAIN)
+    if len(matched) > 1:
+        spelt = " or ".join(repr(with_domain(name, each)) for each in sorted(matched)[:3])
+        raise TraceError(f"several domains have ranges named {name!r}; ask for {spelt}")
     if found.count:
         return name, found
     if found.unfinished:
         raise TraceError(f"no range named {name!r} has finished; `profstubs report` lists them")
-    others = found.other_names()
-    if alike := [other for other in others if keys.as_typed(other) == keys.as_typed(name)]:
+    if alike := [label for label in labels if keys.as_typed(label) == keys.as_typed(name)]:
         return _instances(walk, alike[0])
-    raise TraceError(f"no range is named {name!r}{keys.choices(name, 'the names are', others)}")
+    raise TraceError(f"no range is named {name!r}{keys.choices(name, 'the names are', labels)}")
 
 
 def _percentile(found: Instances, percent: int) -> int:
@@ -247,8 +264,8 @@ def slowest(
     walk = Walk(recording, conditions)
     name, found = _instances(walk, name)
     bands = _bands(found, limit)
-    walk.watcher = breakdown = Breakdown(walk, name, bands)
-    walk.run(all_waits := Waits())
+    walk.watcher = breakdown = Breakdown(walk, found, bands)
+    walk.run()
     parts, examples = _Parts(breakdown), breakdown.examples
     tail_calls = breakdown.counts[_TAIL]
 
@@ -273,8 +290,13 @@ def slowest(
         placed = largest and (places[largest[0]], largest[1])
         instances.append(_instance(recording, walk, examples[number], placed))
     named = {(cause.kind, cause.name) for cause in parts.causes.values()}
-    named |= {("event loop", c.name.rpartition("/")[2] or name) for c in parts.causes.values()}
-    every_wait = waits.summed(walk, all_waits, None)[0]
+    related = [
+        wait
+        for wait in waits.summed(walk, None)[0]
+        if (wait.kind, wait.name) in named
+        # The instances themselves may be what blocks the loop.
+        or (wait.kind == "event loop" and f"/{name}." in f"/{wait.scope}")
+    ]
     return Slowest(
         **vars(coverage_of(recording, where)),
         name=name,
@@ -290,5 +312,5 @@ def slowest(
         causes=list(parts.causes.values()),
         traits=traits.setting_apart(Values(map(values.__getitem__, slow)), typical, ids, 0.1, 5),
         instances=instances,
-        waits=[wait for wait in every_wait if (wait.kind, wait.name) in named][:_MOST_WAITS],
+        waits=related[:_MOST_WAITS],
     )

@@ -79,14 +79,10 @@ def largest(numbers: Iterable[int], sizes: Sequence[float], most: int | None) ->
     return heapq.nlargest(most, numbers, key=sizes.__getitem__)
 
 
-def with_domain(name: str, domain: str | None) -> str:
-    return name if domain in (None, DEFAULT_DOMAIN) else f"{name} [{domain}]"
-
-
 def spell(paths: Paths, path: int) -> str:
-    text = paths.name(path)
+    text = paths.label(path)
     while (path := paths.parent(path)) and len(text) < LONGEST_PATH:
-        text = f"{paths.name(path)}/{text}"
+        text = f"{paths.label(path)}/{text}"
     return text
 
 
@@ -112,7 +108,7 @@ class Stats:
             found = largest(cells, own, 1)
         if not found or not own[cell := found[0]]:
             return None
-        name = self._paths.name(int(self._cells.column("path")[cell]))
+        name = self._paths.label(int(self._cells.column("path")[cell]))
         is_least = bool(self._cells.column("lacks_self")[cell])
         return Hotspot(name, int(own[cell]), own[cell] / sum(own), is_least)
 

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import time
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from profstubs._core.text import Value
 from profstubs.errors import TraceError
 from profstubs.trace.analyse import keys, waits
 from profstubs.trace.analyse.groups import Gap, Groups
-from profstubs.trace.analyse.passes import Overview, TooManyCopiesError, Waits, Walk
-from profstubs.trace.analyse.stats import LONGEST_PATH, SORT_KEYS, Hotspot, Row, Stats, with_domain
+from profstubs.trace.analyse.passes import Overview, TooManyCopiesError, Walk
+from profstubs.trace.analyse.stats import LONGEST_PATH, SORT_KEYS, Hotspot, Row, Stats
 from profstubs.trace.analyse.waits import Wait
 from profstubs.trace.read.recording import Recording, Span, Window
 
@@ -129,17 +127,17 @@ def summarize(
     has_sources = bool(recording.index.costs_ns) and not flat
     hotspots, idle_ns = [], {}
     if key is None:
-        overview, all_waits, stats = Overview(walk), Waits(), Stats(walk, (), flat)
+        overview, stats = Overview(walk), Stats(walk, (), flat)
         if has_sources:
             by_name = Stats(walk, (), flat=True)
-            walk.run(overview, all_waits, stats.collector, by_name.collector)
+            walk.run(overview, stats.collector, by_name.collector)
             idle_ns = stats.idle_by_name()
             hotspots = by_name.hotspots(_HOTSPOTS, idle_ns)
         else:
-            walk.run(overview, all_waits, stats.collector)
+            walk.run(overview, stats.collector)
         groups, gaps, totals = None, [], {0: overview.outermost_ns}
     else:
-        overview, all_waits, groups = _find_groups(walk, key)
+        overview, groups = _find_groups(walk, key)
         gaps = groups.gaps()
         totals = groups.totals(groups.shown(asked, limit, [group for group, _ in gaps]))
         stats = Stats(walk, list(totals), flat)
@@ -152,10 +150,10 @@ def summarize(
     unfinished = overview.unfinished()
     outer = {above for _, _, above, _ in unfinished}
     innermost = sorted(item for item in unfinished if item[1] not in outer)
-    marks = sorted(_named(walk, overview.marks()), key=lambda mark: -mark[1])
-    counters = sorted(_named(walk, overview.counters()), key=lambda counter: -counter[1])
+    marks = sorted(overview.marks(), key=lambda mark: -mark[1])
+    counters = sorted(overview.counters(), key=lambda counter: -counter[1])
     threads = overview.threads()
-    largest_waits, waits_left_out = waits.summed(walk, all_waits, few and min(few, _FEW_WAITS))
+    largest_waits, waits_left_out = waits.summed(walk, few and min(few, _FEW_WAITS))
     return Summary(
         **vars(coverage_of(recording, where)),
         ranges=overview.ranges,
@@ -180,20 +178,10 @@ def summarize(
         waits_left_out=waits_left_out,
         open=[_open(recording, walk, item) for item in innermost[:few_open]],
         open_left_out=len(innermost) - len(innermost[:few_open]),
-        marks=dict(marks[:few]),
-        counters=[CounterSummary(*figures) for figures in counters[:few]],
+        marks={walk.reader.label(title): number for title, number in marks[:few]},
+        counters=[CounterSummary(walk.reader.label(c[0]), *c[1:]) for c in counters[:few]],
         names_left_out=len(marks) + len(counters) - len(marks[:few]) - len(counters[:few]),
     )
-
-
-def _named(walk: Walk, found: Sequence[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
-    """Put a name in the place of each title, with its domain where two names are alike."""
-    names, domains = walk.reader.names, walk.reader.domains
-    uses = Counter(names[title] for title, *_ in found)
-    return [
-        (with_domain(names[t], domains.get(t)) if uses[names[t]] > 1 else names[t], *figures)
-        for t, *figures in found
-    ]
 
 
 def _outside(overview: Overview, stats: Stats) -> Row:
@@ -202,17 +190,17 @@ def _outside(overview: Overview, stats: Stats) -> Row:
     return Row("", "", 0, total_ns=outside_ns, includes=stats.includes(0))
 
 
-def _find_groups(walk: Walk, key: keys.Key) -> tuple[Overview, Waits, Groups]:
+def _find_groups(walk: Walk, key: keys.Key) -> tuple[Overview, Groups]:
     """A group shows what is inside its linked batches, unless that would take far too long."""
-    overview, all_waits, groups = Overview(walk), Waits(), Groups(walk, key)
+    overview, groups = Overview(walk), Groups(walk, key)
     try:
-        walk.run(overview, all_waits, *groups.collectors)
+        walk.run(overview, *groups.collectors)
     except TooManyCopiesError:
         if not walk.copies_insides:
             raise
         walk.copies_insides = False
         return _find_groups(walk, key)
-    return overview, all_waits, groups
+    return overview, groups
 
 
 def _open(recording: Recording, walk: Walk, unfinished: tuple[int, int, int, int]) -> Open:

@@ -1,7 +1,8 @@
 # The ranges of one name: their durations, and where the time of the slow and the typical ones goes.
 #
 # A child gets the part of its parent's time that no earlier child covers, and divides it among its
-# own children in the same way. So the parts of an instance add up to its duration.
+# own children in the same way. So the parts of an instance add up to its duration. A child of a
+# kind that mostly outlives its parent is background work, and gets none.
 
 cdef enum Band:
     NO_BAND, TYPICAL, TAIL
@@ -12,42 +13,56 @@ cdef enum:
 
 cdef struct Share:  # What a running range is to the instance that it lies in.
     double fraction
+    Cover children
     int32_t path, example  # The path from the instance down, and the example's number or -1.
     uint8_t band
 
+cdef struct TitleFacts:
+    int64_t outliving  # How many more outlive their parents by much than do not.
+    bint was_seen, is_accepted
+
 
 @cython.final
-cdef class Instances(Collector):
-    """The durations of the selected ranges that have that name."""
+cdef class Instances(Watcher):
+    """The durations of the selected ranges whose titles it `accepts`."""
 
-    cdef list names
-    cdef int32_t name
+    cdef object accepts
     cdef Durations* durations
-    cdef Vector names_seen
+    cdef Vector of_title
     cdef readonly int64_t count, unfinished
 
-    def __cinit__(self, Walk walk not None, str name):
-        self.names, self.name = walk.reader.names, walk.reader.intern(name)
-        self.durations = <Durations*>zeroed(1, sizeof(Durations))
+    def __cinit__(self, accepts):
+        self.accepts, self.durations = accepts, <Durations*>zeroed(1, sizeof(Durations))
 
     def __dealloc__(self):
         free_durations(self.durations)
-        free(self.names_seen.data)
+        free(self.of_title.data)
 
-    cdef int collect(self, Walk walk, Visit* visit) except -1:
-        if visit.node.kind != RANGE:
+    cdef inline TitleFacts* facts(self, size_t title) except NULL:
+        return <TitleFacts*>item_at(&self.of_title, title, sizeof(TitleFacts))
+
+    cdef int on_arrival(self, Walk walk, Visit* visit) except -1:
+        if not visit.is_selected:
             return 0
-        if visit.node.name != self.name:
-            item_at(&self.names_seen, visit.node.name, 1)[0] = True
-        elif visit.node.duration_ns < 0:
+        cdef TitleFacts* facts = self.facts(visit.node.title)
+        if not facts.was_seen:
+            facts.was_seen, facts.is_accepted = True, self.accepts(visit.node.title)
+        if facts.is_accepted and visit.node.duration_ns < 0:
             self.unfinished += 1
-        else:
+        elif facts.is_accepted:
             self.count += 1
             add_duration(self.durations, visit.node.duration_ns)
         return 0
 
-    def other_names(self):
-        return [self.names[i] for i in places_set(&self.names_seen)]
+    cdef int on_cover(self, Visit* parent, Visit* child, bint is_linked) except -1:
+        cdef bint outlives = child.end_ns - parent.end_ns > child.node.duration_ns // 4
+        self.facts(child.node.title).outliving += 1 if outlives and not is_linked else -1
+        return 0
+
+    def titles(self):
+        """Those of all the selected ranges."""
+        cdef Py_ssize_t i, count = length(&self.of_title, sizeof(TitleFacts))
+        return [i for i in range(count) if self.facts(i).was_seen]
 
     def at_rank(self, int64_t rank):
         """Ranks count from 0."""
@@ -86,7 +101,7 @@ cdef class Breakdown(Watcher):
     """
 
     cdef Reader reader
-    cdef int32_t name
+    cdef Instances instances
     cdef int64_t typical_from_ns, typical_to_ns, tail_from_ns, listed_from_ns, listed_ties
     cdef double[3] chances
     cdef Vector shares, notes  # A share for each seat of the walk.
@@ -98,8 +113,8 @@ cdef class Breakdown(Watcher):
     cdef readonly int64_t[3] counts
     cdef readonly double[3] totals_ns
 
-    def __cinit__(self, Walk walk not None, str name, bands):
-        self.reader, self.name = walk.reader, walk.reader.intern(name)
+    def __cinit__(self, Walk walk not None, Instances instances not None, bands):
+        self.reader, self.instances = walk.reader, instances
         self.typical_from_ns, self.typical_to_ns = bands.typical_from_ns, bands.typical_to_ns
         self.tail_from_ns = bands.tail_from_ns
         self.listed_from_ns, self.listed_ties = bands.listed_from_ns, bands.listed
@@ -118,13 +133,14 @@ cdef class Breakdown(Watcher):
     cdef inline Share* share_of(self, Visit* visit) except NULL:
         return <Share*>item_at(&self.shares, visit.seat, sizeof(Share))
 
-    cdef inline bint is_instance(self, Visit* visit) noexcept:
-        return visit.node.name == self.name and visit.is_selected and visit.node.duration_ns >= 0
+    cdef inline bint is_instance(self, Visit* visit) except -1:
+        cdef bint is_finished = visit.is_selected and visit.node.duration_ns >= 0
+        return is_finished and self.instances.facts(visit.node.title).is_accepted
 
     cdef int on_arrival(self, Walk walk, Visit* visit) except -1:
         cdef int64_t ns = visit.node.duration_ns
         cdef Share* share = self.share_of(visit)
-        share[0] = Share(1, 0, -1, NO_BAND)
+        share[0] = Share(1, visit.children, 0, -1, NO_BAND)
         if not self.is_instance(visit):
             return 0
         if ns >= self.tail_from_ns:
@@ -143,12 +159,15 @@ cdef class Breakdown(Watcher):
             self.read_values(self.examples[-1], &visit.node, True)
         return 0
 
-    cdef int on_cover(self, Visit* parent, Visit* child, int64_t ns, bint is_linked) except -1:
-        if parent.stage != RUNNING:
+    cdef int on_cover(self, Visit* parent, Visit* child, bint is_linked) except -1:
+        if parent.stage != RUNNING or not self.share_of(parent).band:
             return 0
+        if self.instances.facts(child.node.title).outliving > 0 and not is_linked:
+            return 0
+        cdef int64_t ns = add_to(
+            &self.share_of(parent).children, child.node.start_ns, min(child.end_ns, parent.end_ns)
+        )
         cdef Share share = self.share_of(parent)[0]
-        if not share.band:
-            return 0
         share.path = child_path(self.paths, share.path, 2 * child.node.title + is_linked)
         if share.example >= 0:
             self.read_values(
@@ -157,24 +176,23 @@ cdef class Breakdown(Watcher):
         if is_linked or self.is_instance(child):  # Its own share is for other sums.
             return self.add(&share, share.path, ns)
         share.fraction *= <double>ns / max(child.node.duration_ns, 1)
+        share.children = child.children
         self.share_of(child)[0] = share
         return 0
 
-    cdef int on_wait(self, Visit* victim, Visit* wait, int64_t ns) except -1:
-        cdef int32_t kind = self.queued if wait.node.kind == QUEUED else self.blocked
+    cdef int on_wait(self, Visit* victim, Wait* wait, int64_t ns) except -1:
+        cdef int32_t kind = self.queued if wait.is_queue else self.blocked
         if victim.stage == RUNNING and self.share_of(victim).band:
-            self.add(self.share_of(victim), self.paths.child(kind, 2 * wait.node.title), ns)
+            self.add(self.share_of(victim), self.paths.child(kind, 2 * wait.title), ns)
         return 0
 
     cdef int on_finish(self, Visit* visit) except -1:
         cdef Share* share = self.share_of(visit)
-        cdef int64_t own_ns = least_self_time(visit, True)
+        cdef int64_t rest_ns = visit.node.duration_ns - share.children.total_ns - visit.waiting_ns
+        cdef int64_t skipped_ns = min(visit.skipped_ns, max(rest_ns, 0))
         if share.band:
-            self.add(share, share.path, own_ns)
-        if share.band and visit.skipped_ns:
-            own_ns += visit.children_and_batches.total_ns + visit.waiting_ns
-            self.add(share, self.skipped, visit.node.duration_ns - own_ns)
-        return 0
+            self.add(share, share.path, max(rest_ns - skipped_ns, 0))
+        return self.add(share, self.skipped, skipped_ns) if share.band and skipped_ns else 0
 
     cdef inline int add(self, Share* share, int32_t path, int64_t ns) except -1:
         cdef uint64_t key = <uint64_t>share.example << 32 | path

@@ -116,8 +116,11 @@ cdef class Test:
 
     cdef int of_built_in(self, Py_ssize_t source, CachedValue* known) except -1:
         """For a thread, or for a place in `Reader.names`."""
-        is_text = self.subject >= OF_DOMAIN
-        spellings = (self.reader.names[source],) if is_text else self.key.of(source)
+        if self.subject >= OF_DOMAIN:
+            name = self.reader.names[source]
+            spellings = name, with_domain(name, self.reader.domains.get(source))
+        else:
+            spellings = self.key.of(source)
         known.key, known.value = 1, NO_VALUE
         return self.judge(spellings[0], spellings[1:], &known.value) if spellings else 0
 
@@ -164,7 +167,7 @@ cdef class Test:
         elif self.subject != OF_THREAD:
             if is_wait(node.kind):  # It goes with its parent.
                 return 0
-            source = node.name if self.subject == OF_NAME else node.domain
+            source = node.title if self.subject == OF_NAME else node.domain
         known = <CachedValue*>item_at(&self.built_in, source, sizeof(CachedValue))
         if not known.key:
             self.of_built_in(source, known)

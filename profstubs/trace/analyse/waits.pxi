@@ -1,103 +1,130 @@
 # Who waited for a blocked event loop or for a pool, and the sums of those waits.
 #
-# A wait arrives when it is over. It then takes from each of its victims the time that nothing else
-# covers, for which a range keeps its latest uncovered stretches.
+# A wait arrives when it is over. It then takes from its victim the time that nothing else covers,
+# for which a range keeps its latest uncovered stretches.
 
 cdef enum:
     LEAST_UNCOVERED_NS = 20_000
     MOST_UNCOVERED = 64
+    MOST_BLOCKS = 1 << 14
 
 cdef struct Stretch:
     int64_t from_ns, to_ns
 
-cdef struct WaitSum:
+cdef struct WaitSum:  # A walk has two for each title: of the event loop, and of a queue.
     int64_t count, longest_ns, longest, parent
     double total_ns, waiting_ns
 
 
+cdef inline char* add_forgetting(Vector* items, size_t size, Py_ssize_t most) except NULL:
+    """Room for one more. At `most`, the older half goes."""
+    if length(items, size) >= most:
+        memmove(items.data, items.data + most // 2 * size, items.size - most // 2 * size)
+        items.size -= most // 2 * size
+    return extend(items, size)
+
+
 cdef inline int note_uncovered(Visit* visit, int64_t to_ns, int64_t least_ns) except -1:
-    cdef int64_t from_ns = max(visit.children_and_batches.until_ns, visit.waited_until_ns)
-    cdef Vector* stretches = &visit.uncovered
-    if to_ns - from_ns < least_ns:
-        return 0
-    if length(stretches, sizeof(Stretch)) == MOST_UNCOVERED:
-        stretches.size //= 2
-        memcpy(stretches.data, stretches.data + stretches.size, stretches.size)
-    (<Stretch*>extend(stretches, sizeof(Stretch)))[0] = Stretch(from_ns, to_ns)
-    visit.waited_until_ns = to_ns
+    cdef int64_t from_ns = max(visit.children_and_batches.until_ns, visit.noted_until_ns)
+    if to_ns - from_ns >= least_ns:
+        (<Stretch*>add_forgetting(&visit.uncovered, sizeof(Stretch), MOST_UNCOVERED))[0] = Stretch(
+            from_ns, to_ns
+        )
+        visit.noted_until_ns = to_ns
     return 0
 
 
-cdef int charge(Walk walk, Visit* victim, Visit* wait) except -1:
-    cdef int64_t from_ns = wait.node.start_ns - waited_ns(&wait.node), ns = 0
-    cdef Stretch* last
-    note_uncovered(victim, wait.node.start_ns, 1)
-    while victim.uncovered.size:
-        last = <Stretch*>(victim.uncovered.data + victim.uncovered.size) - 1
-        ns += max(last.to_ns - max(last.from_ns, from_ns), 0)
-        if last.from_ns < from_ns:
-            last.to_ns = min(last.to_ns, from_ns)
-            break
-        victim.uncovered.size -= sizeof(Stretch)
+cdef int64_t take(Walk walk, Visit* visit, Wait* wait) except -1:
+    """Take the wait out of a range's uncovered stretches. Returns how much that was."""
+    note_uncovered(visit, walk.now_ns, 1)
+    cdef Py_ssize_t count = length(&visit.uncovered, sizeof(Stretch)), stop = count, first
+    extend(&visit.uncovered, sizeof(Stretch))  # It may split one in two.
+    cdef Stretch* each = <Stretch*>visit.uncovered.data
+    cdef Stretch[2] rests
+    cdef int64_t ns = 0, kept = 0
+    while stop and each[stop - 1].from_ns >= wait.to_ns:
+        stop -= 1
+    first = stop
+    while first and each[first - 1].to_ns > wait.from_ns:
+        first -= 1
+        ns += min(each[first].to_ns, wait.to_ns) - max(each[first].from_ns, wait.from_ns)
+    if first < stop and each[first].from_ns < wait.from_ns:
+        rests[kept], kept = Stretch(each[first].from_ns, wait.from_ns), kept + 1
+    if first < stop and each[stop - 1].to_ns > wait.to_ns:
+        rests[kept], kept = Stretch(wait.to_ns, each[stop - 1].to_ns), kept + 1
+    memmove(each + first + kept, each + stop, (count - stop) * sizeof(Stretch))
+    memcpy(each + first, rests, kept * sizeof(Stretch))
+    visit.uncovered.size = (count - stop + first + kept) * sizeof(Stretch)
+    return ns
+
+
+cdef WaitSum* count_wait(Walk walk, Wait* wait) except NULL:
+    """A wait counts once, if it is selected or a victim is."""
+    cdef size_t place = 2 * wait.title + wait.is_queue
+    cdef WaitSum* summed = <WaitSum*>item_at(&walk.wait_sums, place, sizeof(WaitSum))
+    cdef int64_t ns = wait.to_ns - wait.from_ns
+    if not wait.is_counted:
+        wait.is_counted, summed.count, summed.total_ns = True, summed.count + 1, summed.total_ns + ns
+        if ns >= summed.longest_ns:
+            summed.longest_ns, summed.longest, summed.parent = ns, wait.position, wait.parent
+    return summed
+
+
+cdef int charge(Walk walk, Visit* victim, Wait* wait) except -1:
+    cdef int64_t ns = take(walk, victim, wait)
     if victim.node.is_suspendable and victim.node.busy_ns >= 0:  # It did not wait while it ran.
         ns = min(ns, victim.node.duration_ns - victim.node.busy_ns - victim.waiting_ns)
     if ns <= 0:
         return 0
     victim.waiting_ns += ns
     if victim.is_selected:
-        wait.is_selected, wait.waiting_ns = True, wait.waiting_ns + ns
+        count_wait(walk, wait).waiting_ns += ns
     return 0 if walk.watcher is None else walk.watcher.on_wait(victim, wait, ns)
 
 
-cdef int find_victims(Walk walk, Visit* wait) except -1:
-    """A queue holds up the submitter, and a block all that is suspended on the loop's thread."""
-    cdef int64_t from_ns = wait.node.start_ns - waited_ns(&wait.node), position = wait.range_above
+cdef int take_in_wait(Walk walk, Visit* visit) except -1:
+    cdef Node* node = &visit.node
+    cdef Visit* parent = running_at(walk, visit.finished_above)
+    cdef Wait wait = Wait(
+        node.start_ns - waited_ns(node), node.start_ns, node.position, node.parent,
+        node.title, node.thread, node.kind >= QUEUED, False,
+    )
+    if node.kind == RESUMED:
+        visit.is_selected = False
+        return 0 if parent == NULL else charge_blocks(walk, parent, &wait)
+    if visit.is_selected:
+        count_wait(walk, &wait)
+    if node.kind == BLOCKED:
+        (<Wait*>add_forgetting(&walk.blocks, sizeof(Wait), MOST_BLOCKS))[0] = wait
+        return blame(walk, visit.range_above, &wait)
+    if parent == NULL or not waits_for_threads(parent):
+        return 0
+    if node.kind == QUEUED_ASIDE:  # Its submitter was at work itself.
+        take(walk, parent, &wait)
+        return 0
+    return charge(walk, parent, &wait)
+
+
+cdef int blame(Walk walk, int64_t position, Wait* block) except -1:
+    """To the culprit and the ranges around it, the block is their own work."""
     cdef Visit* visit
-    cdef Py_ssize_t i
-    if wait.node.kind == QUEUED:
-        visit = running_at(walk, wait.finished_above)
-        return charge(walk, visit, wait) if visit != NULL and waits_for_threads(visit) else 0
-    while position and (visit := walk.visit(position)).end_ns > from_ns:
-        if visit.blamed_for == wait.node.position:  # Damage can close a circle.
+    for _ in range(FARTHEST_CLIMB):
+        if not position or (visit := walk.visit(position)).end_ns <= block.from_ns:
             break
-        visit.blamed_for, position = wait.node.position, visit.range_above
-    for i in range(length(&walk.ends, sizeof(Timed))):
-        visit = <Visit*>top(&walk.ends)[i].item
-        if (
-            visit.node.is_suspendable and visit.node.thread == wait.node.thread
-            and visit.node.duration_ns >= 0 and visit.node.start_ns < from_ns
-            and visit.blamed_for != wait.node.position and visit.node.part != SHADOW
-        ):
-            charge(walk, visit, wait)
+        if visit.stage == RUNNING:
+            take(walk, visit, block)
+        position = visit.range_above
     return 0
 
 
-@cython.final
-cdef class Waits(Collector):
-    """Sums by culprit and by pool. A wait counts if it is selected, or if a victim is."""
-
-    cdef Vector sums  # Two for each title: of the event loop, and of a queue.
-
-    def __dealloc__(self):
-        free(self.sums.data)
-
-    cdef int collect(self, Walk walk, Visit* visit) except -1:
-        cdef Node* node = &visit.node
-        if not is_wait(node.kind):
-            return 0
-        cdef size_t place = 2 * node.title + (node.kind == QUEUED)
-        cdef WaitSum* summed = <WaitSum*>item_at(&self.sums, place, sizeof(WaitSum))
-        summed.count += 1
-        summed.total_ns += waited_ns(node)
-        summed.waiting_ns += visit.waiting_ns
-        if waited_ns(node) >= summed.longest_ns:
-            summed.longest_ns, summed.longest, summed.parent = (
-                waited_ns(node), node.position, node.parent
-            )
-        return 0
-
-    def found(self):
-        """For each: whether it is a queue, its title, and its sums as a dict."""
-        cdef WaitSum* sums = <WaitSum*>self.sums.data
-        cdef Py_ssize_t i, count = length(&self.sums, sizeof(WaitSum))
-        return [(i % 2 == 1, i // 2, sums[i]) for i in range(count) if sums[i].count]
+cdef int charge_blocks(Walk walk, Visit* victim, Wait* since) except -1:
+    """It was resumed just after the blocks of that stretch."""
+    cdef Wait* block
+    cdef Py_ssize_t i
+    for i in reversed(range(length(&walk.blocks, sizeof(Wait)))):
+        block = <Wait*>walk.blocks.data + i
+        if block.to_ns <= since.from_ns or block.from_ns < victim.node.start_ns:
+            break
+        if block.thread == since.thread:
+            charge(walk, victim, block)
+    return 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from profstubs._core.text import Value
-from profstubs.trace.analyse.passes import Waits, Walk
+from profstubs.trace.analyse.passes import Walk
 from profstubs.trace.analyse.stats import LONGEST_PATH
 
 
@@ -27,9 +27,9 @@ class Wait:
     info: dict[str, Value]
 
 
-def summed(walk: Walk, waits: Waits, most: int | None) -> tuple[list[Wait], int]:
-    """The largest, and how many are left out."""
-    reader, found = walk.reader, waits.found()
+def summed(walk: Walk, most: int | None) -> tuple[list[Wait], int]:
+    """After a run of the walk: the largest, and how many are left out."""
+    reader, found = walk.reader, walk.waits()
     found.sort(key=lambda each: -each[2]["total_ns"] - each[2]["waiting_ns"])
     return [
         Wait(

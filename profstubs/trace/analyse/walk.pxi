@@ -23,11 +23,11 @@ cdef class Watcher:
     cdef int on_arrival(self, Walk walk, Visit* visit) except -1:
         return 0
 
-    cdef int on_cover(self, Visit* parent, Visit* child, int64_t ns, bint is_linked) except -1:
-        """The child covers that much of its parent that no earlier one does."""
+    cdef int on_cover(self, Visit* parent, Visit* child, bint is_linked) except -1:
+        """The child's time counts against its parent's."""
         return 0
 
-    cdef int on_wait(self, Visit* victim, Visit* wait, int64_t ns) except -1:
+    cdef int on_wait(self, Visit* victim, Wait* wait, int64_t ns) except -1:
         return 0
 
     cdef int on_finish(self, Visit* visit) except -1:
@@ -60,6 +60,8 @@ cdef class Walk:
         free(self.recent.data)
         free(self.running_of_title.data)
         free(self.samples.data)
+        free(self.blocks.data)
+        free(self.wait_sums.data)
         clear(&self.sample_numbers)
 
     def run(self, *collectors):
@@ -75,6 +77,12 @@ cdef class Walk:
         while take_step(self, False):
             for i in range(count):
                 (<Collector>each[i]).collect(self, self.current)
+
+    def waits(self):
+        """After a run, for each culprit and pool: whether it is a queue, its title and its sums."""
+        cdef WaitSum* sums = <WaitSum*>self.wait_sums.data
+        cdef Py_ssize_t i, count = length(&self.wait_sums, sizeof(WaitSum))
+        return [(i % 2 == 1, i // 2, sums[i]) for i in range(count) if sums[i].count]
 
     def selects_any(self):
         self.restart()
@@ -209,10 +217,11 @@ cdef inline int arrive(Walk walk, Visit* visit) except -1:
     if walk.is_weighing:
         count_for_weights(walk, visit)
     if visit.node.kind != RANGE:
-        if visit.node.kind == SKIPPED:
+        if visit.node.kind == SKIPPED and not skipped_count(&visit.node):
+            visit.is_selected = False
             cover_with_skipped(walk, visit)
         elif is_wait(visit.node.kind):
-            find_victims(walk, visit)
+            take_in_wait(walk, visit)
         return retire(walk, visit)
     visit.stage, visit.ordinal = RUNNING, walk.selected
     walk.selected += visit.is_selected
@@ -346,7 +355,7 @@ cdef inline int complete(Walk walk, Visit* visit, Visit* parent) except -1:
     visit.children_busy_ns, visit.overhead_ns = 0, node.overhead_ns
     visit.has_switching_child = False
     visit.waiting_ns = visit.skipped_ns = visit.uncovered.size = 0
-    visit.waited_until_ns, visit.weight = node.start_ns, parent.weight
+    visit.noted_until_ns, visit.weight = node.start_ns, parent.weight
     place(walk, visit, parent)
     if walk.is_weighed:
         weigh(walk, visit, parent)
@@ -397,4 +406,4 @@ cdef void forget_all(Walk walk) noexcept:
     free(walk.buckets)
     walk.buckets, walk.spare, walk.forgotten = NULL, NULL, 0
     walk.seats.size = walk.recent.size = walk.runs.size = walk.ends.size = 0
-    walk.running_of_title.size = 0
+    walk.running_of_title.size = walk.blocks.size = walk.wait_sums.size = 0

@@ -51,6 +51,7 @@ cdef class Reader:
         free(self.raw.data)
         free(self.chain.data)
         free(self.place_of_key.data)
+        free(self.domain_of_name.data)
         clear(&self.settled_parents)
 
     # Pages.
@@ -134,6 +135,8 @@ cdef class Reader:
     cdef Label* load_label(self, int64_t position) except NULL:
         cdef Record record = record_at(self, position)[0]
         cdef Label label = Label(position, 0, 0, -1, 0, 0, 0, 0, False, NO_FUNCTION, False)
+        cdef int32_t domain
+        cdef int32_t* known
         if record.kind == LABEL:
             label.name = label.title = self.name(back(position, record.key))
             label.domain = self.name(back(position, record.parent))
@@ -143,6 +146,9 @@ cdef class Reader:
                 self.describe(&label, &record)
             elif label.domain and self.names[label.domain] not in ("", DEFAULT_DOMAIN):
                 label.title = self.title_for(&label, label.domain)
+            domain = 1 if label.title == label.name else label.domain + 1
+            known = <int32_t*>item_at(&self.domain_of_name, label.name, 4)
+            known[0] = domain if known[0] in (0, domain) else -1
         elif record.kind == TEXT:
             label.text = self.intern(self.text(position))
         self.labels[scatter(position, LABEL_BITS)] = label
@@ -169,6 +175,12 @@ cdef class Reader:
             self.names.append(self.names[label.name])
             self.domains[title] = self.names[label.domain]
         return title
+
+    def label(self, size_t title):
+        """A name, with its domain if the names that have been read need that to tell it apart."""
+        name = self.names[title]
+        is_shared = (<int32_t*>item_at(&self.domain_of_name, self.intern(name), 4))[0] < 0
+        return with_domain(name, self.domains.get(title)) if is_shared else name
 
     cdef int follow(self, Node* node, Record* record) except -1:
         """Make a STAND_IN what it stands for: another name for a range, a range, or a scope."""
@@ -215,7 +227,7 @@ cdef class Reader:
         node.is_suspendable = record.is_suspendable or label.is_suspendable
         memcpy(&node.value, &record.b, 8)
         node.busy_ns = node.device = -1
-        node.details = node.has_error = node.has_links = 0
+        node.details = node.has_error = node.has_links = node.is_busy_apart = 0
         if is_timed(record.kind):
             node.start_ns += record.a
         elif record.kind >= STAND_IN:
@@ -271,6 +283,7 @@ cdef class Reader:
             if node.kind == RANGE and not seen >> note.kind & 1:  # The first of each kind counts.
                 if note.kind == BUSY:
                     node.busy_ns = max(note.value, -1) if note.value_type == INT_VALUE else -1
+                    node.is_busy_apart = note.key != 0
                 elif note.kind == END and node.duration_ns < 0 and note.value_type == INT_VALUE:
                     node.duration_ns = min(max(note.value, -1), <int64_t>1 << 56)
                 elif note.kind == DEVICE and INT_VALUE <= note.value_type <= FLOAT_VALUE:

@@ -46,6 +46,7 @@ cdef struct Node:
     uint8_t kind  # A STAND_IN is only another name for its parent. 0 is no node at all.
     uint8_t is_suspendable, has_error, has_links
     uint8_t part, is_retired
+    uint8_t is_busy_apart  # Its busy time is in no other range's.
 
 cdef struct Label:  # What was found at a position: a LABEL, or a TEXT that is used as a name.
     int64_t position
@@ -115,6 +116,7 @@ cdef class Reader:
     cdef Py_ssize_t cached, room
     cdef Label* labels
     cdef Vector raw, chain, place_of_key
+    cdef Vector domain_of_name  # 1 for the default, its place + 1 for another, and -1 for several.
 
     cdef Page* load(self, int64_t number) except NULL
     cdef void begin_pass(self) noexcept

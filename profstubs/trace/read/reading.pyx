@@ -26,6 +26,11 @@ from profstubs.errors import TraceError
 DAMAGED = "<damaged>"
 Origin = namedtuple("Origin", "source module line is_own")
 
+
+def with_domain(name, domain):
+    return name if domain is None or domain == DEFAULT_DOMAIN else f"{name} [{domain}]"
+
+
 include "slots.pxi"
 include "index.pxi"
 include "reader.pxi"

@@ -14,7 +14,7 @@ from rich.cells import cell_len, chop_cells
 from rich.text import Text
 
 from profstubs._core.text import Value, printable
-from profstubs.trace.analyse.stats import with_domain
+from profstubs.trace.read.reading import with_domain
 
 LONGEST_NAME = 160
 _LONGEST_VALUE = 40
@@ -79,13 +79,18 @@ def labels(rows: Sequence[TreeRow]) -> list[str]:
     return [_label(row, len(domains[row.path]) > 1) for row in rows]
 
 
-def values(pairs: Mapping[str, Value]) -> str:
-    shown = (f"{key}={printable(str(value), _LONGEST_VALUE)}" for key, value in pairs.items())
+def values(pairs: Mapping[str, Value], longest: int = _LONGEST_VALUE) -> str:
+    shown = (f"{key}={printable(str(value), longest)}" for key, value in pairs.items())
     return " ".join(islice(shown, _MOST_VALUES)) + " …" * (len(pairs) > _MOST_VALUES)
 
 
-def last_part(scope: str) -> str:
-    return scope if len(scope) < LONGEST_NAME else "…" + scope[-LONGEST_NAME:]
+def last_part(path: str, longest: int = LONGEST_NAME) -> str:
+    """A long path loses its outer parts, and keeps the last one that is there."""
+    if len(path) <= longest:
+        return path
+    start = path.find("/", len(path) - longest)
+    start = path.rfind("/") if start < 0 else start
+    return "…" + path[start:][-LONGEST_NAME:] if start > 0 else printable(path, LONGEST_NAME)
 
 
 def wrapped(line: str, width: int, style: str = "") -> Iterator[Text]:

@@ -138,6 +138,9 @@ def _what_self_times_hold(summary: Summary) -> Iterator[str]:
     rows = [row for row in ranked[:_MOST_EXPLAINED] if row.running_ns]
     if summary.idle_ns >= _NOTABLE_IDLE_NS:
         yield f"Left out: {duration(summary.idle_ns)} in which libraries' threads waited for work."
+    unsure = (row for row in summary.hotspots if row.total_ns and row.busy_ns is None)
+    if names := [row.name for row in unsure if not row.module]:
+        yield f"Not known to have run, and perhaps suspended: {layout.listed(names)}."
     if summary.retired_functions:
         functions = count(summary.retired_functions, "function")
         yield f"Too short to time, and so in the callers' self time: {functions}."
@@ -164,7 +167,10 @@ def _sampling(summary: Summary) -> Iterator[str]:
             "as a whole. ~ marks an estimate from those that were recorded."
         )
     if summary.is_sampled and (summary.where or any(row.group for row in summary.rows)):
-        yield "What sampling left out has no fields, and only the debug info that all of it shares."
+        yield (
+            "What sampling left out has no fields or durations of its own, and only the debug info "
+            "that all of it shares. It is missing from what is chosen by anything else."
+        )
 
 
 def _waits(summary: Summary) -> Iterator[str]:

@@ -13,6 +13,8 @@ from profstubs.trace.analyse.traits import Trait
 from profstubs.trace.write import layout, remarks, strictjson
 from profstubs.trace.write.layout import LONGEST_NAME, count, duration, wrapped
 
+_LONGEST_PATH = 52
+
 
 def _label(cause: Cause, name: str) -> str:
     if cause.kind == "event loop":
@@ -23,7 +25,7 @@ def _label(cause: Cause, name: str) -> str:
         label = "ranges that sampling left out"
     else:
         rest = " and the rest inside it" if cause.has_inner else " itself" * (not cause.name)
-        label = layout.last_part(cause.name or name) + rest
+        label = layout.last_part(cause.name or name, _LONGEST_PATH) + rest
     return printable(label, 2 * LONGEST_NAME)
 
 
@@ -98,16 +100,16 @@ class SlowestReport(Slowest):
             yield "No field or debug info sets the tail apart beyond what chance would."
 
     def _instances(self, width: int) -> Iterator[Text]:
-        yield Text(f"{'slowest':>7} {'at':>6}", "bold")
+        yield Text(f"{'slowest':>7} {'at':>8}", "bold")
         several = len({instance.pid for instance in self.instances}) > 1
         for instance in self.instances:
-            what = layout.values(instance.values) or layout.last_part(instance.scope)
+            what = layout.values(instance.values, LONGEST_NAME) or layout.last_part(instance.scope)
             what += f" in {instance.process} ({instance.pid})" * several
-            at = duration(max(instance.at_ns, 0))
-            yield from wrapped(f"{duration(instance.duration_ns):>7} {at:>6} {what}", width)
+            at = f"{max(instance.at_ns, 0) // 10**6 / 1000:.3f}s"  # Down, so that --from keeps it.
+            yield from wrapped(f"{duration(instance.duration_ns):>7} {at:>8} {what}", width)
             if instance.cause is not None:
                 cause = _label(self.causes[instance.cause], self.name)
-                yield from wrapped(f"{'':14} +{duration(instance.cause_ns)} {cause}", width, "dim")
+                yield from wrapped(f"{'':16} +{duration(instance.cause_ns)} {cause}", width, "dim")
 
     def _caveats(self) -> Iterator[str]:
         yield from remarks.on_extent(self)

@@ -127,7 +127,7 @@ def _forging(base, chance):
                 name = chance.choice(names)
                 bits = {"flags": 8, "ref": 32, "x": 20, "y": 20}.get(name, 64)
                 given[name] = word(given[name]) % 2**bits
-                kind = chance.choice([kind, kind, chance.randrange(25)])
+                kind = chance.choice([kind, kind, chance.randrange(27)])
             return super().put(kind, **given)
 
         def save(self, folder):

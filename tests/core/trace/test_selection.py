@@ -50,6 +50,22 @@ def test_comparisons_select(make_log):
     assert list(trace.by("name")) == ["main", "handle", "query", "send", "depth", "hang"]
 
 
+def test_two_bounds_on_a_key_are_for_one_value():
+    log = Log2()
+    for name, size, inner in (("large", 3000, 5), ("middle", 1100, 6)):
+        outer = log.range(name, size, 10)
+        log.note(Kind.FIELD, "size", size, outer)
+        log.note(Kind.FIELD, "size", inner, log.range(f"in_{name}", size, 5, outer))
+    assert names(ps.load(log.save("run")).where("size>=1000", "size<1200")) == "middle in_middle"
+
+
+def test_thinning_leaves_out_short_waits_of_long_ranges():
+    log = Log2()
+    log.wait(Kind.QUEUED, "pool", MS, 3 * MS, log.range("request", 0, 100 * MS))
+    log.save("run")
+    assert (exported(), exported("--min-duration", "50ms")) == (["pool", "request"], ["request"])
+
+
 def test_a_field_called_name_or_duration_comes_before_the_built_in_one():
     log = Log2()
     log.note(Kind.FIELD, "name", "a.csv", log.range("load", 0, 5 * MS))

@@ -2,6 +2,7 @@
 
 import json
 import random
+import time
 
 import pytest
 from rich.cells import cell_len
@@ -81,6 +82,43 @@ def test_children_that_overlap_share_their_parents_time():
     assert (cause.name, cause.typical_ns, cause.tail_ns, cause.share) == ("fetch", 60, 360, 1)
 
 
+def test_background_work_is_no_cause():
+    log = Log2()
+    for i in range(40):
+        start, db = i * 1000, {3: 100, 9: 250}.get(i, 3)
+        step = log.range("step", start, db + 1)
+        log.range("audit", start, 200, step)
+        log.range("db", start + 1, db, step)
+    assert [(c.name, c.share) for c in ps.load(log.save("run")).slowest("step").causes] == [
+        ("db", 1)
+    ]
+
+
+def test_domains_are_told_apart_as_in_the_report():
+    with recording() as run:
+        for i in range(3):
+            with ps.annotate("request"), ps.annotate("query"), ps.Domain("lib").annotate("query"):
+                time.sleep(0.1 * (i == 0))
+        for domain in "ab":
+            with ps.Domain(domain).annotate("load"):
+                pass
+    trace = run.trace
+    assert trace.slowest("query").calls == trace.slowest("Query [lib]").calls == 3
+    assert trace.slowest("request").causes[0].name == "query/query [lib]"
+    assert len(trace.where(name="query [lib]").ranges()) == 3
+    assert "Most self time: query [lib]" in trace.summary()
+    with pytest.raises(ps.TraceError, match=r"ask for 'load \[a\]' or 'load \[b\]'"):
+        trace.slowest("load")
+
+
+def test_the_time_at_which_a_call_is_listed_selects_it():
+    log = Log2()
+    log.range("a", 0, 1), log.range("a", 4_786_800_000, 9)
+    trace = ps.load(log.save("run"))
+    assert " 4.786s " in trace.slowest("a").summary()
+    assert trace.between("4.786s").slowest("a").max_ns == 9
+
+
 def test_a_linked_batch_and_many_small_parts_are_causes_too():
     log = Log2()
     for i in range(40):
@@ -144,6 +182,7 @@ def test_what_is_mistyped_gets_one_line_with_the_near_matches():
         (["--slowest", "hnadle"], "did you mean handle?"),
         (["--slowest", "handle", "--flat"], "does not go with --flat"),
         (["--where", "name=qeury"], "did you mean query?"),
+        (["--where", "name!=qeury"], "did you mean query?"),
         (["--where", "duraton>1ms"], "did you mean duration?"),
         (["--where", "duration>100mss"], "did you mean ms"),
         (["--where", "duration>100"], "with its unit"),

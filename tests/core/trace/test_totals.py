@@ -15,7 +15,7 @@ from support.logs import Kind, Log2, each_format
 
 NODES = st.lists(
     st.tuples(
-        st.sampled_from([Kind.RANGE] * 6 + [Kind.SKIPPED, Kind.BLOCKED, Kind.QUEUED]),
+        st.sampled_from([Kind.RANGE] * 6 + [Kind.SKIPPED, Kind.BLOCKED, Kind.RESUMED, Kind.QUEUED]),
         st.sampled_from("ab"),
         st.integers(0, 9),
         st.none() | st.integers(0, 60),
@@ -38,8 +38,8 @@ def test_no_total_is_too_small_and_no_view_loses_a_range(drawn, cut):
             made.append(log.range(name, now, length, parent, choice % 2, **info))
             calls[name] += 1
         elif kind == Kind.SKIPPED:
-            log.skipped(name, now, choice + 1, length or 0, parent, **info)
-            skips += choice + 1
+            log.skipped(name, now, choice % 5, length or 0, parent, **info)
+            skips += choice % 5
         else:
             log.wait(kind, name, now - (length or 0), now, parent, **info)
     with tempfile.TemporaryDirectory() as folder:
@@ -93,6 +93,22 @@ def test_a_group_counts_work_that_begins_after_its_starter_has_ended(make_log):
         tick = log.range("tick", 11 * i, 10, tick, request=1)
     heading = ps.load(log.save("run")).rows(by="request")[0]
     assert (heading.calls, heading.total_ns) == (4, 40)
+
+
+def test_a_flat_busy_time_has_each_task_once_and_each_awaited_call_once():
+    @ps.annotate("walk")
+    async def walk(depth, start):
+        time.sleep(0.002 * (depth + 1))
+        if depth:
+            await start(walk(depth - 1, start))
+
+    for name, start in (("tasks", asyncio.create_task), ("calls", lambda inner: inner)):
+        with recording(name) as run:
+            asyncio.run(walk(2, start))
+        counted = run.ranges if name == "tasks" else run.ranges[:1]
+        assert run.trace.rows(flat=True)[0].busy_ns == pytest.approx(
+            sum(r.busy_ns for r in counted), rel=0.02
+        )
 
 
 def test_what_never_ends_does_not_take_its_parents_time():
@@ -160,7 +176,7 @@ def test_sampled_ranges_have_true_calls_and_totals_and_are_not_their_parents_tim
     main, hot, inner = run.trace.rows()
     assert (hot.calls, hot.recorded_calls, inner.calls, len(run.ranges)) == (25, 3, 25, 7)
     assert 54 * MS <= hot.total_ns <= clock.ns and 0.5 * hot.total_ns < inner.total_ns
-    assert main.self_ns == pytest.approx(main.total_ns - hot.total_ns, abs=2)
+    assert main.self_ns <= main.total_ns - 0.9 * hot.total_ns
     assert "total_ns" in inner.estimated and "self_ns" in main.estimated
     assert "calls" not in hot.estimated and "p50_ns" in hot.estimated
     text = run.trace.summary()
@@ -171,6 +187,23 @@ def test_sampled_ranges_have_true_calls_and_totals_and_are_not_their_parents_tim
         "inner": 25,
     }
     assert run.trace.where(name="inner").rows(flat=True)[0].calls == 25
+
+
+def test_skipped_ranges_that_overlap_cover_their_parent_once():
+    @ps.annotate("hot")
+    async def hot():
+        await asyncio.sleep(0.03)
+
+    async def main():
+        with ps.annotate("main"):
+            await asyncio.sleep(0.03)
+            with ps.Sample(every=10):
+                await asyncio.gather(*(hot() for _ in range(40)))
+
+    with recording() as run:
+        asyncio.run(main())
+    own_ns = run["main"].self_ns + run["main"].waiting_ns
+    assert 30 * MS <= own_ns <= run["main"].duration_ns - 30 * MS
 
 
 def test_skipped_ranges_count_under_their_own_parents_and_shared_debug_info():
@@ -194,7 +227,7 @@ def test_skipped_ranges_count_under_their_own_parents_and_shared_debug_info():
         None,
         None,
     )
-    assert "only the debug info" in run.trace.summary(by="request")
+    assert "only the debug info" in run.trace.summary(by="request", width=200)
 
 
 @pytest.mark.parametrize("ending", ["exit", "window", "snapshot", "worker"])

@@ -31,6 +31,46 @@ def test_a_callback_that_blocks_the_loop_is_named():
     assert (wait.name, wait.count, wait.info) == ("block", 1, {"request": 3})
 
 
+def test_slow_io_is_charged_only_the_blocks_that_can_have_held_it_up():
+    async def main():
+        @ps.annotate("db")
+        async def db():
+            await asyncio.sleep(0.4)
+
+        task = asyncio.create_task(db())
+        while not task.done():
+            await asyncio.sleep(0)
+            time.sleep(0.011)
+
+    with recording() as run:
+        asyncio.run(main())
+    [blocks] = run.trace.summarize().waits
+    assert blocks.count > 3 and 11 * MS <= run["db"].waiting_ns <= 3 * blocks.max_ns
+
+
+def test_a_task_with_no_range_is_named_with_the_range_that_it_works_for():
+    async def main():
+        for route in ("GET /a", "GET /b"):
+            with ps.annotate(route):
+                await asyncio.create_task(blocking.with_no_range())
+
+    async def then_innocent():
+        blocking.block()
+        with ps.annotate("innocent"):
+            await asyncio.sleep(0)
+
+    with recording() as run:
+        asyncio.run(main())
+        asyncio.run(then_innocent())
+    assert {w.name.rpartition(".")[2]: w.scope for w in run.trace.summarize().waits[:3]} == {
+        "with_no_range in GET /a": "GET /a.1",
+        "with_no_range in GET /b": "GET /b.2",
+        "then_innocent": "",
+    }
+    assert run["GET /a"].self_ns >= blocking.BLOCK_NS
+    assert "with_no_range in GET /a blocked" in run.trace.slowest("GET /a").summary()
+
+
 def test_what_is_slow_outside_a_loops_turn_blocks_nothing():
     async def main():
         await asyncio.to_thread(blocking.block)
@@ -89,12 +129,15 @@ def test_a_wait_takes_only_the_time_that_nothing_else_covers():
     log.range("db", 2 * MS, 18 * MS, request, suspendable=True, request=1)
     culprit = log.range("render", 31 * MS, 18 * MS, other, suspendable=True, request=2)
     log.wait(Kind.BLOCKED, "render", 30 * MS, 50 * MS, culprit, request=2)
+    for resumed in (request, other):
+        log.wait(Kind.RESUMED, "", 30 * MS, 51 * MS, resumed)
     log.wait(Kind.QUEUED, "pool", 10 * MS, 70 * MS, request, request=1)
     log.thread = 2
     log.range("job", 70 * MS, 10 * MS, request, request=1)
     log.range("other loop", 70 * MS, 20 * MS, suspendable=True)
     log.thread = 1
     log.wait(Kind.BLOCKED, "late", 75 * MS, 85 * MS, other)
+    log.wait(Kind.RESUMED, "", 75 * MS, 86 * MS, request)
     trace = ps.load(log.save("run"))
     assert {r.name: (r.self_ns // MS, r.waiting_ns // MS) for r in trace.ranges()} == {
         "request": (17, 55),
@@ -156,3 +199,11 @@ def test_work_that_nobody_waits_for_is_not_its_submitters_waiting():
             time.sleep(0.01)
     assert run["handle"].waiting_ns == 0
     assert [wait.count for wait in run.trace.summarize().waits] == [1]
+
+
+def test_a_submitter_that_is_at_work_itself_is_not_waiting():
+    with recording() as run, ThreadPoolExecutor(1) as pool, ps.annotate("step"):
+        pool.submit(time.sleep, 0.02)
+        pool.submit(int)
+        time.sleep(0.2)
+    assert run["step"].waiting_ns < 15 * MS <= run.trace.summarize().waits[0].max_ns

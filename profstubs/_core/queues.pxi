@@ -1,0 +1,50 @@
+# Recording how long a work item sat in a pool's queue.
+
+cdef enum:
+    LEAST_QUEUE_NS = 1_000_000
+
+cdef tuple last_look = (0, 0, False)  # When, at which thread, and whether that one was waiting.
+
+
+@cython.final
+cdef class Ticket:
+    """Says who gave a work item to which pool, and when. It pickles."""
+
+    cdef State state
+    cdef str pool
+    cdef int64_t since_ns
+    cdef object submitter  # Its thread's id, if that can show whether it waits for the item.
+
+    def __init__(self, State state not None, str pool not None, since_ns=None):
+        self.state, self.pool = state, pool
+        self.since_ns = now_ns() if since_ns is None else since_ns
+        if since_ns is None and not is_in_event_loop():
+            self.submitter = _thread.get_ident()
+
+    def __reduce__(self):
+        return Ticket, (self.state, self.pool, self.since_ns)
+
+    cdef int redeem(self) except -1:
+        """A worker has taken the item. One that is called again has not waited again."""
+        cdef int64_t since_ns = self.since_ns
+        self.since_ns = 0
+        if not since_ns or now_ns() - since_ns < LEAST_QUEUE_NS or is_muted(self.state):
+            return 0
+        if not is_recorded(waits_domain.route_for(self.state.keys), self.state):
+            return 0
+        is_awaited = self.state.scope is None or self.submitter is None or is_waiting(self.submitter)
+        return write_wait(QUEUED if is_awaited else QUEUED_ASIDE, self.pool, self.state, since_ns)
+
+
+cdef bint is_waiting(thread_id) except -1:
+    """Every way to wait for a future or a pool ends in `threading`. A look holds for a moment."""
+    global last_look
+    cdef int64_t now = now_ns()
+    with cython.critical_section(shared_lock):
+        look = last_look
+    if look[1] != thread_id or now - look[0] > LEAST_QUEUE_NS:
+        frame = sys._current_frames().get(thread_id)
+        look = now, thread_id, frame is not None and module_name(frame) == "threading"
+        with cython.critical_section(shared_lock):
+            last_look = look
+    return look[2]

@@ -1,0 +1,200 @@
+# Recording a turn that blocks the event loop, who is to blame, and which ranges it has held up.
+#
+# A task that was ready during a block is resumed within two more rounds of the loop. One that is
+# resumed later was waiting for something else. So a block is followed by a few empty callbacks
+# that count those rounds, and each range that is resumed meanwhile gets a slot that says so.
+
+cdef extern from "turns.h":
+    enum:
+        LEAST_NOTED_NS
+    bint times_turns
+    void hook_turns(object throw, object run, void* before, void* after)
+
+cdef enum:
+    LEAST_BLOCK_NS = 10_000_000
+    CATCH_UP_ROUNDS = 3
+
+cdef Domain waits_domain = Domain("waits")
+
+
+cdef bint write_wait(Kind kind, str name, State state, int64_t since_ns) except -1:
+    """Returns whether it is recorded."""
+    cdef Route route = waits_domain.route_for(state.keys)
+    cdef Span span = new_span(new_annotation(waits_domain, name), state.scope)
+    span.route, span.chain, span.disabled = route, state.info, state.disabled
+    if route.log is None or not route.log.is_open():
+        return False
+    write_node(kind, span, this_thread(PyThreadState_Get()), since_ns, None)
+    return True
+
+
+def time_turns(bint wanted, /):
+    global times_turns
+    if wanted:
+        throw, run = CoroutineType.throw, _contextvars.Context.run
+        with cython.critical_section(shared_lock):
+            hook_turns(throw, run, <void*>before_late_turn, <void*>after_long_turn)
+    times_turns = wanted
+
+
+cdef void set_aside_turn(error) noexcept:
+    """A hook of a turn must not raise: the task would take that for its coroutine's exception."""
+    if is_the_programs(error):
+        raise_later(error)
+    else:
+        warn_once(f"a blocked event loop was not recorded: {describe_error(error)}")
+
+
+# The culprit.
+
+cdef inline int note_running(Span span, int64_t from_ns, int64_t now) except -1:
+    """A range stops running. If it has had much of the present turn, it may be to blame."""
+    if now - from_ns >= LEAST_NOTED_NS and native_thread.turn_ns:
+        add_suspect(span, now - max(from_ns, native_thread.turn_ns))
+    return 0
+
+
+cdef int add_suspect(Span span, int64_t ran_ns) except -1:
+    cdef Thread thread = this_thread(PyThreadState_Get())
+    if ran_ns < LEAST_NOTED_NS or not is_in_event_loop():
+        return 0
+    if thread.suspects_turn_ns != native_thread.turn_ns:
+        previous, thread.suspects = thread.suspects, []
+        thread.suspects_turn_ns = native_thread.turn_ns
+    # An inner range comes first. One that adds little to it is of no interest.
+    if not thread.suspects or ran_ns > 1.1 * thread.suspects[-1][1]:
+        thread.suspects.append((span, ran_ns))
+    return 0
+
+
+cdef void after_long_turn(PyObject* context, PyObject* what, int64_t start_ns) noexcept:
+    cdef PyThreadState* ts = PyThreadState_Get()
+    add_recursion_room(ts, RECURSION_ROOM)
+    try:
+        with cython.critical_section(own_lock()):
+            record_block(<object>context, <object>what, start_ns, this_thread(ts))
+    except BaseException as error:
+        set_aside_turn(error)
+    finally:
+        add_recursion_room(ts, -RECURSION_ROOM)
+
+
+cdef int record_block(context, what, int64_t start_ns, Thread thread) except -1:
+    cdef int64_t now = now_ns()
+    cdef Entry entry
+    cdef Span span
+    cdef list suspects = thread.suspects if thread.suspects_turn_ns == start_ns else []
+    previous, thread.suspects, thread.suspects_turn_ns = thread.suspects, None, 0
+    if now - start_ns < LEAST_BLOCK_NS or not is_in_event_loop():
+        return 0
+    cdef State state = copy_of(empty if context is None else context.get(variable, empty))
+    cdef Stack stack = None if context is None else stack_of_context(context)
+    for entry in () if stack is None else entries_of(stack):
+        span = <Span>entry.value if entry.change == ENTER_SCOPE else None
+        if span is not None and span.start_ns and not span.ended:
+            suspects.append((span, now - max(span.start_ns, start_ns)))
+    if (span := culprit_among(suspects, now - start_ns)) is None:
+        name = blame_turn(what, state, (start_ns + now) // 2)
+    else:
+        name = span.block.name
+        state.scope, state.info, state.disabled = span, span.chain, span.disabled
+    if write_wait(BLOCKED, name, state, start_ns):
+        catch_up(thread, start_ns, now)
+    return 0
+
+
+cdef str blame_turn(what, State state, int64_t middle_ns):
+    """Name a turn that no range fills, and take its state out of the ranges that came after."""
+    while state.scope is not None and state.scope.start_ns > middle_ns:
+        state.scope = parent_of(state.scope)
+    cdef Span span = state.scope
+    if span is not None and span.suspendable and not span.ended:
+        return f"{name_of_turn(what)} in {span.block.name}"
+    return name_of_turn(what)
+
+
+cdef Span culprit_among(list suspects, int64_t turn_ns):
+    """The innermost range that ran for most of the turn, or None."""
+    cdef Span span, culprit = None
+    for span, ran_ns in suspects:
+        if 2 * ran_ns > turn_ns and (culprit is None or span.depth > culprit.depth):
+            culprit = span
+    return culprit
+
+
+cdef str name_of_turn(what):
+    """That of a coroutine or a callback, found without running any of the program's code."""
+    if type(what) is getattr(modules.get("functools"), "partial", None):
+        what = what.func
+    what = what.__func__ if type(what) is MethodType else what
+    is_named = type(what) in (CoroutineType, BuiltinFunctionType) or PyFunction_Check(what)
+    return PyUnicode_FromObject((what if is_named else type(what)).__qualname__)
+
+
+# The victims.
+
+@cython.final
+cdef class CatchUp:
+    """The callback that counts the rounds after a block. It lives as long as its loop keeps it."""
+
+    cdef int64_t from_ns
+    cdef int rounds
+    cdef object __weakref__
+
+    def __call__(self):
+        cdef Thread thread = this_thread(PyThreadState_Get())
+        cdef bint was_quiet = thread.in_backend
+        self.rounds += 1
+        thread.in_backend = True  # So that the source `functions` does not see the call.
+        try:
+            if self.rounds <= CATCH_UP_ROUNDS:
+                running_loop().call_soon(self, context=_contextvars.Context())
+        finally:
+            thread.in_backend = was_quiet
+
+
+cdef int catch_up(Thread thread, int64_t from_ns, int64_t to_ns) except -1:
+    cdef CatchUp new = CatchUp.__new__(CatchUp)
+    new.from_ns = from_ns
+    if oldest_catch_up(thread) is None:
+        thread.catch_ups = []
+    thread.catch_ups.append(PyWeakref_NewRef(new, None))
+    thread.blocked_until_ns, native_thread.is_catching_up = to_ns, True
+    new()
+    return 0
+
+
+cdef CatchUp oldest_catch_up(Thread thread):
+    cdef CatchUp oldest
+    while thread.catch_ups:
+        if (oldest := thread.catch_ups[0]()) is not None and oldest.rounds <= CATCH_UP_ROUNDS:
+            return oldest
+        del thread.catch_ups[0]
+    native_thread.is_catching_up = False
+    return None
+
+
+cdef void before_late_turn() noexcept:
+    try:
+        with cython.critical_section(own_lock()):
+            note_resumed((<Published>borrow_published()).scope)
+    except BaseException as error:
+        set_aside_turn(error)
+
+
+cdef inline bint is_late_turn() noexcept:
+    return native_thread.is_catching_up and native_thread.in_task
+
+
+cdef int note_resumed(Span span) except -1:
+    """Say that the nearest range was resumed in this turn, if it was open in a recent block."""
+    cdef Thread thread = this_thread(PyThreadState_Get())
+    cdef CatchUp oldest = oldest_catch_up(thread)
+    while span is not None and not span.recorded and not span.muted:
+        span = parent_of(span)
+    if oldest is None or span is None or not span.awaits_end or not span.suspendable:
+        return 0
+    if max(span.start_ns, span.resumed_ns) < thread.blocked_until_ns:
+        span.resumed_ns = thread.blocked_until_ns
+        write_wait(RESUMED, "", State(span, None, no_keys), oldest.from_ns)
+    return 0
