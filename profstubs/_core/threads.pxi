@@ -36,6 +36,8 @@ cdef class Thread:
     cdef dict skips  # By name.
     cdef list suspects  # The ranges that have run for long in that turn of its event loop.
     cdef int64_t suspects_turn_ns
+    cdef set streak  # The first contexts of its latest long turns in a row.
+    cdef int64_t streak_ns, streak_until_ns
     cdef list catch_ups  # Weak references, for the recent blocks of its event loop.
     cdef int64_t blocked_until_ns
 

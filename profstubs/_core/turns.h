@@ -3,7 +3,7 @@
    Under asyncio and uvloop alike, a task resumes its coroutine through `am_send` or throw(). asyncio
    runs each callback through Context.run(), and uvloop those of protocols. Ours go in front of the
    three when the first recording starts. They are in C so that no traceback shows them. */
-#define LEAST_NOTED_NS 5000000
+#define LEAST_NOTED_NS 1000000
 
 static int times_turns;
 static void (*before_late_turn)(void);

@@ -49,14 +49,14 @@ cdef void set_aside_turn(error) noexcept:
 
 cdef inline int note_running(Span span, int64_t from_ns, int64_t now) except -1:
     """A range stops running. If it has had much of the present turn, it may be to blame."""
-    if now - from_ns >= LEAST_NOTED_NS and native_thread.turn_ns:
+    if 2 * (now - from_ns) >= LEAST_NOTED_NS and native_thread.turn_ns:
         add_suspect(span, now - max(from_ns, native_thread.turn_ns))
     return 0
 
 
 cdef int add_suspect(Span span, int64_t ran_ns) except -1:
     cdef Thread thread = this_thread(PyThreadState_Get())
-    if ran_ns < LEAST_NOTED_NS or not is_in_event_loop():
+    if 2 * ran_ns < LEAST_NOTED_NS or not is_in_event_loop():
         return 0
     if thread.suspects_turn_ns != native_thread.turn_ns:
         previous, thread.suspects = thread.suspects, []
@@ -85,7 +85,7 @@ cdef int record_block(context, what, int64_t start_ns, Thread thread) except -1:
     cdef Span span
     cdef list suspects = thread.suspects if thread.suspects_turn_ns == start_ns else []
     previous, thread.suspects, thread.suspects_turn_ns = thread.suspects, None, 0
-    if now - start_ns < LEAST_BLOCK_NS or not is_in_event_loop():
+    if not is_in_event_loop() or held_ns(thread, context, start_ns, now) < LEAST_BLOCK_NS:
         return 0
     cdef State state = copy_of(empty if context is None else context.get(variable, empty))
     cdef Stack stack = None if context is None else stack_of_context(context)
@@ -101,6 +101,20 @@ cdef int record_block(context, what, int64_t start_ns, Thread thread) except -1:
     if write_wait(BLOCKED, name, state, start_ns):
         catch_up(thread, start_ns, now)
     return 0
+
+
+cdef int64_t held_ns(Thread thread, context, int64_t start_ns, int64_t now) except -1:
+    """How long this turn and those just before it have held the loop.
+
+    A task that comes again shows that the loop has begun a new round, and so has looked at its I/O.
+    """
+    task = <size_t><PyObject*>context
+    if start_ns - thread.streak_until_ns > LEAST_NOTED_NS or task in thread.streak:
+        thread.streak, thread.streak_ns = set(), 0
+    if thread.streak_ns < LEAST_BLOCK_NS:
+        thread.streak.add(task)
+    thread.streak_until_ns, thread.streak_ns = now, thread.streak_ns + now - start_ns
+    return thread.streak_ns
 
 
 cdef str blame_turn(what, State state, int64_t middle_ns):

@@ -93,10 +93,12 @@ cdef inline int cover(Walk walk, int64_t position, Visit* child, bint is_linked)
 
 
 cdef void cover_with_skipped(Walk walk, Visit* skipped) noexcept:
+    """What the parent has waited for is likely to be the same work."""
     cdef Visit* parent = running_at(walk, skipped.finished_above)
     if parent != NULL:
         parent.skipped_ns = min(
-            parent.skipped_ns + skipped_ns(&skipped.node), parent.node.duration_ns
+            max(parent.skipped_ns + skipped_ns(&skipped.node) - parent.waiting_ns, 1),
+            parent.node.duration_ns,
         )
 
 

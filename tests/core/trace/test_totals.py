@@ -206,6 +206,14 @@ def test_skipped_ranges_that_overlap_cover_their_parent_once():
     assert 30 * MS <= own_ns <= run["main"].duration_ns - 30 * MS
 
 
+def test_waiting_for_skipped_work_is_not_taken_from_the_parent_twice():
+    log = Log2()
+    main = log.range("main", 0, 100 * MS)
+    log.wait(Kind.QUEUED, "pool", 50 * MS, 90 * MS, main)
+    log.skipped("", 99 * MS, 0, 50 * MS, main)
+    assert ps.load(log.save("run")).ranges()[0].self_ns == 50 * MS
+
+
 def test_skipped_ranges_count_under_their_own_parents_and_shared_debug_info():
     sample = ps.Sample(every=1000)
 

@@ -48,6 +48,26 @@ def test_slow_io_is_charged_only_the_blocks_that_can_have_held_it_up():
     assert blocks.count > 3 and 11 * MS <= run["db"].waiting_ns <= 3 * blocks.max_ns
 
 
+def test_many_shorter_turns_in_one_round_are_a_block_and_taking_turns_is_none():
+    async def work(name, turns):
+        for _ in range(turns):
+            with ps.annotate(name):
+                time.sleep(0.002)
+            await asyncio.sleep(0)
+
+    async def main():
+        await asyncio.gather(work("polite", 20), work("polite", 20))
+        burst = asyncio.gather(*(work("parse", 1) for _ in range(30)))
+        with ps.annotate("victim"):
+            await asyncio.sleep(0.005)
+        await burst
+
+    with recording() as run:
+        asyncio.run(main())
+    counts = {wait.name: wait.count for wait in run.trace.summarize().waits}
+    assert counts["parse"] >= 20 > counts.get("polite", 0) and run["victim"].waiting_ns >= 40 * MS
+
+
 def test_a_task_with_no_range_is_named_with_the_range_that_it_works_for():
     async def main():
         for route in ("GET /a", "GET /b"):
