@@ -153,6 +153,8 @@ cdef extern from "platform.h":
     NativeThread native_thread
     int64_t now_ns()
     int64_t wall_ns()
+    int64_t thread_cpu_clock()
+    int64_t cpu_ns(int64_t clock)
     int64_t shared_add(int64_t* word, int64_t amount)
     void store_release(uint64_t* word, uint64_t value) nogil
     int64_t load_word(int64_t* word)

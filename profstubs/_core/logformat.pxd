@@ -14,11 +14,13 @@ cdef enum:
     DURATION_BITS = 32  # Of a duration that is stored in its RANGE.
     TRAIT_BITS = 13  # Of a LABEL.
     COUNT_BITS = 16  # Of a SKIPPED.
+    WAIT_BITS = 56  # Of a wait's length.
+    ALL_AT_WORK = 255  # Above that, a QUEUED has the share for which its submitter was at work.
 
 cdef enum Kind:
     TEXT = 1, MORE, RANGE, SCOPE, MARK, COUNTER, STAND_IN, LABEL, THREAD, PROCESS, INFO
     FIELD, ERROR, BUSY, DEVICE, LINK, LOCATION, END, ORIGIN, BEGAN
-    BLOCKED, RESUMED, QUEUED, QUEUED_ASIDE, SKIPPED
+    BLOCKED, RESUMED, QUEUED, SKIPPED
 
 cdef enum ValueType:
     NONE_VALUE, BOOL_VALUE, INT_VALUE, FLOAT_VALUE, TEXT_VALUE, BIG_INT_VALUE
@@ -168,7 +170,7 @@ cdef inline uint32_t number_in(Slot node, Slot label) noexcept nogil:
 
 
 cdef inline bint is_wait(int kind) noexcept nogil:
-    return BLOCKED <= kind <= QUEUED_ASIDE
+    return BLOCKED <= kind <= QUEUED
 
 
 cdef inline bint skips_fit(uint64_t count, uint64_t total_ns) noexcept nogil:

@@ -31,6 +31,23 @@ static inline int64_t now_ns(void) {
 #endif
 }
 
+/* The processor time of this thread, which any thread can then read. 0 where it is not known. */
+#ifdef __linux__
+static int64_t thread_cpu_clock(void) {
+    clockid_t clock;
+    return pthread_getcpuclockid(pthread_self(), &clock) ? 0 : clock;
+}
+
+static int64_t cpu_ns(int64_t clock) {
+    struct timespec used;
+    if (!clock || clock_gettime(clock, &used)) return 0;
+    return used.tv_sec * INT64_C(1000000000) + used.tv_nsec;
+}
+#else
+#define thread_cpu_clock() 0
+#define cpu_ns(clock) 0
+#endif
+
 static int64_t wall_ns(void) {
     struct timespec now;
     timespec_get(&now, TIME_UTC);

@@ -14,12 +14,14 @@ cdef class Ticket:
     cdef str pool
     cdef int64_t since_ns
     cdef object submitter  # Its thread's id, if that can show whether it waits for the item.
+    cdef int64_t cpu_clock, cpu_before_ns
 
     def __init__(self, State state not None, str pool not None, since_ns=None):
         self.state, self.pool = state, pool
         self.since_ns = now_ns() if since_ns is None else since_ns
-        if since_ns is None and not is_in_event_loop():
-            self.submitter = _thread.get_ident()
+        if since_ns is None and state.scope is not None and not is_in_event_loop():
+            self.submitter, self.cpu_clock = _thread.get_ident(), thread_cpu_clock()
+            self.cpu_before_ns = cpu_ns(self.cpu_clock)
 
     def __reduce__(self):
         return Ticket, (self.state, self.pool, self.since_ns)
@@ -32,8 +34,16 @@ cdef class Ticket:
             return 0
         if not is_recorded(waits_domain.route_for(self.state.keys), self.state):
             return 0
-        is_awaited = self.state.scope is None or self.submitter is None or is_waiting(self.submitter)
-        return write_wait(QUEUED if is_awaited else QUEUED_ASIDE, self.pool, self.state, since_ns)
+        return write_wait(QUEUED, self.pool, self.state, since_ns, self.share_at_work(since_ns))
+
+    cdef int share_at_work(self, int64_t since_ns) except -1:
+        """For how much of the item's stay its submitter did not wait, as far as that shows."""
+        if self.submitter is None:
+            return 0
+        if not is_waiting(self.submitter):
+            return ALL_AT_WORK
+        cdef double worked_ns = max(cpu_ns(self.cpu_clock) - self.cpu_before_ns, 0)
+        return <int>(min(worked_ns / (now_ns() - since_ns), 1) * <int>ALL_AT_WORK)
 
 
 cdef bint is_waiting(thread_id) except -1:
@@ -43,7 +53,11 @@ cdef bint is_waiting(thread_id) except -1:
     with cython.critical_section(shared_lock):
         look = last_look
     if look[1] != thread_id or now - look[0] > LEAST_QUEUE_NS:
-        frame = sys._current_frames().get(thread_id)
+        try:
+            frame = sys._current_frames().get(thread_id)
+        except Exception as error:  # An audit hook has refused it.
+            raise_if_signalled(error)
+            frame = None
         look = now, thread_id, frame is not None and module_name(frame) == "threading"
         with cython.critical_section(shared_lock):
             last_look = look

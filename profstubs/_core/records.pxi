@@ -362,7 +362,7 @@ cdef int repeat_open_ranges(Lane lane, uint64_t most_slots) except -1:
 cdef inline int write_node(
     Kind kind, Span span, Thread by, uint64_t value, Extras extras
 ) except -1:
-    """Append it with its details, or count it as dropped. A wait's value is when it began."""
+    """Append it with its details, or count it as dropped. A wait's value has when it began."""
     cdef Lane lane = span.route.log.lane_for(by)
     cdef State link
     span.thread = identity_in(lane, by)
@@ -419,7 +419,7 @@ cdef inline bint put_node(Lane lane, Kind kind, Span span, uint64_t value) excep
         # Its context alone fills a segment. Without this, each range would get a new one.
         lane.roll_at = max(lane.roll_at, min(2 * lane.count, <uint64_t>SEGMENT_SLOTS // 2))
     if is_wait(kind):
-        value = span.start_ns - value
+        value = value >> WAIT_BITS << WAIT_BITS | low_bits(span.start_ns - value, WAIT_BITS)
     span.address = lane.put(
         kind, label, parent, time_and_info(span.start_ns - lane.opened_ns, info),
         number_and_duration(span.number, -1) if kind == RANGE else value,

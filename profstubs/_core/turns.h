@@ -1,8 +1,8 @@
 /* Timing the turns of an event loop. A turn is one resumption of a task, or one callback.
 
-   Under asyncio and uvloop alike, a task resumes its coroutine through `am_send` or throw(). asyncio
-   runs each callback through Context.run(), and uvloop those of protocols. Ours go in front of the
-   three when the first recording starts. They are in C so that no traceback shows them. */
+   Under asyncio and uvloop alike, a task resumes its coroutine through `am_send` or throw().
+   asyncio runs each callback through Context.run(), and uvloop those of protocols. Ours go in front
+   of the three when the first recording starts. They are in C so that no traceback shows them. */
 #define LEAST_NOTED_NS 1000000
 
 static int times_turns;

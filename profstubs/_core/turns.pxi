@@ -17,14 +17,17 @@ cdef enum:
 cdef Domain waits_domain = Domain("waits")
 
 
-cdef bint write_wait(Kind kind, str name, State state, int64_t since_ns) except -1:
+cdef bint write_wait(
+    Kind kind, str name, State state, int64_t since_ns, uint64_t at_work=0
+) except -1:
     """Returns whether it is recorded."""
     cdef Route route = waits_domain.route_for(state.keys)
     cdef Span span = new_span(new_annotation(waits_domain, name), state.scope)
     span.route, span.chain, span.disabled = route, state.info, state.disabled
     if route.log is None or not route.log.is_open():
         return False
-    write_node(kind, span, this_thread(PyThreadState_Get()), since_ns, None)
+    value = low_bits(since_ns, WAIT_BITS) | at_work << WAIT_BITS
+    write_node(kind, span, this_thread(PyThreadState_Get()), value, None)
     return True
 
 
@@ -39,10 +42,13 @@ def time_turns(bint wanted, /):
 
 cdef void set_aside_turn(error) noexcept:
     """A hook of a turn must not raise: the task would take that for its coroutine's exception."""
-    if is_the_programs(error):
-        raise_later(error)
-    else:
+    try:
+        if not isinstance(error, Exception):
+            raise error
+        raise_if_signalled(error)
         warn_once(f"a blocked event loop was not recorded: {describe_error(error)}")
+    except BaseException as signalled:
+        raise_later(signalled)
 
 
 # The culprit.
@@ -161,8 +167,9 @@ cdef class CatchUp:
         self.rounds += 1
         thread.in_backend = True  # So that the source `functions` does not see the call.
         try:
-            if self.rounds <= CATCH_UP_ROUNDS:
-                running_loop().call_soon(self, context=_contextvars.Context())
+            if self.rounds <= CATCH_UP_ROUNDS and (loop := running_loop()) is not None:
+                # Through the class, so that a test's spy on the loop does not see it.
+                type(loop).call_soon(loop, self, context=_contextvars.Context())
         finally:
             thread.in_backend = was_quiet
 

@@ -67,6 +67,7 @@ def _record(
         status = supervise(command, environment, lambda: shared.keep_time(shared.stop), signals)
     finally:
         shared.stop()
+    shared.note_status(status)
     return shared, status, signals
 
 

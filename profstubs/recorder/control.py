@@ -136,6 +136,14 @@ class Recording(hot.Control):
         self._stopping.set()
         self._publish()
 
+    def note_status(self, status: int) -> None:
+        """Add how the recorded command has ended to the JSON."""
+        with suppress(OSError, ValueError):
+            facts = read(self.path).facts | {"status": status}
+            with open(self.path, "r+b") as file:
+                file.seek(fmt.CONTROL_BYTES)
+                file.write(json.dumps(facts).encode())
+
     def add_windows(self, count: int) -> None:
         super().add_windows(count)
         self._publish()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ Series: TypeAlias = list[float | None]
 _MOST_UNFINISHED = 0.1  # Of a row's calls. With more, its times say too little.
 _FEWEST_FOR_MEDIAN = 5
 _MOSTLY_SELF = 0.9
+_USUAL_ENDS = (None, 0, -signal.SIGINT, -signal.SIGTERM)  # A server is stopped by a signal.
 
 
 class Name(NamedTuple):
@@ -71,6 +73,10 @@ class Run:
 def _flaw(summary: Summary) -> str | None:
     if summary.live:
         return "it is still being recorded"
+    if summary.exit_status not in _USUAL_ENDS:
+        return f"its program ended with status {summary.exit_status}"
+    if summary.was_abandoned and summary.unfinished:
+        return "it was never stopped, and has unfinished ranges"
     if summary.dropped:
         return f"it dropped {summary.dropped:,} of its records"
     if summary.holds:

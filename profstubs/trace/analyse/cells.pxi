@@ -208,7 +208,8 @@ cdef class Cells(Collector):
             cell = self.at(i)
             row = [
                 cell.group, cell.path, path_at(self.walk.paths, cell.path).depth, cell.lacks_self,
-                cell.total_ns, cell.self_ns, cell.all_calls, -1 if cell.lacks_busy else cell.busy_ns,
+                cell.total_ns, cell.self_ns, cell.all_calls,
+                -1 if cell.lacks_busy else cell.busy_ns,
                 cell.p50_ns, cell.p99_ns, cell.max_ns, cell.device_us, cell.errors,
                 cell.running_ns, cell.waiting_ns,
             ]

@@ -1,4 +1,4 @@
-# What covers a range's time: its children, and among them those of its own name. The rest is its own.
+# What covers a range's time: its children, and among them those of its own name.
 
 cdef enum:
     FARTHEST_CLIMB = 1024  # How many ranges above one are looked at.

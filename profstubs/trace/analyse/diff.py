@@ -10,6 +10,7 @@ from math import inf
 from statistics import median
 from typing import Literal, NamedTuple, TypeAlias
 
+from profstubs.errors import TraceError
 from profstubs.trace.analyse import aligning, keys
 from profstubs.trace.analyse.aligning import Node, Run
 from profstubs.trace.analyse.changes import Change, Changes, Comparison
@@ -52,6 +53,8 @@ class Finding:
     includes: list[str]
     """Functions that count as part of it, because some runs retired them."""
     fails: bool = False
+    others: int = 0
+    """How many more paths beside it are new or gone. The figures are for all of them."""
 
 
 @dataclass(slots=True)
@@ -134,6 +137,7 @@ def _own_finding(node: Node, changes: Changes, split: int) -> tuple[Node, Findin
     part = Change(change=ns / changes.total.before if changes.total.before else None)
     finding = _finding(largest, "total", part, ns)
     finding.verdict = "new" if ns > 0 else "gone"
+    finding.others = sum(size > 0 for size in sizes.values()) - 1
     return largest, finding
 
 
@@ -256,6 +260,8 @@ def compare(
     fold: bool = False,
 ) -> DiffSummary:
     keys.require_positive(depth=depth, limit=limit)
+    if type(fail_above) is int and fail_above > 1:
+        raise TraceError(f"fail_above is a fraction, such as 0.1 for 10%, not {fail_above}")
     (before, first), (after, second) = _usable(before), _usable(after)
     split, undecided = len(before), _undecided(before, after)
     root = aligning.align([*before, *after], split)

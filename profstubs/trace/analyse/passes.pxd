@@ -63,7 +63,7 @@ cdef struct Wait:  # A block of an event loop, or a stay in a queue.
     int32_t title, thread
     bint is_queue, is_counted
 
-cdef enum Subject:  # What a test looks at. From OF_DURATION on, it compares a figure with two bounds.
+cdef enum Subject:  # What a test looks at. From OF_DURATION on, it holds a figure to bounds.
     OF_KEY, OF_THREAD, OF_DOMAIN, OF_NAME, OF_DURATION, OF_START, OF_OVERLAP, OF_SIZE, OF_DEPTH
 
 cdef struct Value:

@@ -51,6 +51,10 @@ class Coverage:
     live: bool
     holds: Span | None
     """What a flight recording holds, once it has overwritten anything."""
+    exit_status: int | None
+    """Of the command, if `profstubs run` has made it. A signal's is negative."""
+    was_abandoned: bool
+    """Its process has ended without stopping it."""
     window: Window | None
     is_sampled: bool
     dropped: int
@@ -99,6 +103,8 @@ def coverage_of(recording: Recording, where: list[str]) -> Coverage:
         where,
         recording.is_live,
         recording.holds,
+        recording.exit_status,
+        recording.was_abandoned,
         recording.window,
         recording.index.has_skips,
         recording.dropped,

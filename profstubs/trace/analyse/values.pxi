@@ -6,8 +6,8 @@ cdef enum:
 cdef Value NO_VALUE  # All zeros.
 
 SUBJECTS = {
-    "domain": OF_DOMAIN, "name": OF_NAME, "duration": OF_DURATION, "start": OF_START, "overlap": OF_OVERLAP,
-    "size": OF_SIZE, "depth": OF_DEPTH,
+    "domain": OF_DOMAIN, "name": OF_NAME, "duration": OF_DURATION, "start": OF_START,
+    "overlap": OF_OVERLAP, "size": OF_SIZE, "depth": OF_DEPTH,
 }
 
 
@@ -125,19 +125,22 @@ cdef class Test:
         return self.judge(spellings[0], spellings[1:], &known.value) if spellings else 0
 
     cdef void of_figure(self, Node* node, Value* value) noexcept:
-        """A range that is unfinished may yet last for any time. OF_SIZE and OF_DEPTH thin an export."""
+        """An unfinished range counts as endless. OF_SIZE and OF_DEPTH thin an export."""
         cdef bint is_range = node.kind == RANGE
         cdef int64_t length_ns = node.duration_ns if is_range else 0, start_ns = node.start_ns
         cdef bint matches = True
         if is_wait(node.kind):
             length_ns = waited_ns(node)
             start_ns -= length_ns
-        if not is_timed(node.kind) or self.subject == OF_DURATION and node.kind not in (RANGE, SKIPPED):
+        if not is_timed(node.kind):
+            return
+        if self.subject == OF_DURATION and node.kind not in (RANGE, SKIPPED):
             return
         if self.subject == OF_START:
             matches = self.least <= start_ns <= self.most
         elif self.subject == OF_OVERLAP:
-            matches = start_ns <= self.most and (length_ns < 0 or start_ns + length_ns >= self.least)
+            matches = start_ns <= self.most
+            matches &= length_ns < 0 or start_ns + length_ns >= self.least
         elif node.kind == SKIPPED:
             matches = False
         elif self.subject != OF_DEPTH and (is_range or is_wait(node.kind)):

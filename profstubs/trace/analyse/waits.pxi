@@ -64,7 +64,9 @@ cdef WaitSum* count_wait(Walk walk, Wait* wait) except NULL:
     cdef WaitSum* summed = <WaitSum*>item_at(&walk.wait_sums, place, sizeof(WaitSum))
     cdef int64_t ns = wait.to_ns - wait.from_ns
     if not wait.is_counted:
-        wait.is_counted, summed.count, summed.total_ns = True, summed.count + 1, summed.total_ns + ns
+        wait.is_counted = True
+        summed.count += 1
+        summed.total_ns += ns
         if ns >= summed.longest_ns:
             summed.longest_ns, summed.longest, summed.parent = ns, wait.position, wait.parent
     return summed
@@ -87,7 +89,7 @@ cdef int take_in_wait(Walk walk, Visit* visit) except -1:
     cdef Visit* parent = running_at(walk, visit.finished_above)
     cdef Wait wait = Wait(
         node.start_ns - waited_ns(node), node.start_ns, node.position, node.parent,
-        node.title, node.thread, node.kind >= QUEUED, False,
+        node.title, node.thread, node.kind == QUEUED, False,
     )
     if node.kind == RESUMED:
         visit.is_selected = False
@@ -99,9 +101,11 @@ cdef int take_in_wait(Walk walk, Visit* visit) except -1:
         return blame(walk, visit.range_above, &wait)
     if parent == NULL or not waits_for_threads(parent):
         return 0
-    if node.kind == QUEUED_ASIDE:  # Its submitter was at work itself.
-        take(walk, parent, &wait)
-        return 0
+    cdef Wait work = wait  # A submitter that has been at work is taken to have done that first.
+    cdef double at_work = <double>(bits_in(node) >> WAIT_BITS) / <int>ALL_AT_WORK
+    work.to_ns = work.from_ns + <int64_t>(at_work * waited_ns(node))
+    if work.to_ns > work.from_ns:
+        take(walk, parent, &work)
     return charge(walk, parent, &wait)
 
 

@@ -30,6 +30,7 @@ class Contents:
     problems: list[str] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
     """What the recording was asked to do, if a control file says."""
+    status: int | None = None
 
 
 def _files(folder: Path) -> tuple[list[Path], list[Path]]:
@@ -88,8 +89,10 @@ def _read_control(path: Path, contents: Contents) -> None:
             refuse_if_newer(path.parent, int.from_bytes(data[8:16], "little"))
             if control := logformat.unpack_control(data) or format1.unpack_control(data):
                 contents.controls.append(control)
-                with suppress(ValueError, TypeError, KeyError, RecursionError):
-                    contents.options.update(json.loads(file.read(1 << 20))["options"])
+                with suppress(ValueError, TypeError, KeyError, OverflowError, RecursionError):
+                    facts = json.loads(file.read(1 << 20))
+                    contents.options.update(facts["options"])
+                    contents.status = contents.status or int(facts["status"])
                 if not control.stopped and logformat.is_held(file):
                     contents.running.add(control.recording)
         elif not data and path.name.count("-") == 2:  # Only a process that had drops makes one.

@@ -6,7 +6,8 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from profstubs._core.logformat cimport BLOCKED, COUNT_BITS, COUNTER, MARK, RANGE, low_bits
+from profstubs._core.logformat cimport BLOCKED, COUNT_BITS, COUNTER, MARK, RANGE, WAIT_BITS
+from profstubs._core.logformat cimport low_bits
 from profstubs.trace.read.containers cimport Map, Vector
 
 cdef enum:
@@ -167,7 +168,7 @@ cdef inline uint64_t bits_in(Node* node) noexcept:
 
 cdef inline int64_t waited_ns(Node* wait) noexcept:
     """A wait's `start_ns` is when it was over."""
-    return min(bits_in(wait), <uint64_t>1 << 56)
+    return low_bits(bits_in(wait), WAIT_BITS)
 
 
 cdef inline int64_t skipped_count(Node* skipped) noexcept:

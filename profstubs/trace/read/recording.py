@@ -88,7 +88,6 @@ class Recording:
         self.horizon_ns = self._set_clocks()
         self._set_states()
         live = {i for i, process in enumerate(self.processes) if process.live}
-        self.is_live = bool(live or contents.running)
         gaps, missing = find_gaps(segments, self.horizon_ns, live)
         self.index.place_in_time(self.horizon_ns, gaps)
         self.holds = None
@@ -99,7 +98,13 @@ class Recording:
         self.start_ns = self.holds.from_ns if self.holds else self.index.first_ns or 0
         """What the times that people type and read count from."""
         self.end_ns = max([self.start_ns, *(segment.until_ns for segment in segments)])
+        self.exit_status = contents.status
         self.window = self._window()
+        # Nothing stops a recording whose window has passed, unless its program does.
+        has_passed = bool(self.window and self.window.occurrences and self.index.ranges)
+        self.is_live = bool(live or (contents.running and not has_passed))
+        never_stopped = contents.controls and not any(c.stopped for c in contents.controls)
+        self.was_abandoned = bool(never_stopped) and not (self.is_live or has_passed)
         self.drops = self._drops()
         """How many records were dropped, by the reason."""
         self.dropped = sum(self.drops.values())

@@ -95,13 +95,15 @@ def _short_path(finding: Finding) -> str:
 
 def describe(finding: Finding) -> str:
     text = f"{finding.verdict.capitalize()}: {_short_path(finding)}"
+    text += f" and {finding.others:,} more" * bool(finding.others)
     if (ns := finding.difference_ns) is not None:
         text += f", {'+' if ns > 0 else '-'}{duration(abs(ns))}"
     if finding.change is not None:
         text += f", {_percent(finding.change)}{_interval(finding)}"
     if finding.verdict in ("new", "gone"):
-        return text + " of what it is in" * (finding.change is not None)
-    text += _WHERE_IT_SHOWS[finding.figure]
+        whole = "the whole program" if finding.path == finding.name else "what it is in"
+        return text + f" of {whole}" * (finding.change is not None)
+    text += _WHERE_IT_SHOWS[finding.figure] + "; --flat may find which" * (not finding.path)
     return text + f", which includes {layout.listed(finding.includes)}" * bool(finding.includes)
 
 

@@ -120,7 +120,7 @@ cdef class Events:
         return self.add_device_time(visit) if node.device >= 0 else 0
 
     cdef int add_wait(self, Node* node) except -1:
-        cdef int32_t kind = self.format.word[<int>BLOCKED_WORD + (node.kind >= QUEUED)]
+        cdef int32_t kind = self.format.word[<int>BLOCKED_WORD + (node.kind == QUEUED)]
         cdef int64_t start_ns = max(node.start_ns - waited_ns(node), self.origin_ns)
         cdef int32_t lane = self.lanes.apart(node.thread, kind, start_ns, node.start_ns)
         cdef Event event = self.begin(

@@ -22,7 +22,8 @@ def test_without_the_option_profstubs_is_not_imported():
     Path("test_it.py").write_text(
         "import sys\n"
         "def test_it():\n"
-        "    assert [name for name in sys.modules if 'profstubs' in name] == ['_profstubs_pytest']"
+        "    ours = [name for name in sys.modules if name.lstrip('_').startswith('profstubs')]\n"
+        "    assert ours == ['_profstubs_pytest']"
     )
     assert "1 passed" in run(sys.executable, "-m", "pytest").stdout
 

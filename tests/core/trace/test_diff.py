@@ -11,7 +11,7 @@ import pytest
 import profstubs as ps
 from profstubs.trace import Diff
 from profstubs.trace.analyse import inference
-from support import MS, cli, refused
+from support import MS, cli, python, refused, script
 from support.logs import Log2
 
 USUAL = {"main": 10, "main/parse": 200, "main/plan": 100, "main/query": 300, "main/render": 150}
@@ -369,3 +369,27 @@ def test_a_flat_total_has_all_of_a_task_that_starts_its_successor():
 
 def test_a_report_on_a_folder_of_runs_says_what_to_do():
     assert "such as before/0, or compare" in refused("report", side("before", USUAL))
+
+
+def test_several_new_paths_are_said_to_be_several():
+    more = USUAL | {f"main/check {i}": 30 + i for i in range(8)}
+    assert "New: main/check 7 and 7 more, +2" in compared(USUAL, more).summary()
+
+
+@pytest.mark.parametrize(
+    ("ending", "why"),
+    [("raise KeyError", "ended with status 1"), ("os._exit(0)", "was never stopped")],
+)
+def test_a_run_that_crashed_is_not_taken_for_a_faster_one(ending, why):
+    program = f"import os\nwith ps.annotate('a'): pass\nwith ps.annotate('b'): {ending}"
+    if ending.startswith("raise"):
+        cli("run", "-o", "crashed", script(program), status=1)
+    else:
+        python(f"ps.profile('crashed').start()\n{program}")
+    diff = ps.diff(side("before", USUAL), ["crashed", "crashed"])
+    assert diff.summarize().undecided and why in diff.summary(width=200)
+
+
+def test_a_percentage_is_not_taken_for_a_fraction():
+    with pytest.raises(ps.TraceError, match=r"0\.1 for 10%"):
+        compared(USUAL, USUAL).findings(fail_above=10)

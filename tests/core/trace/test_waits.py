@@ -1,11 +1,14 @@
 """A blocked event loop and a pool's queue: who is named, and whose time it is."""
 
 import asyncio
+import contextlib
 import contextvars
 import multiprocessing.pool
+import threading
 import time
 import traceback
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 
@@ -124,6 +127,28 @@ def test_a_blocking_task_keeps_its_result_and_its_traceback():
     assert {"fail", "answer"} <= {w.name.rpartition(".")[2] for w in run.trace.summarize().waits}
 
 
+def test_a_loop_that_refuses_our_callback_does_not_fail_the_program():
+    done = python("""
+        import asyncio, signal, time
+
+        class Strict(asyncio.SelectorEventLoop):
+            def call_soon(self, callback, *args, context=None):
+                if "profstubs" in type(callback).__module__:
+                    raise ValueError("not one of mine")
+                return super().call_soon(callback, *args, context=context)
+
+        async def main():
+            time.sleep(0.02)
+            await asyncio.sleep(0)
+            print("done")
+
+        signal.alarm(20)
+        with ps.profile("run"):
+            Strict().run_until_complete(main())
+    """)
+    assert done.stdout == "done\n" and "not one of mine" in done.stderr
+
+
 def test_a_worker_that_is_forked_in_a_task_times_its_own_loop():
     python("""
         import asyncio, multiprocessing, time
@@ -227,3 +252,49 @@ def test_a_submitter_that_is_at_work_itself_is_not_waiting():
         pool.submit(int)
         time.sleep(0.2)
     assert run["step"].waiting_ns < 15 * MS <= run.trace.summarize().waits[0].max_ns
+
+
+def test_what_a_submitter_computes_before_it_waits_is_its_own_time():
+    with recording() as run, ThreadPoolExecutor(1) as pool, ps.annotate("step"):
+        gate, start = threading.Event(), time.thread_time()
+        pool.submit(gate.wait)
+        item = pool.submit(int)
+        while time.thread_time() < start + 0.05:
+            pass
+        threading.Timer(0.03, gate.set).start()
+        item.result()
+    assert run["step"].self_ns >= 45 * MS and run["step"].waiting_ns >= 20 * MS
+
+
+def test_an_item_runs_though_its_submitter_may_not_be_looked_at():
+    done = python("""
+        import sys, time
+        from concurrent.futures import ThreadPoolExecutor
+
+        def refuse(event, _):
+            if event == "sys._current_frames":
+                raise RuntimeError
+
+        sys.addaudithook(refuse)
+        with ps.profile("run"), ThreadPoolExecutor(1) as pool, ps.annotate("step"):
+            pool.submit(time.sleep, 0.02)
+            print(pool.submit(int, "42").result())
+    """)
+    assert done.stdout == "42\n"
+
+
+def test_a_spy_on_the_loop_sees_none_of_our_callbacks(caplog):
+    async def main():
+        loop.call_soon = mock.Mock(wraps=loop.call_soon)
+        blocking.block()
+        await asyncio.sleep(0)
+        calls = loop.call_soon.call_count
+        blocking.block()
+        loop.stop()
+        return calls
+
+    with recording(), contextlib.closing(asyncio.new_event_loop()) as loop:
+        task = loop.create_task(main())
+        loop.run_forever()
+        loop._run_once()  # With no loop running, as some test libraries do.
+    assert task.result() == 1 and not caplog.records
