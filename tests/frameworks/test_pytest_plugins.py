@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from support import MS, Recorded
+from support import MS, Recorded, cli
 from support.suites import outcomes, paths, run_pytest, suite
 
 
@@ -28,6 +28,19 @@ def test_paths_are_the_same_under_xdist():
     assert paths() == paths("alone") and sorted(outcomes()) == sorted(outcomes("alone"))
     assert len({r.pid for r in Recorded("run").all("work")}) == 2
     assert printed.count("Recorded in run") == 1
+
+
+def test_recordings_of_a_suite_can_be_compared():
+    suite("""
+        @pytest.mark.parametrize("n", range(4))
+        def test_it(n):
+            time.sleep(0.6 if os.getenv("SLOW") == str(n) else 0.02)
+    """)
+    for run in range(3):
+        run_pytest(f"--profstubs=before/{run}")
+        run_pytest(f"--profstubs=after/{run}", env={"SLOW": 2})
+    failed = cli("diff", "before", "after", "--fail-above", "50%", status=3).stderr
+    assert "Slower: test_it.py::test_it[2]/call" in failed
 
 
 def test_a_worker_that_crashes():

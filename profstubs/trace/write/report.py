@@ -86,7 +86,7 @@ _HOTSPOT_COLUMNS = {"calls": _COLUMNS["calls"], "self": _marked("running_ns")}
 
 
 def _with_unaccounted(rows: list[Row]) -> Iterator[Row]:
-    """After a range's children, a row for the time that none of them covers."""
+    """After a range's children, rows for the time that none of them covers."""
     parents: list[Row] = []
     for row, following in zip(rows, [*rows[1:], None], strict=True):
         yield row
@@ -95,11 +95,10 @@ def _with_unaccounted(rows: list[Row]) -> Iterator[Row]:
             parents.append(row)
         while parents and parents[-1].depth >= depth:
             parent = parents.pop()
-            if parent.self_ns and parent.total_ns:
-                share = (parent.share or 0) * parent.self_ns / parent.total_ns
-                yield Row(
-                    "(unaccounted)", "", parent.depth + 1, total_ns=parent.self_ns, share=share
-                )
+            for name, ns in (("(waiting)", parent.waiting_ns), ("(unaccounted)", parent.self_ns)):
+                if ns and parent.total_ns:
+                    share = (parent.share or 0) * ns / parent.total_ns
+                    yield Row(name, "", parent.depth + 1, total_ns=ns, share=share)
 
 
 def _columns_for(summary: Summary, width: int) -> dict[str, Callable[[Row], str]]:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import contextvars
 import multiprocessing.pool
+import re
 import threading
 import time
 import traceback
@@ -197,6 +198,7 @@ def test_a_wait_takes_only_the_time_that_nothing_else_covers():
         ("render", 20),
         ("late", 5),
     ]
+    assert re.search(r"\n  \(waiting\) +55.0ms", trace.where(request=1).summary())
     assert trace.to_arrow()["waiting_ns"][0].as_py() == 55 * MS
 
 
