@@ -64,7 +64,7 @@ def _bounded(key: Key, operator: str, number: float) -> Condition:
 
 
 def _compared(key: Key, asked: Comparison) -> Condition:
-    if key.name == "duration" and not key.is_own:
+    if key.is_built_in("duration"):
         time = asked.value if isinstance(asked.value, (int, float)) else str(asked.value)
         return _bounded(key, asked.operator, nanoseconds(time, needs_unit=True))
     number = keys.loosely(asked.value)
@@ -95,12 +95,12 @@ def _equal(key: Key, value: object, earlier: Sequence[Condition]) -> tuple[Condi
 
 
 def _on_key(key: Key, asked: Comparison, earlier: Sequence[Condition]) -> Condition:
-    if asked.operator not in ("=", "!=") or (key.name == "duration" and not key.is_own):
+    if asked.operator not in ("=", "!=") or key.is_built_in("duration"):
         new = _within(_compared(key, asked), earlier)
         selects = _selects_any(new, earlier)[0]
     else:
         new, selects = _equal(key, asked.value, earlier)
-        if asked.operator == "!=" and key[:2] == ("name", False) and not selects:
+        if asked.operator == "!=" and key.is_built_in("name") and not selects:
             _on_key(key, asked._replace(operator="="), [])  # It raises for a mistyped name.
         if asked.operator == "!=":
             new = new._replace(is_negated=True)
@@ -108,7 +108,7 @@ def _on_key(key: Key, asked: Comparison, earlier: Sequence[Condition]) -> Condit
     if selects:
         return new
     missing = f"no range{' that is left' * bool(earlier)} has {asked._replace(key=key.name)}"
-    if key.name == "duration" and not key.is_own:
+    if key.is_built_in("duration"):
         raise TraceError(missing)
     present = keys.values_present(key, earlier)
     others = keys.choices(asked.value, "its values are", present) or "; none has that key"
@@ -142,7 +142,7 @@ def on_time(
 def with_overlap(conditions: Sequence[Condition]) -> list[Condition]:
     """A timeline of a stretch also needs what was running when the stretch began."""
     return [
-        c._replace(key=c.key._replace(name="overlap")) if c.key[:2] == ("start", False) else c
+        c._replace(key=c.key._replace(name="overlap")) if c.key.is_built_in("start") else c
         for c in conditions
     ]
 

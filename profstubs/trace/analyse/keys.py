@@ -22,6 +22,9 @@ class Key(NamedTuple):
     """Whether the program gave it, as a field or as debug info."""
     recording: Recording
 
+    def is_built_in(self, name: str) -> bool:
+        return self.name == name and not self.is_own
+
     def of(self, thread_number: int) -> tuple[Value, ...]:
         """The value that a thread gives its nodes, if any, and other spellings that select it."""
         thread = self.recording.threads[thread_number]
@@ -106,7 +109,7 @@ def find(recording: Recording, name: str) -> Key:
 
 def find_for_groups(recording: Recording, name: str) -> Key:
     key = find(recording, name)
-    if key.name == "duration" and not key.is_own:
+    if key.is_built_in("duration"):
         raise TraceError("cannot group by duration; select by it, as in 'duration>100ms'")
     return key
 
