@@ -1,18 +1,17 @@
-"""A range that is recorded and timed on the stand-in CUDA driver, against the bindings by hand.
+"""A range that is recorded and timed with CUDA events, against timing with events by hand.
 
-The stand-in's functions cost almost nothing, so this compares the work around them. The peer keeps
-no name, no host time and no log.
+The peers keep no name, no host time and no log. Without a card this runs on the stand-in driver,
+whose functions cost almost nothing, and so compares only the work around them.
 """
 
-import ctypes
 import json
 import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache
+from importlib.util import find_spec
 from itertools import repeat
-from types import SimpleNamespace
 
 from cuda.bindings import driver
 
@@ -20,7 +19,7 @@ import profstubs as ps
 from benchmarks.measuring import Case, beside, table
 from support import ROOT, run, tools
 
-_COUNT = 5000
+_COUNT = 2000
 
 
 def ours(count: int) -> None:
@@ -29,71 +28,68 @@ def ours(count: int) -> None:
             pass
 
 
-def _events() -> list[object]:
-    return [driver.cuEventCreate(0)[1] for _ in range(2)]
+@cache
+def _driver_events(count: int) -> list[list[object]]:
+    return [[driver.cuEventCreate(0)[1] for _ in range(2)] for _ in range(count)]
 
 
-def by_hand(count: int) -> None:
-    """Two records with events that are used again, a query, and the elapsed time."""
-    record, query, elapsed = driver.cuEventRecord, driver.cuEventQuery, driver.cuEventElapsedTime
-    (start, end), stream, times = _events(), driver.CUstream(0), []
-    for _ in repeat(None, count):
+def with_bindings(count: int) -> list[float]:
+    """The least that can be done: events that exist already, a known stream, and one wait."""
+    record, elapsed, stream = driver.cuEventRecord, driver.cuEventElapsedTime, driver.CUstream(0)
+    pairs = _driver_events(count)
+    for start, end in pairs:
         record(start, stream)
         record(end, stream)
-        if not query(end)[0]:
-            times.append(elapsed(start, end)[1])
+    driver.cuStreamSynchronize(stream)
+    return [elapsed(start, end)[1] for start, end in pairs]
 
 
-def by_hand_with_framework(count: int) -> None:
-    """The same, with the current stream looked up once for each range, in the quickest way."""
-    record, query, elapsed = driver.cuEventRecord, driver.cuEventQuery, driver.cuEventElapsedTime
-    (start, end), calls, times = _events(), sys.modules["torch"]._C, []
-    device, current_stream = calls._cuda_getDevice, calls._cuda_getCurrentRawStream
+def with_pytorch(count: int) -> list[float]:
+    """Two new events for each range, on the current stream, and one wait."""
+    cuda, pairs = sys.modules["torch"].cuda, []
     for _ in repeat(None, count):
-        stream = current_stream(device())
-        record(start, stream)
-        record(end, stream)
-        if not query(end)[0]:
-            times.append(elapsed(start, end)[1])
+        start, end = cuda.Event(enable_timing=True), cuda.Event(enable_timing=True)
+        start.record()
+        end.record()
+        pairs.append((start, end))
+    cuda.synchronize()
+    return [start.elapsed_time(end) for start, end in pairs]
 
 
 @contextmanager
-def timing(calls_each: list[float]) -> Iterator[None]:
+def timing() -> Iterator[None]:
     """A recording in which every range must get its device time."""
-    calls = ctypes.c_int.in_dll(ctypes.CDLL("libcuda.so.1"), "standin_calls")
     with ps.profile("run", backends=["cuda"]):
         yield
-        before = calls.value
-        ours(_COUNT)
-        calls_each.append((calls.value - before) / _COUNT)
     [row] = ps.load("run").rows()
     assert row.device_calls == row.calls
     shutil.rmtree("run")
 
 
 def _row(name: str, peer: Case) -> list[str]:
-    calls_each: list[float] = []
-    ns, ratio = beside(peer, Case(ours, partial(timing, calls_each), _COUNT))
-    return [name, f"{ns:,.0f}", f"{ratio:.2f}", f"{calls_each[0]:.0f}, against 4"]
+    ns, ratio = beside(peer, Case(ours, timing, _COUNT))
+    return [name, f"{ns:,.0f}", f"{ratio:.2f}"]
 
 
 def _rows() -> Iterator[list[str]]:
     driver.cuInit(0)
     driver.cuCtxSetCurrent(driver.cuDevicePrimaryCtxRetain(0)[1])
-    yield _row("Stand-in driver, against the bindings by hand", Case(by_hand, count=_COUNT))
-    streams = [int(driver.cuStreamCreate(1)[1])]
-    sys.modules["torch"] = SimpleNamespace(  # PyTorch's two calls are C functions too.
-        cuda=SimpleNamespace(is_initialized=lambda: True),
-        _C=SimpleNamespace(_cuda_getDevice=int, _cuda_getCurrentRawStream=streams.__getitem__),
-    )
-    yield _row("  on a stand-in PyTorch's stream", Case(by_hand_with_framework, count=_COUNT))
+    yield _row("Against cuda-bindings", Case(with_bindings, count=_COUNT))
+    if find_spec("torch"):
+        import torch
+
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+            yield _row("Against torch.cuda.Event", Case(with_pytorch, count=_COUNT))
 
 
 def main() -> None:
-    path = [str(ROOT), *sys.path]
-    environment = {**tools.stand_in_driver(), "PYTHONPATH": ":".join(path)}
+    cards = ps.cuda_stubs().list_devices()
+    environment = {} if cards else tools.stand_in_driver()
+    environment["PYTHONPATH"] = ":".join([str(ROOT), *sys.path])
     rows = json.loads(run(sys.executable, "-m", __name__, env=environment).stdout)
-    table(["A range timed on a device", "ns", "ratio", "driver calls"], *rows)
+    device = cards[0].partition(",")[0] if cards else "the stand-in driver"
+    table([f"A range timed on {device}", "ns", "ratio"], *rows)
 
 
 if __name__ == "__main__":
