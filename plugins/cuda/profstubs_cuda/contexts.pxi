@@ -13,7 +13,7 @@ cdef class Context:
     cdef list free_events
 
 
-cdef struct Visit:  # What leave() has to undo.
+cdef struct Visit:  # What we have changed in this thread's driver state, for leave() to undo.
     bint is_relaxed, has_pushed
     int capture_mode
 
@@ -36,7 +36,10 @@ cdef inline bint is_active(int device) except -1:
 
 
 cdef inline Handle primary_address(int device, Context known) except? 0:
-    """The device's primary context if the program holds it, else 0. `known` may be the answer."""
+    """The device's primary context if the program holds it, else 0.
+
+    If `known` is that context, this saves asking the driver for its address.
+    """
     cdef Handle address = 0
     cdef int result
     if not is_active(device):
@@ -101,7 +104,7 @@ cdef Context enter_stream(Handle* stream, Visit* visit):
 
 
 cdef Context add_context(Handle address, unsigned long long id):
-    """The context is current. It takes the place of any that had its address."""
+    """Remember the current context, in place of any earlier one that had the same address."""
     cdef Context context = Context.__new__(Context)
     context.address, context.id, context.free_events = address, id, []
     check(cu.CtxGetDevice(&context.device), "cuCtxGetDevice")

@@ -31,7 +31,7 @@ cdef class CudaEvent:
 
     cdef Context context
     cdef Handle handle, stream
-    cdef unsigned long thread  # Each thread's default stream has the same handle.
+    cdef unsigned long thread  # Tells per-thread default streams apart, which share one handle.
     cdef bint is_done
 
 
@@ -46,14 +46,14 @@ if hasattr(os, "register_at_fork"):
 cdef inline int refuse_during_capture(Handle stream) except -1:
     cdef int status = 0
     cdef int result = cu.StreamIsCapturing(stream, &status)
-    # The second is the answer for the legacy stream while a blocking stream captures.
+    # The legacy stream gives STREAM_CAPTURE_IMPLICIT while a blocking stream is capturing.
     if status or result == STREAM_CAPTURE_IMPLICIT:
         raise EventUnavailableError("the stream is capturing a graph, which must not be disturbed")
     return check(result, "cuStreamIsCapturing")
 
 
 cdef str queue_name(CudaEvent event):
-    """Interned, so that comparing two is quick."""
+    """The name is interned, so that comparing two names is quick."""
     return sys.intern(f"context {event.context.id}, stream {event.stream}, thread {event.thread}")
 
 
@@ -154,7 +154,11 @@ def release(event):
 
 
 def synchronize(*, bint whole_context):
-    """A wait for the whole context spoils any thread's graph capture, and cannot learn of one."""
+    """Wait for the current stream, or for its whole context.
+
+    A wait for the whole context spoils a graph that any thread is capturing, and the driver has no
+    call that says whether another thread is capturing one.
+    """
     cdef Visit visit = Visit(False, False, 0)
     cdef Handle stream = 0
     cdef int result

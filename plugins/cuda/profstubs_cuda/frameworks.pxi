@@ -7,9 +7,9 @@ cdef Handle default_stream = STREAM_PER_THREAD if streams.default_is_per_thread(
 
 
 cdef Handle find_stream(Handle* context) except? 0:
-    """`context` is this thread's at first. PyTorch's current device can put another in its place.
+    """Return the current stream. `context` starts as this thread's, and ends as the stream's.
 
-    A framework is not asked for its stream before there is a context: it would make one.
+    A framework is not asked for its stream before there is a context, as asking would make one.
     """
     cdef Handle stream = default_stream
     cdef tuple calls

@@ -21,8 +21,8 @@ cdef class Layout:
     cdef uint64_t schema
     cdef tuple keys
     cdef Slot* slots
-    cdef Py_ssize_t fixed_size  # Of all but the last text.
-    cdef Py_ssize_t last_text  # Its place among the keys, or -1.
+    cdef Py_ssize_t fixed_size  # The bytes of all the slots but the last text.
+    cdef Py_ssize_t last_text  # The index of the key whose text goes last, or -1 if none does.
 
     def __dealloc__(self):
         PyMem_Free(self.slots)
@@ -141,7 +141,7 @@ cdef int add_entry(
 
 
 cdef uint64_t empty_text_in(Domain domain) noexcept:
-    """Text cannot have the length 0, so this is an enumeration whose one value has no name."""
+    """A schema cannot hold text of length 0, so empty text is sent as a nameless enum value."""
     cdef nvtxPayloadEnum_t value
     cdef nvtxPayloadEnumAttr_t enumeration
     if not domain.empty_text:

@@ -69,7 +69,7 @@ cdef Domain domain_called(name):
 
 @lru_cache(maxsize=1024)
 def _category_number(Domain domain, str name):
-    """It is the same in every process, and far from the numbers that programs choose."""
+    """A named category's number is the same in every process, and far from users' own numbers."""
     text = c_text(name).encode()
     number = 2**30 | zlib.crc32(text) % 2**30
     nvtxDomainNameCategoryA(domain.handle, number, text)
@@ -119,7 +119,7 @@ cdef class Label:
         try:
             if changes and not tool_takes_payload_at_pop():
                 self.mark_changes(values)
-        finally:  # A new label runs Python, where a signal handler can raise.
+        finally:  # Marking may run Python code, in which a signal handler can raise.
             self.send(POP, values if tool_takes_payload_at_pop() else ())
 
     def start(self, tuple values not None, /):
@@ -227,12 +227,13 @@ def emit_counter(span, double value):
 
 
 def _before_fork():
-    """Nsight Systems aborts a child that it traces if the forking thread has sent it nothing."""
+    """Nsight Systems aborts a traced child unless the forking thread has sent an NVTX event."""
     cdef Domain domain
     if attached > 0:
         for domain in [domain_called(DEFAULT_DOMAIN), *domains.copy().values()]:
             if domain.is_wanted:
-                new_text = f"fork {os.urandom(8).hex()}".encode()  # One that it knows is not sent.
+                # The text is random, because a text that is registered already is not sent again.
+                new_text = f"fork {os.urandom(8).hex()}".encode()
                 nvtxDomainRegisterStringA(domain.handle, new_text)
                 break
 

@@ -14,7 +14,8 @@ class Choice:
 
     def __init__(self, stream: Any) -> None:
         self.handle: int | None = _handle(stream)
-        # A default stream has one handle on all devices. These are PyTorch's name and CuPy's.
+        # The default stream has the same handle on every device, so its device is kept too.
+        # PyTorch calls that `device_index`, and CuPy `device_id`.
         self.device: int = getattr(stream, "device_index", getattr(stream, "device_id", -1))
 
 
