@@ -103,9 +103,9 @@ class Noting(ps.Source):
 
 @pytest.fixture
 def register(monkeypatch):
-    monkeypatch.setattr(registry, "_slots", dict(registry._slots))
     monkeypatch.syspath_prepend(".")
     yield lambda source: ps.register_source("Noting ", source) or source
+    registry._slots.pop("noting", None)
     sys.modules.pop("late", None)
 
 
