@@ -1,10 +1,10 @@
-"""Which stubs answer to which name."""
+"""The backends by name: registering them, and loading their plugins on first use."""
 
 from __future__ import annotations
 
 import _thread
 
-from profstubs._core.text import describe_error
+from profstubs._core.text import describe_error, did_you_mean
 from profstubs.backend.stubs import (
     BUILT_IN,
     INTERFACE_VERSION,
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     F = TypeVar("F", bound=Callable[..., Any])
     T = TypeVar("T")
 
-# What the name of an entry point begins with, and the hook that its plugin may have.
+# The two kinds of plugin, each as the prefix of its entry points' names.
 BACKEND, SOURCE = "", "source."
 _HOOKS = {BACKEND: "profstubs_register_backends", SOURCE: "profstubs_register_sources"}
 
@@ -31,7 +31,7 @@ on_change: list[Callable[[], None]] = []
 
 
 class Backend:
-    """Stubs under their name, and what is wrong with them, if anything."""
+    """A backend's name and stubs, and why it has failed or what it waits for, if anything."""
 
     def __init__(self, name: str, stubs: ProfilerStubs) -> None:
         self.name = name
@@ -89,7 +89,7 @@ def clean_name(name: str) -> str:
 
 
 def register_methods(name: str, stubs: ProfilerStubs) -> None:
-    """Make `stubs` the backend called `name`. The last call wins, and discovery never does."""
+    """Make `stubs` the backend called `name`, in place of an earlier one or a plugin's."""
     name = clean_name(name)
     if not name or name == "record" or ":" in name or "," in name:
         raise ValueError(f"{name!r} cannot name a backend: it is empty, 'record', or has : or ,")
@@ -133,7 +133,7 @@ def hookimpl(function: F) -> F:
 
 
 def plugins(kind: str = BACKEND) -> dict[str, EntryPoint]:
-    """The installed backends, or the installed sources."""
+    """The entry points of the installed backends, or of the installed sources, by name."""
     global _plugins
     if _plugins is None:
         try:
@@ -149,7 +149,7 @@ def plugins(kind: str = BACKEND) -> dict[str, EntryPoint]:
 
 
 def lookup(name: str) -> Backend:
-    """The backend of that name, loading its plugin if need be. Never raises for a plugin."""
+    """The backend of that name, loading its plugin if need be. A broken one is set aside."""
     if name in _registered:
         return _registered[name]
     backend = _unregistered.setdefault(name, Backend(name, DefaultStubs(name)))
@@ -169,14 +169,14 @@ def _load(placeholder: Backend) -> None:
 
 
 def load_plugin(name: str, kind: str = BACKEND) -> str | None:
-    # No lock: threads that race here meet at the import lock, and only the first registers.
+    # It needs no lock. Python imports the plugin once, and only its first registration counts.
     from profstubs.backend import discovery
 
     return as_plugin(kind + name, lambda: discovery.load(plugins(kind)[name], _HOOKS[kind]))
 
 
 def as_plugin(name: str, load: Callable[[], T]) -> T:
-    """What `load` registers gives way to what the program has registered."""
+    """Call `load`. A backend that it registers does not replace one that is there already."""
     outer = _loading.names
     _loading.names = (*outer, name)
     try:
@@ -200,15 +200,16 @@ def check_name(name: str, also: tuple[str, ...] = ()) -> None:
 
 
 def unknown(what: str, name: str, known: list[str]) -> UnknownKeyError:
-    import difflib
-
-    near = " or ".join(map(repr, difflib.get_close_matches(name, known, cutoff=0.5)))
-    hint = f"Did you mean {near}? " if near else ""
+    question = did_you_mean(repr(name), map(repr, known))
+    hint = f"{question.capitalize()} " if question else ""
     return UnknownKeyError(f"Unknown {what} {name!r}. {hint}Known: {', '.join(known)}.")
 
 
 def require(name: str, *, may_wait: bool = False) -> str:
-    """Raise unless the backend can work, and return its clean name."""
+    """Raise unless the backend can work, and return its clean name.
+
+    With `may_wait`, a backend that only waits for its library to be imported is accepted too.
+    """
     name = clean_name(name)
     check_name(name)
     backend = lookup(name)

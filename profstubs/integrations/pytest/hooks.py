@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import unittest
-import zlib
 from collections.abc import Callable, Generator
 from typing import Any
 
 import pytest
 
-from profstubs._core.text import describe_error
+from profstubs._core.text import clip, describe_error
 from profstubs.integrations.pytest.coroutines import carrying, carrying_case
 from profstubs.integrations.pytest.ranges import DOMAIN, Range, Ranges
 
 Wrapper = Generator[None, Any, Any]
 
-_LONGEST_NAME = 300
 _NAME = pytest.StashKey[str]()
 _NO_ERRORS = (pytest.skip.Exception, pytest.xfail.Exception, unittest.SkipTest)
 # pytest passes each argument of `parametrize` through a fixture with this function.
@@ -26,7 +24,7 @@ class Attempt:
     """One run of a test. A plugin that reruns tests makes several."""
 
     def __init__(self, item: pytest.Item) -> None:
-        self.name = item.stash.get(_NAME, None) or _bounded(item.nodeid)
+        self.name = item.stash.get(_NAME, None) or clip(item.nodeid)
         self.when = "setup"
         self.range: Range | None = None
         self.phase: Range | None = None
@@ -36,10 +34,10 @@ class Attempt:
 
 
 class Hooks:
-    """A fixture that tests share is no part of the test that happens to come first or last.
+    """The plugin's hooks. They keep a shared fixture's time out of the tests that use it.
 
-    pytest sets those up before a test's own fixtures, and tears them down after. So a test's range
-    begins only at its first own fixture, and ends early at the teardown of a shared one.
+    pytest sets shared fixtures up before a test's own, and tears them down afterwards. So a test's
+    range begins at its first own fixture, and ends when the teardown of a shared one begins.
     """
 
     def __init__(self, ranges: Ranges, between_tests: Callable[[], None]) -> None:
@@ -51,7 +49,7 @@ class Hooks:
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Wrapper:
         if not isinstance(collector, pytest.File):
             return (yield)
-        collecting, error = self._ranges.begin(f"collect {_bounded(collector.nodeid)}", None), None
+        collecting, error = self._ranges.begin(f"collect {collector.nodeid}", None), None
         try:
             report = yield
             if report.failed:
@@ -62,7 +60,7 @@ class Hooks:
             self._ranges.end(collecting, error)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        item.stash[_NAME] = _bounded(item.nodeid)  # xdist may add a group to the id later.
+        item.stash[_NAME] = clip(item.nodeid)  # xdist may add a group to the id later.
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self) -> Wrapper:
@@ -126,7 +124,7 @@ class Hooks:
         name, is_shared = str(request.fixturename), not isinstance(request.node, pytest.Item)
         if is_shared:
             users = "the session" if request.node is request.session else request.node.nodeid
-            name = _bounded(f"{name} for {users}")
+            name = f"{name} for {users}"
         else:
             self._begin_test()
 
@@ -178,14 +176,6 @@ class Hooks:
         attempt, self._attempt = self._attempt, None
         if attempt:
             self._end_test(attempt)
-
-
-def _bounded(name: str) -> str:
-    """Long names stay apart, and the same from run to run."""
-    if len(name) <= _LONGEST_NAME:
-        return name
-    digest = zlib.crc32(name.encode(errors="surrogatepass"))
-    return f"{name[: _LONGEST_NAME - 9]}…{digest:08x}"
 
 
 def _failure(call: pytest.CallInfo[None], report: pytest.TestReport) -> Exception:

@@ -9,8 +9,8 @@ import profstubs as ps
 from profstubs._core.text import describe_error, printable
 
 _MOST_ROWS = 10
-_ROWS_READ = 5000  # The largest. A phase that is not among them is left blank.
-_LONGEST_TEXT = 2000
+_ROWS_READ = 5000  # Only this many of the largest rows. Any other phase is left blank.
+_LONGEST_NAME, _LONGEST_TEXT = 300, 2000
 _COLUMNS = ("total", "setup", "call", "teardown")
 _OUTSIDE_TESTS = ("setup ", "teardown ", "collect ")
 
@@ -37,7 +37,8 @@ def _slowest(folder: str) -> Iterator[str]:
     if totals:
         yield "".join(f"{column:>10}" for column in _COLUMNS) + "  slowest"
     for name in heapq.nlargest(_MOST_ROWS, totals, key=totals.__getitem__):
-        yield "".join(_cell(times[name].get(column)) for column in _COLUMNS) + f"  {name}"
+        shown = printable(name, _LONGEST_NAME)
+        yield "".join(_cell(times[name].get(column)) for column in _COLUMNS) + f"  {shown}"
     for unfinished in trace.to_dict(limit=_MOST_ROWS)["open"]:
         if "test" in unfinished["info"] or unfinished["scope"].startswith(_OUTSIDE_TESTS):
             yield f"Unfinished: {unfinished['scope']}"

@@ -175,7 +175,7 @@ def test_strange_ids_stay_apart_and_stay_text():
     """)
     printed = run_pytest("--profstubs=run").stdout
     names = {name for name, _, _ in outcomes()}
-    assert len(names) == 3 and max(map(len, names)) < 300
+    assert len(names) == 3 and max(map(len, names)) <= 4096 and "x" * 300 not in printed
     assert "\x1b" not in printed and "test_text[\\x1b[2J/[red]]" in printed
 
 
