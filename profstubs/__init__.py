@@ -66,10 +66,12 @@ from profstubs.recorder.profile import profile
 from profstubs.sources.interface import Source
 from profstubs.sources.registry import register_source
 
-# What is imported above avoids even `typing`, so that a program which only annotates starts
-# quickly. A module-level __getattr__ would be no way out: it slows every `profstubs.annotate`.
+# The modules above do not import even `typing`, so that a program which only annotates starts
+# quickly. They are not imported lazily, as a module's __getattr__ slows every `profstubs.annotate`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from types import ModuleType
+
     from profstubs.trace import Diff, Trace
     from profstubs.trace.trace import Runs
 
@@ -149,6 +151,22 @@ def diff(before: Runs, after: Runs) -> Diff:
     from profstubs.trace.trace import summaries
 
     return Diff(summaries(before), summaries(after))
+
+
+def load_ipython_extension(shell: object) -> None:
+    """IPython calls this for `%load_ext profstubs`."""
+    _ipython().load(shell)
+
+
+def unload_ipython_extension(shell: object) -> None:
+    _ipython().unload(shell)
+
+
+def _ipython() -> ModuleType:
+    """It is imported by name, as the layers below it import this package."""
+    from importlib import import_module
+
+    return import_module("profstubs.integrations.ipython")
 
 
 _wiring.connect()
