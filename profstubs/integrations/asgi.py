@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 __all__ = ["Middleware"]
 
 _DOMAIN = ps.Domain("asgi")
-_SEEN = "profstubs.seen"  # In the scope of a request that has its range.
+_SEEN = "profstubs.seen"  # This key marks the ASGI scope of a request that has a range already.
 _BODIES = ("http.response.body", "http.response.zerocopysend", "http.response.pathsend")
 _NUMBERS_PER_WORKER = 10**9
 _MOST_APPS = 64
@@ -56,7 +56,8 @@ if hasattr(os, "register_at_fork"):
 
 
 def _is_wanted(scope: Scope) -> bool:
-    # What has muted the ranges here may be the last request on this connection.
+    # If ranges are muted here, the cause may be only that sampling skipped the previous request on
+    # this connection. So this request still gets its chance.
     if _DOMAIN.enabled() or ((outer := ps.capture().scope) is not None and outer.muted):
         return scope.get("type") == "http" and _SEEN not in scope
     return False
@@ -91,7 +92,7 @@ class _Request:
                 for block in reversed(self._after):
                     block.__exit__(None, None, None)
                 scope.pop(_SEEN, None)
-                if _name.get() is name:  # The collector closes an abandoned task anywhere.
+                if _name.get() is name:  # An abandoned task may be closed in another context.
                     _name.set(outer_name)
 
     async def receive(self) -> Message:
@@ -124,15 +125,15 @@ class _Request:
     def _set_status(self, inside: ps.State) -> None:
         self._inside = None
         if self._status is not None:
-            with ps.restore(inside):  # Any task may send.
+            with ps.restore(inside):  # The response may be sent from any task.
                 _DOMAIN.set_fields(status=self._status)
 
     def _end(self) -> None:
-        """End the range before its block does, and take what this task does next out of it."""
+        """End the range now, and keep the rest of this task's work from being its child."""
         if (inside := self._inside) is not None:
             self._set_status(inside)
             _DOMAIN.range_end(inside.scope)
-            if _name.get() is self._name:  # A task that sends for everyone keeps its context.
+            if _name.get() is self._name:  # Not in a task that sends for many requests.
                 labels = ChainGuard(ps.capture().info)
                 self._after = ps.new_context().__enter__(), labels.__enter__()
 
@@ -142,7 +143,7 @@ async def _run_in_background(plain: App, task: object, /, *args: object, **kwarg
     if (name := _name.get()) is None or getattr(task, "tasks", None) == []:
         return await plain(task, *args, **kwargs)
     labels = ChainGuard(ps.capture().info)
-    _name.set(None)  # A list of tasks is a task too.
+    _name.set(None)  # A list of tasks is itself a task, and its members get no second range.
     try:
         with ps.new_context(), labels, _DOMAIN.annotate(f"{name} (background)"):
             await plain(task, *args, **kwargs)
@@ -151,7 +152,7 @@ async def _run_in_background(plain: App, task: object, /, *args: object, **kwarg
 
 
 def _watch_background_tasks(patches: list[CallPatch]) -> None:
-    """Nothing in ASGI says that work will follow a response, so Starlette's tasks have to tell.
+    """Patch Starlette's background tasks, as ASGI does not say that work follows a response.
 
     It is called at the first request, by when FastAPI has defined its subclass.
     """
@@ -166,7 +167,7 @@ def _watch_background_tasks(patches: list[CallPatch]) -> None:
 class Middleware:
     """Makes each HTTP request of an ASGI 3 app a range, named by its route."""
 
-    _task_patches: ClassVar[list[CallPatch]] = []  # They stay, as a middleware never stops.
+    _task_patches: ClassVar[list[CallPatch]] = []  # Never undone: a middleware does not stop.
 
     def __init__(self, app: App) -> None:
         self.app = app
@@ -226,7 +227,7 @@ class Requests(ps.Source):
             if (routes := self._routes.get(id(app))) is None:
                 if len(self._routes) >= _MOST_APPS:
                     self._routes.clear()
-                routes = self._routes[id(app)] = Routes(app)  # It keeps the id from being reused.
+                routes = self._routes[id(app)] = Routes(app)  # It holds the app, so the id stays.
                 _watch_background_tasks(self._task_patches)
                 if self._patch is None:  # Another thread has just stopped the source.
                     self.stop()

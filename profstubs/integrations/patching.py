@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class CallPatch:
-    """Has `await instance(...)` go through `around(plain_method, instance, ...)`."""
+    """Makes `await instance(...)` go through `around(plain_method, instance, ...)`."""
 
     def __init__(self, kind: type, around: Callable[..., Awaitable[Any]]) -> None:
         plain = self.plain = vars(kind)["__call__"]
@@ -27,7 +27,7 @@ class CallPatch:
         kind.__call__ = call  # type: ignore[method-assign]
 
     def undo(self) -> None:
-        # If another library has since wrapped it, it stays and does nothing.
+        # If another library has wrapped our wrapper since, ours stays and only passes calls on.
         if vars(self._kind).get("__call__") is self._call:
             self._kind.__call__ = self.plain  # type: ignore[method-assign]
         self._call = None

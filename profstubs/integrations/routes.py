@@ -32,13 +32,13 @@ class Routes:
         self._router = getattr(self._app, "router", self._app)
 
     def name(self, scope: Mapping[str, Any]) -> str:
-        """No text of the client's is in it, so there are only so many names."""
+        """The request's name. It holds no text from the client, so the names stay few."""
         if self._app is None and "router" not in scope and scope.get("app") is not None:
             self._look_into(scope["app"])  # A middleware that is a closure hides the router.
         method, path = scope["method"], scope["path"]
         if self._app is None:
             return _name(method)
-        # FastAPI puts its own into the scope, but only after a middleware around it has run.
+        # FastAPI copies its root_path into the scope, but only after outer middleware has run.
         root = getattr(self._app, "root_path", None) or scope.get("root_path")
         if root and self._strips_root and f"{path}/".startswith(f"{root}/"):
             path = path[len(root) :]
@@ -46,7 +46,7 @@ class Routes:
 
     def find(self, method: str, path: str, scope: Mapping[str, Any]) -> str | None:
         table, routes = self._table, self._router.routes
-        # Comparing every route is slow, so that waits until a request finds none.
+        # Comparing every route with the table is slow, so that is done only if none matches.
         if table is None or [*map(len, table.lists)] != table.sizes or table.lists[0] is not routes:
             table = self._table = _Table(routes)
         route, rest = table.match(method, path, scope)
@@ -120,7 +120,7 @@ class _Branch:
 class _Table:
     def __init__(self, routes: list[Any]) -> None:
         self.lists: list[list[Any]] = []
-        self.copies: list[list[Any]] = []  # To notice a change by.
+        self.copies: list[list[Any]] = []  # A list that differs from its copy has changed.
         self._root = _Branch([])
         self._add(routes, "")
         self.sizes = [*map(len, self.copies)]
@@ -136,7 +136,7 @@ class _Table:
                 self._root.add(route, route.template.split("/"))
 
     def match(self, method: str, path: str, scope: Mapping[str, Any]) -> tuple[_Route | None, str]:
-        """The route, which may refuse the method, and the part of the path that is left for it."""
+        """The matching route, even if it refuses the method, and for a mount the path's rest."""
         branch = self._root
         for segment in path.split("/"):
             if (further := branch.branches.get(segment)) is None:

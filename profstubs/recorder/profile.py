@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class profile:
-    """Record this process and its children into a folder, in a `with` or from any thread.
+    """Record this process and its children into a folder, as a block or with `start` and `stop`.
 
     Args:
         path: A new folder, which the ranks of one job may share. By default it is named after the
@@ -75,7 +75,7 @@ class profile:
         return self
 
     def snapshot(self, path: str | os.PathLike[str] | None = None) -> str:
-        """Copy the recording as it stands into a new folder, and return that. It goes on."""
+        """Copy the recording so far into a new folder, and return its path. Recording goes on."""
         from profstubs.recorder import session, snapshot
 
         if running := session.active():

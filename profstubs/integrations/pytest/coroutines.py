@@ -1,4 +1,7 @@
-"""Async tests and fixtures, which may run in a task or a context that an earlier one has made."""
+"""Giving async tests and fixtures the right parent range.
+
+They may run in a task or a context that an earlier test has made, which has that test's ranges.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,7 @@ Carry = Callable[[], AbstractContextManager[object]]
 
 @contextmanager
 def carrying(holder: object, attribute: str, carry: Carry) -> Iterator[None]:
-    """For a block, if that attribute is an async function, it runs inside `carry()`."""
+    """For a block, wrap that attribute, if it is an async function, to run inside `carry()`."""
     plain = getattr(holder, attribute, None)
     function = plain.__func__ if isinstance(plain, MethodType) else plain
     wrapper = _wrapped(function, carry) if isinstance(function, FunctionType) else None

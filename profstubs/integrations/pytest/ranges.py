@@ -1,4 +1,4 @@
-"""The plugin's open ranges, and keeping them from a test that listens for itself."""
+"""The plugin's open ranges, and hiding them from a test that uses profstubs itself."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Range:
         self._outside = self.inside = outside
 
     def begin(self) -> None:
-        # Only the restore ends here. To stay in it would hide the fixtures' context from the test.
+        # The range stays open, but the restore ends: it would hide the debug info of fixtures.
         with ps.restore(self._outside), self._info:
             self._block.__enter__()
             self.inside = ps.capture()
@@ -39,15 +39,16 @@ class Range:
 
 
 class Ranges:
-    """A guest is a test's own recording, or a backend of `profstubs.testing`.
+    """The stack of the plugin's open ranges.
 
-    A guest gets none of the plugin's ranges, and sees neither them nor `test` in the context.
+    A guest is a test's own recording, or a backend of `profstubs.testing`. It gets none of these
+    ranges, and sees neither them nor `test` in the context.
     """
 
     def __init__(self, recording: int) -> None:
         self._recording, self._named = recording, routing.listeners()[1]
         self._open: list[Range] = []
-        self._guests: frozenset[str] = frozenset()  # Their keys.
+        self._guests: frozenset[str] = frozenset()  # Their dispatch keys.
         self._hiding = ExitStack()
         routing.on_listeners.append(self._look_for_guests)
 

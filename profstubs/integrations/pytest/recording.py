@@ -19,7 +19,8 @@ from profstubs.recorder.options import Options
 from profstubs.sources import registry as sources
 
 _LONGEST_MESSAGE = 2000
-# Their frames would fill the tree, and make a test's paths depend on what ran before it.
+# The modules of pytest and its plugins, which are not traced. Their functions would fill the tree,
+# and make a test's paths depend on what ran before it.
 _RUNNERS = (
     *("_pytest.", "pluggy.", "pytest_", "anyio.pytest_plugin."),
     *("xdist.", "execnet.", "__channelexec__."),
@@ -27,11 +28,14 @@ _RUNNERS = (
 
 
 class Recorder:
-    """Each process joins the recording as a child would, so a test can still start its own."""
+    """The plugin that runs the recording.
+
+    Each process joins the recording instead of starting it, so a test can still start its own.
+    """
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._started: Recording | None = None  # Not in a worker.
+        self._started: Recording | None = None  # It stays None in a worker of xdist.
         self._joined: session.Session | None = None
 
     @pytest.hookimpl(tryfirst=True)
@@ -62,7 +66,7 @@ class Recorder:
                 terminalreporter.write_line(line)
 
     def _join(self, path: str) -> None:
-        """A recording that this process has inherited, as from `profstubs run`, gives way."""
+        """Record into `path`, instead of into a recording inherited from `profstubs run`."""
         self._config.add_cleanup(partial(sources.leave_out, sources.left_out))
         sources.leave_out(_RUNNERS)
         outer = session.active()

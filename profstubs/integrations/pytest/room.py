@@ -1,4 +1,8 @@
-"""Growing the log between tests. Inside one, the recorder would call what the test has mocked."""
+"""Growing the log between tests.
+
+To grow it inside a test, the recorder would call file functions that the test may have mocked. The
+test would see those calls, and its ranges would be dropped.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +22,7 @@ _REAL = _file_functions()
 
 
 def make_room(session: Session) -> None:
-    """It waits while a fixture that tests share has mocked the file system."""
+    """Does nothing while a shared fixture still has the file functions mocked."""
     if _file_functions() == _REAL:
         for segments, lane in zip(session.segments, session.lanes, strict=True):
             if lane.segments or not lane.number:
