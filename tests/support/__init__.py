@@ -26,6 +26,9 @@ def rss_mb():
         return int(file.read().split()[1]) * __import__("mmap").PAGESIZE / 2**20
 """
 
+# Source for a program, with a function that is too slow to be retired.
+WORKS = "import time\ndef work():\n    time.sleep(0.002)\n"
+
 
 def run(*command, env=None, status=0, **options):
     done = subprocess.run(
@@ -44,6 +47,12 @@ def script(source, name="program.py"):
     path = Path(name).absolute()
     path.write_text("import profstubs as ps\n" + textwrap.dedent(source))
     return path
+
+
+def unaware(source, name="program.py"):
+    """A program that never imports profstubs."""
+    Path(name).write_text(source)
+    return name
 
 
 def python(source, *arguments, **options):
@@ -115,6 +124,11 @@ def recording(path="run", **options):
     with ps.profile(path, **options):
         yield result
     result.__init__(path)
+
+
+def block(name="block"):
+    with ps.annotate(name):
+        pass
 
 
 class Stopwatch:

@@ -1,3 +1,5 @@
+"""Ranges in each of their forms, with their names, fields and errors."""
+
 import dataclasses
 import enum
 import functools

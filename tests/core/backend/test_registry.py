@@ -1,3 +1,5 @@
+"""Registering and discovering backends, and setting a broken one aside."""
+
 import json
 import os
 import textwrap

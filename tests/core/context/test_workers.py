@@ -151,6 +151,7 @@ def test_a_label_is_freed_with_its_thread():
 
 
 def test_the_shortcuts_change_nothing():
-    chosen = [ROOT / "tests/core/context" / f"test_{name}.py" for name in ("context", "generators")]
+    names = ("carrying", "debug_info", "generators", "keys", "modes", "scopes")
+    chosen = [ROOT / "tests/core/context" / f"test_{name}.py" for name in names]
     pytest = [sys.executable, "-P", "-m", "pytest", "-q", "-p", "no:cacheprovider"]
     assert " passed" in run(*pytest, *chosen, env={"PROFSTUBS_NO_SHORTCUTS": 1}).stdout

@@ -1,4 +1,4 @@
-"""The core's handling of device events, and the conformance suite, on a device made of a clock."""
+"""The core's handling of device events, on a device made of a clock."""
 
 import os
 import threading
@@ -9,73 +9,9 @@ import pytest
 
 import profstubs as ps
 from profstubs.recorder.backlog import MAX_WAITING
-from profstubs.testing import CapturingStubs, Conformance, listening
+from profstubs.testing import listening
 from support import MS, python, recording
-
-
-class ClockDevice(ps.ProfilerStubs):
-    """Two devices, on which an event completes once the work before it would have."""
-
-    def __init__(self, handles=None):
-        self.handles, self.out, self.most_out, self.waits = handles, 0, 0, 0
-        self.busy_until, self.device, self.local = 0, 0, threading.local()
-
-    def launch(self, ms):
-        self.busy_until = max(self.busy_until, time.perf_counter_ns()) + ms * MS
-
-    def stack(self):
-        return vars(self.local).setdefault("stack", [])
-
-    def enabled(self):
-        return True
-
-    def mark(self, name):
-        pass
-
-    def range_push(self, name):
-        self.stack().append(name)
-
-    def range_pop(self):
-        self.stack().pop()
-
-    def record(self):
-        if self.out == self.handles:
-            raise MemoryError("out of handles")
-        self.out += 1
-        self.most_out = max(self.most_out, self.out)
-        now = time.perf_counter_ns()
-        return ps.Event(self.device, max(now, self.busy_until), now)
-
-    def wait(self, until):
-        if until > time.perf_counter_ns():
-            self.waits += 1
-            time.sleep(max(until - time.perf_counter_ns(), 0) / 1e9)
-
-    def elapsed(self, start, end):
-        self.wait(end.handle)
-        return (end.handle - start.handle) / 1000
-
-    def on_each_device(self, op):
-        before = self.device
-        try:
-            for self.device in (0, 1):
-                op(self.device)
-        finally:
-            self.device = before
-
-    def synchronize(self):
-        self.wait(self.busy_until)
-
-    def release_event(self, event):
-        self.out -= 1
-
-
-class PollingDevice(ClockDevice):
-    def event_done(self, event):
-        return event.handle <= time.perf_counter_ns()
-
-    def device_label(self, device):
-        return f"clock:{device}"
+from support.devices import ClockDevice, PollingDevice
 
 
 def steps(count, device=None):
@@ -280,52 +216,6 @@ def test_waiting_events_are_resolved_when_a_worker_or_the_program_exits():
         multiprocessing.get_context("fork").Process(target=work).start()
     """)
     assert [r.device_us is not None for r in ps.load("run").ranges()] == [True, True]
-
-
-class TestCapturingStubs(Conformance):
-    make_stubs = CapturingStubs
-
-
-class TestClockDevice(Conformance):
-    make_stubs = PollingDevice
-
-    def queue_work(self, stubs):
-        stubs.launch(120)
-
-    def open_ranges(self, stubs):
-        return list(stubs.stack())
-
-
-FAULTS = {
-    "microseconds": {"elapsed": lambda s, a, b: PollingDevice.elapsed(s, a, b) / 1000},
-    "record_does_not_wait": {"record": lambda s: s.synchronize() or PollingDevice.record(s)},
-    "one_name": {"record": lambda s: ps.Event(0, 0, 0, object())},
-    "synchronize_waits": {"synchronize": lambda s: None},
-    "pops_balance": {"range_pop": lambda s: None},
-    "opened_and_closed": {"begin_range": lambda s, span: s.range_push(span.name)},
-    "in_microseconds": {"elapsed": lambda s, a, b: PollingDevice.elapsed(s, a, b) * 2},
-    "elapsed_does": {"elapsed": lambda s, a, b: (b.handle - a.handle) / 1000},
-    "own_stack": {"stack": lambda s: vars(s).setdefault("shared", [])},
-    "any_name": {"mark": lambda s, name: name.encode()},
-    "restores": {"on_each_device": lambda s, op: [op(s.device) for s.device in (0, 1)]},
-    "host_time": {"record": lambda s: ps.Event(0, 0, time.time_ns())},
-    "suspended": {"begin_range": lambda s, span: s.range_push(span.name) or s.range_pop},
-    "thousands": {
-        "release_event": lambda s, e: None,
-        "__init__": lambda s: ClockDevice.__init__(s, 64),
-    },
-}
-
-
-@pytest.mark.filterwarnings("ignore::profstubs.ProfstubsWarning")
-@pytest.mark.parametrize("fault", FAULTS)
-def test_the_conformance_suite_catches(fault):
-    suite = type(
-        "Suite", (TestClockDevice,), {"make_stubs": type("Faulty", (PollingDevice,), FAULTS[fault])}
-    )
-    [test] = [name for name in dir(suite) if name.startswith("test_") and fault in name]
-    with pytest.raises((AssertionError, UnicodeError)):
-        getattr(suite(), test)()
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

@@ -1,3 +1,5 @@
+"""Child processes and pools' workers in a recording."""
+
 import subprocess
 import sys
 from pathlib import Path

@@ -8,10 +8,12 @@ import cProfile
 import difflib
 import functools
 import gc
+import json
 import pstats
 import sys
 import threading
 import time
+import warnings
 import weakref
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -20,9 +22,10 @@ import greenlet
 import pytest
 
 import profstubs as ps
+from profstubs.sources import registry
 from profstubs.testing import capturing
 from profstubs.testing.capturing import listening
-from support import MS, Recorded, StackStubs, Stopwatch, recording
+from support import MS, WORKS, Recorded, StackStubs, Stopwatch, cli, recording, run, unaware
 
 pytestmark = pytest.mark.usefixtures("quick_collections")
 
@@ -703,3 +706,39 @@ def test_meeting_a_function_calls_none_of_the_programs_mocks(name, monkeypatch):
         (lambda: None)()
         made = calls.copy()
     assert made == []
+
+
+def test_a_function_that_one_process_has_retired_shows_no_other_processs_count():
+    program = unaware("""
+import os
+def tiny(): pass
+def loop(count):
+    for _ in range(count): tiny()
+child = os.fork()
+loop(3 if child else 20_000)
+child and os.wait()
+""")
+    cli("run", "--auto", "-o", "run", program)
+    names = Recorded("run").names
+    assert names.count("loop") == 2 and "tiny" not in names
+
+
+def test_an_error_of_ours_never_reaches_the_traced_program(monkeypatch):
+    def fresh():
+        return 1
+
+    with warnings.catch_warnings(record=True) as caught, ps.profile("run", sources="functions"):
+        warnings.simplefilter("always")
+        monkeypatch.setattr(registry.slot("functions"), "failure", None)
+        monkeypatch.setattr("profstubs.sources.functions._PLUMBING", None)
+        assert fresh() == 1
+    assert ["AttributeError" in str(warning.message) for warning in caught] == [True]
+
+
+@pytest.mark.parametrize("core", ["ctrace", "sysmon"][: 1 + (sys.version_info >= (3, 12))])
+def test_coverage_measures_the_same_lines(core):
+    program = unaware(WORKS + "def unused():\n    pass\nwork()\n[abs(i) for i in range(9)]")
+    command = [sys.executable, "-m", "coverage"]
+    cli("run", "--auto", "-o", "run", "--", *command, "run", program, env={"COVERAGE_CORE": core})
+    files = json.loads(run(*command, "json", "-q", "-o", "-").stdout)["files"]
+    assert files[program]["missing_lines"] == [5] and Recorded("run")["work"].duration_ns

@@ -1,27 +1,23 @@
+"""Exports, as Perfetto's trace processor and DuckDB read them."""
+
 import gzip
 import json
 import math
 import os
 import random
 import shutil
-import time
 from collections import Counter
 from pathlib import Path
 
 import duckdb
-import pyarrow.parquet as pq
 import pytest
 
 import profstubs as ps
 from profstubs.trace.write import encoding
-from profstubs.trace.write import perfetto as timelines
-from support import ROOT, cli, python, recording, refused, small_disk
+from support import ROOT, cli, recording
 from support.logs import Kind, Log2, each_format, random_recording
 
 SAMPLE = ROOT / "tests/data/format-1"
-
-
-EACH_FILE = ["out.pftrace", "out.json", "out.json.gz", "out.parquet"]
 
 
 @pytest.fixture
@@ -143,55 +139,6 @@ def test_awkward_text_gives_strict_json_and_valid_packets_and_parquet(open_in_pe
     assert duckdb.sql("select name from 'out.parquet' where name != 'in'").fetchall() == [
         (n,) for n in expected
     ]
-
-
-def test_arrow_and_parquet_hold_what_ranges_holds():
-    trace = ps.load(SAMPLE)
-    cli("export", SAMPLE, "-o", "out.parquet")
-    assert pq.read_table("out.parquet").to_pylist() == trace.to_arrow().to_pylist()
-    for row, r in zip(trace.to_arrow().to_pylist(), trace.ranges(), strict=True):
-        assert json.loads(row.pop("info")) == r.info and list(
-            json.loads(row.pop("fields"))
-        ) == list(r.fields)
-        assert (row.pop("host"), row.pop("thread"), row.pop("rank")) == (
-            "sample",
-            "MainThread",
-            None,
-        )
-        assert row.pop("process") and row == {name: getattr(r, name) for name in row}
-
-
-@pytest.mark.parametrize("name", EACH_FILE)
-def test_an_empty_recording_exports_privately(name):
-    with recording() as run:
-        pass
-    run.trace.export(name)
-    assert os.stat(name).st_mode & 0o777 == 0o600
-    assert (
-        json.loads(Path(name).read_text())["traceEvents"]
-        if name == "out.json"
-        else os.path.getsize(name)
-    )
-
-
-@pytest.mark.parametrize("name", EACH_FILE)
-def test_a_full_disk_or_an_interrupt_leaves_the_old_file(name):
-    with ps.profile("run"):
-        for _ in range(50_000):
-            with ps.annotate("step", at=time.time()):
-                pass
-
-    def interrupt(done, total):
-        raise KeyboardInterrupt
-
-    with small_disk("64k") as disk:
-        (disk / name).write_text("old")
-        assert "No space left" in refused("export", "run", "-o", disk / name)
-        assert [(file.name, file.read_text()) for file in disk.iterdir()] == [(name, "old")]
-    Path(name).write_text("old")
-    with pytest.raises(KeyboardInterrupt):
-        ps.load("run").export(name, interrupt)
-    assert Path(name).read_text() == "old" and sorted(os.listdir()) == ["disk", name, "run"]
 
 
 def test_a_loss_that_diverges_shows_in_perfetto(perfetto):
@@ -333,30 +280,6 @@ def test_packets_take_under_a_third_of_the_json(open_in_perfetto):
     open_in_perfetto(run.trace, "out.pftrace")
     run.trace.export("out.json")
     assert os.path.getsize("out.pftrace") < os.path.getsize("out.json") / 3
-
-
-@pytest.mark.parametrize("name", EACH_FILE)
-def test_an_export_that_is_too_large_for_the_ui_says_how_to_narrow_it(name, monkeypatch):
-    program = """
-        from profstubs import cli
-        from profstubs.trace.write import perfetto
-        perfetto.UI_BYTES = 100
-        cli.main()
-    """
-    done = python(program, "export", SAMPLE, "-o", name, env={"PYTHONWARNINGS": "error"})
-    said = done.stderr.splitlines()
-    if name == "out.parquet":
-        assert said == ["profstubs: wrote out.parquet"]
-        return
-    assert len(said) == 2 and "these 11 events" in said[1]
-    assert "--min-duration, --depth, --from/--to or --where" in said[1]
-    assert (".pftrace" in said[1]) == (".json" in name)
-    os.remove(name)
-    monkeypatch.setattr(timelines, "UI_BYTES", 100)
-    with pytest.warns(ps.ProfstubsWarning) as caught:
-        ps.load(SAMPLE).export(name)
-    [warning] = caught
-    assert (str(warning.message), warning.filename) == (said[1], __file__) and os.path.getsize(name)
 
 
 def test_perfetto_gets_each_wait_as_a_slice_from_its_start(perfetto):

@@ -1,3 +1,5 @@
+"""`profile` and its options."""
+
 import asyncio
 import copy
 import os

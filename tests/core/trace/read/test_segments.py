@@ -12,7 +12,7 @@ import pytest
 import profstubs as ps
 from profstubs.trace.read import folder
 from support import cli
-from support.logs import COPIED, OPEN, Kind, Log1, Log2, control_file
+from support.logs import COPIED, OPEN, Kind, Log1, Log2, control_file, each_format
 
 
 def by_name(trace):
@@ -304,3 +304,15 @@ def test_a_count_of_drops_that_could_not_be_saved_is_named(served):
     Path("run/7-1-100.control").touch()
     [problem] = ps.load("run").problems
     assert "7-1-100.control" in problem and "dropped is unknown" in problem
+
+
+@each_format
+def test_logs_from_hosts_with_different_boot_times_line_up(make_log):
+    for i, (host, boot) in enumerate([("a", 10**18), ("b", 10**18 + 86_400 * 10**9)]):
+        log = make_log(token=(1 << 40) + i, host=host, offset_ns=boot)
+        log.mark("noon", 2 * 10**18 - boot)
+        log.range("work", 0, 5)
+        log.save("fleet")
+    trace = ps.load("fleet")
+    assert [mark.time_ns for mark in trace.marks()] == [2 * 10**18] * 2
+    assert len({r.id for r in trace.ranges()}) == 2 and list(trace.by("host")) == ["a", "b"]
