@@ -5,7 +5,9 @@ NEWEST := 3.15
 PART ?= forms
 
 BIN := $(abspath $(VENV))/bin
-INSTALL := $(BIN)/python -m pip install --quiet
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+BIOME_VERSION := 2.4.10
+BIOME := .tools/biome-$(BIOME_VERSION)/bin/biome
 DONE := $(VENV)/done
 compiled_in = $(shell find $(1) -name "*.pyx" -o -name "*.px[di]" -o -name "*.h")
 COMPILED := setup.py profstubs.pth $(call compiled_in,profstubs)
@@ -15,17 +17,21 @@ PLUGINS := $(wildcard plugins/*/pyproject.toml plugins/*/setup.py) \
 .PHONY: demo test lint bench forms threads asan tools
 
 demo: $(DONE)-core
-	$(BIN)/profstubs run examples/index_stdlib.py
+	@rm -rf demo.profstubs
+	@$(BIN)/profstubs run -o demo.profstubs examples/index_stdlib.py
+	@$(BIN)/profstubs export demo.profstubs -o demo.html
+	@echo "Open $(CURDIR)/demo.html in a browser."
 
 test: $(DONE)-plugins $(DONE)-group-test
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
 
 # The types of the plugins are checked against the real PyTorch and PyOpenCL.
-lint: $(DONE)-plugins $(DONE)-group-lint $(DONE)-group-judges
+lint: $(DONE)-plugins $(DONE)-group-lint $(DONE)-group-judges $(BIOME)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	$(BIOME) ci --error-on-warnings
 
 bench: tools $(DONE)-plugins $(DONE)-group-test $(DONE)-group-peers
 	PYTHONPATH=$(CURDIR)/tests $(BIN)/python -m benchmarks $(BENCH_ARGS)
@@ -52,13 +58,18 @@ asan: $(DONE)-plugins $(DONE)-group-test
 tools: $(DONE)-group-judges
 	.ci/tools $(BIN)/python
 
+# Lints and formats the script and the styles of the page.
+$(BIOME):
+	micromamba create -y -q -p $(CURDIR)/.tools/biome-$(BIOME_VERSION) -c conda-forge biome=$(BIOME_VERSION)
+
 $(DONE)-venv:
-	$(PYTHON) -m venv $(VENV)
-	$(INSTALL) --upgrade "pip>=25.1"
+	@$(PYTHON) -m venv $(VENV)
+	@$(INSTALL) --upgrade "pip>=25.1"
 	@touch $@
 
 $(DONE)-core: $(DONE)-venv pyproject.toml $(COMPILED)
-	$(INSTALL) --editable .
+	@echo "Building profstubs in $(VENV). That takes a few minutes."
+	@$(INSTALL) --editable .
 	@touch $@
 
 $(DONE)-plugins: $(PLUGINS) | $(DONE)-core

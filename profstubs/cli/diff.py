@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from profstubs._core.text import printable
-from profstubs.cli import report, selection
+from profstubs.cli import export, report, selection
 from profstubs.errors import TraceError
 
 if TYPE_CHECKING:
@@ -46,6 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--depth", type=int, metavar="N", help="show this many levels (16; all in JSON)")
     add("--limit", type=int, metavar="N", help="show this many rows (30; all in JSON)")
     add("--json", action="store_true", help="print the diff as JSON")
+    add("-o", "--output", metavar="FILE", help="also write it as a page; ends in .html")
 
 
 def _summary(path: Path, options: argparse.Namespace) -> Summary:
@@ -58,7 +59,7 @@ def _summary(path: Path, options: argparse.Namespace) -> Summary:
 
 
 def _status(summary: DiffSummary) -> int:
-    from profstubs.trace.write.diff import describe
+    from profstubs.trace.write.verdicts import describe
 
     if summary.fail_above is None:
         return 0
@@ -75,17 +76,26 @@ def _status(summary: DiffSummary) -> int:
 def main(options: argparse.Namespace) -> int:
     from profstubs.trace import diff
     from profstubs.trace.read import folder
-    from profstubs.trace.write import strictjson
+    from profstubs.trace.write import strictjson, target
     from profstubs.trace.write.diff import render
 
+    if options.output is not None:
+        target.format_of(options.output, target.PAGE_FORMATS)  # Before the recordings are read.
     sides = [folder.runs_in(side) for side in (options.before, options.after)]
     result = diff.Diff(*((_summary(path, options) for path in paths) for paths in sides))
     shape = {} if options.json else dict(diff.TEXT_OPTIONS)
     shape |= {name: n for name in ("depth", "limit") if (n := getattr(options, name)) is not None}
     summary = result.summarize(flat=options.flat, fail_above=options.fail_above, **shape)
+    if options.output is not None:
+        with export.writing(options.output):
+            result.export(
+                options.output, flat=options.flat, depth=options.depth, limit=options.limit
+            )
     if options.json:
         report.show_json(strictjson.strict(summary))
     else:
         report.show(partial(render, summary), sys.stdout)
     sys.stdout.flush()
+    if options.output is not None:
+        print(f"profstubs: wrote {printable(options.output, 1000)}", file=sys.stderr)
     return _status(summary)

@@ -1,4 +1,4 @@
-"""Write a recording for Perfetto, or as Parquet."""
+"""Write a recording as a page to look at and to send, for Perfetto, or as Parquet."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import argparse
 import signal
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from profstubs._core.text import printable
 from profstubs.cli import selection
@@ -23,23 +25,29 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--output",
         required=True,
         metavar="FILE",
-        help="ends in .pftrace, .json or .json.gz for Perfetto, or in .parquet",
+        help="ends in .html for a page, .pftrace, .json or .json.gz for Perfetto, or .parquet",
     )
 
 
-def main(options: argparse.Namespace) -> int:
-    from profstubs.trace.write.export import format_of
-
-    format_of(options.output)  # Before a large recording is read.
+@contextmanager
+def writing(path: str) -> Iterator[None]:
     for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):  # So that the partial file is removed.
         if signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), signal.default_int_handler)
+    try:
+        yield
+    except OSError as error:
+        raise TraceError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def main(options: argparse.Namespace) -> int:
+    from profstubs.trace.write.target import format_of
+
+    format_of(options.output)  # Before a large recording is read.
     with selection.selected(options) as trace, warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always", ProfstubsWarning)
-        try:
+        with writing(options.output):
             trace.export(options.output, min_duration=options.min_duration, depth=options.depth)
-        except OSError as error:
-            raise TraceError(f"cannot write {options.output}: {error.strerror or error}") from None
     dropped = (f"{count} were dropped while recording: {why}" for why, count in trace.drops.items())
     advice = (str(warning.message).removeprefix("profstubs: ") for warning in warned)
     for line in (f"wrote {options.output}", *dropped, *trace.problems, *advice):

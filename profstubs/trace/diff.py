@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from profstubs._core.text import printable
 from profstubs.errors import TraceError
 from profstubs.trace.analyse.aligning import Run
 from profstubs.trace.analyse.diff import DiffRow, DiffSummary, Finding, compare
@@ -59,3 +61,37 @@ class Diff:
     def summary(self, **options: Any) -> str:
         """The diff as plain text. Takes the options of `render`."""
         return self.render(**options).plain
+
+    def export(self, path: str | os.PathLike[str], **options: Any) -> None:
+        """Write the page, whose name ends in `.html`. Takes the options of `summarize`."""
+        from profstubs.trace.write import target
+
+        target.format_of(path, target.PAGE_FORMATS)
+        with target.replacing(path) as file:
+            file.write(self._page(False, options).encode())
+
+    def _page(self, is_framed: bool, options: dict[str, Any]) -> str:
+        from profstubs.trace.analyse.survey import DEEPEST
+        from profstubs.trace.write.page import diff, document
+
+        size = document.NOTEBOOK_BYTES if is_framed else document.FILE_BYTES
+        most = {"depth": DEEPEST, "limit": size // document.BYTES_PER_ROW}
+        asked = {key: value for key, value in options.items() if value is not None}
+        asked |= {key: min(asked.get(key, number), number) for key, number in most.items()}
+        text = diff.render(self.summarize(**{"fold": True} | asked), size)
+        return document.framed(text) if is_framed else text
+
+    def __repr__(self) -> str:
+        from profstubs.trace.write.layout import count
+
+        where = self._before[0].where
+        selection = printable(f" where {' and '.join(where)}" * bool(where), 200)
+        runs = f"{count(len(self._before), 'run')} before and {len(self._after)} after"
+        return f"<Diff: {runs}{selection}>"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """IPython shows the text, but only the short form inside a list or a dictionary."""
+        printer.text(self.summary() if len(printer.stack) <= 1 else repr(self))
+
+    def _repr_html_(self) -> str:
+        return self._page(True, {})

@@ -8,20 +8,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from profstubs._core.text import Value
+from profstubs._core.text import Value, printable
 from profstubs.errors import TraceError
 from profstubs.trace.analyse import conditions, keys, passes
 from profstubs.trace.analyse.conditions import Seconds
 from profstubs.trace.analyse.records import CounterSample, Mark, Range, Records
 from profstubs.trace.analyse.stats import Row
-from profstubs.trace.analyse.summary import Summary, summarize
-from profstubs.trace.diff import Diff
+from profstubs.trace.analyse.summary import Summary, sum_up
 from profstubs.trace.read import folder
 from profstubs.trace.read.recording import Progress, Recording
 
 if TYPE_CHECKING:
     from rich.text import Text
 
+    from profstubs.trace.diff import Diff
     from profstubs.trace.write.slowest import SlowestReport
 
 DEFAULT_DEPTH = 16
@@ -129,9 +129,9 @@ class Trace:
         fold: bool = False,
     ) -> Summary:
         """All that a report says, as data. `fold` hides pass-through frames and nested imports."""
-        return summarize(
+        return sum_up(
             self._recording, self._conditions, self._where, by, flat, sort, depth, limit, fold
-        )
+        ).summary
 
     def rows(self, **options: Any) -> list[Row]:
         """The rows of the report, parents first. Takes the options of `summarize`."""
@@ -156,6 +156,8 @@ class Trace:
 
     def diff(self, after: Runs) -> Diff:
         """What changed from here to `after`. `profstubs.diff` takes several runs on both sides."""
+        from profstubs.trace.diff import Diff
+
         return Diff(summaries(self), summaries(after))
 
     def slowest(self, name: str, limit: int = 10) -> SlowestReport:
@@ -174,15 +176,61 @@ class Trace:
         min_duration: Seconds | None = None,
         depth: int | None = None,
     ) -> None:
-        """Write `.pftrace`, `.json`, `.json.gz` or `.parquet`. Warns if Perfetto cannot hold it."""
-        from profstubs.trace.write import export
+        """Write `.html`, `.pftrace`, `.json`, `.json.gz` or `.parquet`.
+
+        It warns if Perfetto cannot hold the file.
+        """
+        from profstubs.trace.write import target
 
         recording = copy.copy(self._recording)
         recording.progress = progress or recording.progress
+        if (suffix := target.format_of(path)) in target.PAGE_FORMATS:
+            with target.replacing(path) as file:
+                file.write(self._page(recording, min_duration, depth).encode())
+            return
+        from profstubs.trace.write import export
+
         thinning = conditions.thinning(recording, min_duration, depth)
-        is_table = export.format_of(path) == ".parquet"
+        is_table = suffix == ".parquet"
         chosen = self._conditions if is_table else conditions.with_overlap(self._conditions)
         export.export(path, recording, [*chosen, *thinning])
+
+    def _page(
+        self,
+        recording: Recording,
+        min_duration: Seconds | None = None,
+        depth: int | None = None,
+        is_framed: bool = False,
+    ) -> str:
+        from profstubs.trace.analyse.survey import Survey
+        from profstubs.trace.write.layout import duration
+        from profstubs.trace.write.page import document
+        from profstubs.trace.write.page import recording as page
+
+        # The sums are of the longer ranges alone, so the heading has to say that.
+        thinning = conditions.thinning(recording, min_duration, None)
+        where = self._where + [f"duration>={duration(c.whole_bounds()[0])}" for c in thinning]
+        size = document.NOTEBOOK_BYTES if is_framed else document.FILE_BYTES
+        rows = size // document.BYTES_PER_ROW
+        text = page.render(Survey(recording, self._conditions + thinning, where, depth, rows), size)
+        return document.framed(text) if is_framed else text
+
+    def __repr__(self) -> str:
+        """It does not read the recording again, so it cannot count what a selection holds."""
+        from profstubs.trace.write.layout import count
+
+        recording = self._recording
+        ranges, processes = recording.index.ranges, len(recording.processes)
+        text = f"{count(ranges, 'range')} of {count(processes, 'process')}"
+        where = f", narrowed to {' and '.join(self._where)}" * bool(self._where)
+        return f"<Trace: {text}{', still recording' * self.live}{printable(where, 200)}>"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """IPython shows the report, but only the short form inside a list or a dictionary."""
+        printer.text(self.summary() if len(printer.stack) <= 1 else repr(self))
+
+    def _repr_html_(self) -> str:
+        return self._page(self._recording, is_framed=True)
 
     def to_arrow(self) -> Any:
         """The ranges as a `pyarrow.Table`."""

@@ -7,7 +7,7 @@ cdef struct Cell:
     int64_t calls, unfinished, errors, device_calls  # Of those that were recorded.
     double all_calls  # With those that Sample has left out. The times are, too.
     double total_ns, self_ns, waiting_ns, busy_ns, device_us, running_ns, overhead_ns
-    int64_t p50_ns, p99_ns, max_ns
+    int64_t min_ns, p50_ns, p99_ns, max_ns
     Durations* durations  # From the second finished range on. The first is the longest till then.
     int32_t search  # The first of its two, counted from 1.
     uint8_t lacks_self, lacks_busy, is_sampled, is_inside_sample, has_skipped_children
@@ -92,7 +92,7 @@ cdef class Cells(Collector):
         if number < 0:
             number = length(&self.cells, sizeof(Cell))
             cell = <Cell*>item_at(&self.cells, number, sizeof(Cell))
-            cell.group, cell.path, cell.p50_ns = group, path, -1
+            cell.group, cell.path, cell.min_ns, cell.p50_ns = group, path, INT64_MAX, -1
             put(&self.numbers, <uint64_t>group << 32 | path, number)
         last[0] = number + 1
         return self.at(number)
@@ -133,6 +133,7 @@ cdef class Cells(Collector):
             self.bytes_left -= add_duration(cell.durations, node.duration_ns)
             if self.bytes_left < 0:
                 self.give_up()
+        cell.min_ns = min(cell.min_ns, node.duration_ns)
         cell.max_ns = max(cell.max_ns, node.duration_ns)
         return 0
 
@@ -220,6 +221,9 @@ cdef class Cells(Collector):
         """That of the cell, or None."""
         number = get(&self.numbers, group << 32 | path)
         return None if number < 0 else number
+
+    def shortest_ns(self, Py_ssize_t number):
+        return self.checked(number).min_ns
 
     def fill(self, row, Py_ssize_t number):
         """Its percentiles must have been found."""

@@ -10,7 +10,6 @@ from profstubs.trace.analyse.keys import Key
 from profstubs.trace.analyse.passes import Cells, SelfTimes, Walk
 from profstubs.trace.analyse.stats import Row, largest, spell
 
-_FEWEST_ROWS_PER_GROUP = 8
 _MOST_TIMES = 8_000_000
 _MOST_EXAMINED = 1000
 _MOST_GAPS = 3
@@ -78,10 +77,9 @@ class Groups:
                 found.append((group, Gap(path, self._label(group), int(most), int(usual))))
         return sorted(found, key=lambda pair: pair[1].others_ns - pair[1].self_ns)[:_MOST_GAPS]
 
-    def shown(self, sort: str | None, limit: int | None, slow: list[int]) -> list[int]:
+    def shown(self, sort: str | None, most: int | None, slow: list[int]) -> list[int]:
         """The first groups by `sort`. With none, the largest and the slow, or all by value."""
         group_of = self._cells.column("group")
-        most = None if limit is None else max(limit // _FEWEST_ROWS_PER_GROUP, 2)
         cells = (cell for cell, group in enumerate(group_of) if group)
         others = [0] * (self._cells.number(0, 0) is not None)
 

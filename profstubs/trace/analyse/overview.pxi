@@ -12,12 +12,13 @@ cdef struct Unfinished:
 @cython.final
 cdef class Overview(Collector):
     cdef list names
-    cdef readonly int64_t ranges, skipped, first_ns, last_ns
+    cdef readonly int64_t ranges, skipped, first_ns, last_ns, first_sample_ns, last_sample_ns
     cdef readonly double outermost_ns
     cdef Vector threads_seen, devices_seen, open_ranges, mark_counts, samples
 
     def __cinit__(self, Walk walk not None):
         self.names, self.first_ns, self.last_ns = walk.reader.names, INT64_MAX, INT64_MIN
+        self.first_sample_ns, self.last_sample_ns = INT64_MAX, INT64_MIN
 
     def __dealloc__(self):
         free(self.threads_seen.data)
@@ -34,6 +35,8 @@ cdef class Overview(Collector):
             (<int64_t*>item_at(&self.mark_counts, node.title, 8))[0] += 1
         elif node.kind == COUNTER:
             add_sample(<Samples*>item_at(&self.samples, node.title, sizeof(Samples)), node.value)
+            self.first_sample_ns = min(self.first_sample_ns, node.start_ns)
+            self.last_sample_ns = max(self.last_sample_ns, node.start_ns)
         elif node.kind == SKIPPED:
             self.skipped += skipped_count(node)
             if is_outermost(&visit.original) and not visit.is_sampled:

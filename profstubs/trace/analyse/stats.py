@@ -94,6 +94,8 @@ class Stats:
         self._cells = Cells(walk, "name" if flat else "path", groups)
         self.collector = self._cells
         """To be run through the walk, before anything else is asked."""
+        self.shown: set[int] = set()
+        """The paths that `rows` has given, for any group."""
 
     def __len__(self) -> int:
         return len(self._cells)
@@ -138,11 +140,38 @@ class Stats:
             places = ((path, folding.place(path)) for path in (int(path_of[c]) for c in ranked))
             shown = (p for p, place in places if place.shown_as == p and place.depth < deepest)
             trees[group] = folding, _tree(islice(shown, limit), folding)
-        numbers = (cells.number(group, path) for group, (_, tree) in trees.items() for path in tree)
-        cells.find_percentiles(cell for cell in numbers if cell is not None)
+        self.shown = {path for _, tree in trees.values() for path in tree if path}
+        self._find_percentiles((group, path) for group, (_, tree) in trees.items() for path in tree)
         if self._flat:
             totals = {group: sum(map(own.__getitem__, of_group[group])) for group in totals}
-        return {g: list(self._rows(g, *trees[g], totals[g], sort)) for g in trees}
+        return {g: [row for _, row in self._rows(g, *trees[g], totals[g], sort)] for g in trees}
+
+    def largest_paths(self, most: int) -> list[int]:
+        path_of = self._cells.column("path")
+        return [
+            int(path_of[c]) for c in largest(range(len(self)), self._cells.column("total"), most)
+        ]
+
+    def rows_at(
+        self, paths: Iterable[int], totals: dict[int, float], depth: int
+    ) -> dict[int, list[Row]]:
+        """By path, parents first, a row for each group. It adds the paths above, and folds none."""
+        folding, found = Folding(self._paths, {}), defaultdict(list)
+        tree = _tree((path for path in paths if folding.place(path).depth < depth), folding)
+        self._find_percentiles((group, path) for group in totals for path in tree)
+        for group, total in totals.items():
+            for path, row in self._rows(group, folding, tree, total, "total"):
+                found[path].append(row)
+        return found
+
+    def shortest_ns(self, path: int) -> int | None:
+        """Of the finished ranges at that path, with no groups."""
+        cell = self._cells.number(0, path)
+        return None if cell is None else self._cells.shortest_ns(cell)
+
+    def _find_percentiles(self, places: Iterable[tuple[int, int]]) -> None:
+        numbers = (self._cells.number(group, path) for group, path in places)
+        self._cells.find_percentiles(cell for cell in numbers if cell is not None)
 
     def idle_by_name(self) -> dict[int, float]:
         """Of cells by path: how long each name has waited for work, by the path of that name."""
@@ -192,13 +221,13 @@ class Stats:
 
     def _rows(
         self, group: int, folding: Folding, children: dict[int, list[int]], whole: float, sort: str
-    ) -> Iterator[Row]:
-        """Parents first."""
+    ) -> Iterator[tuple[int, Row]]:
+        """Parents first, each with its path."""
         stack = [(0, Row("", "", -1))]
         while stack:
             path, row = stack.pop()
             if path:
-                yield row
+                yield path, row
             prefix = f"{row.path}/" if path else ""
             if len(prefix) > LONGEST_PATH:
                 prefix = "…" + prefix[-LONGEST_PATH:]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from profstubs._core.text import Value
 from profstubs.errors import TraceError
@@ -18,6 +19,7 @@ from profstubs.trace.read.recording import Recording, Span, Window
 _HOTSPOTS = 12
 _FEW_OPEN = 3
 _FEW_WAITS = 4
+_FEWEST_ROWS_PER_GROUP = 8
 
 
 @dataclass
@@ -98,6 +100,19 @@ class Summary(Coverage):
     names_left_out: int
 
 
+class Summed(NamedTuple):
+    """A summary, with what it was made from, for those who go on to ask more."""
+
+    summary: Summary
+    walk: Walk
+    stats: Stats
+    overview: Overview
+    totals_ns: dict[int, float]
+    """By the number of each group that is shown. With no key, the one group is 0."""
+    counter_titles: list[int]
+    """Of `summary.counters`."""
+
+
 def coverage_of(recording: Recording, where: list[str]) -> Coverage:
     return Coverage(
         where,
@@ -113,7 +128,7 @@ def coverage_of(recording: Recording, where: list[str]) -> Coverage:
     )
 
 
-def summarize(
+def sum_up(
     recording: Recording,
     conditions: Sequence[keys.Condition],
     where: list[str],
@@ -123,7 +138,9 @@ def summarize(
     depth: int | None,
     limit: int | None,
     fold: bool,
-) -> Summary:
+    most_listed: int | None = None,
+) -> Summed:
+    """`most_listed` bounds the groups, marks, counters and open ranges, in place of `limit`."""
     keys.require_positive(depth=depth, limit=limit)
     asked = sort.strip().lower() if sort else None
     if (sort := asked or ("self" if flat else "total")) not in SORT_KEYS:
@@ -145,13 +162,14 @@ def summarize(
     else:
         overview, groups = _find_groups(walk, key)
         gaps = groups.gaps()
-        totals = groups.totals(groups.shown(asked, limit, [group for group, _ in gaps]))
+        most = most_listed or (limit and max(limit // _FEWEST_ROWS_PER_GROUP, 2))
+        totals = groups.totals(groups.shown(asked, most, [group for group, _ in gaps]))
         stats = Stats(walk, list(totals), flat)
         walk.run(stats.collector)
     rows_each = limit and max(limit // max(len(totals), 1), 1)
     rows_of = stats.rows(totals, sort, depth, rows_each, fold and has_sources)
 
-    few = None if limit is None else max(limit // 6, 1)
+    few = most_listed or (limit and max(limit // 6, 1))
     few_open = few and min(few, _FEW_OPEN) if has_sources else few  # Each idle thread has one.
     unfinished = overview.unfinished()
     outer = {above for _, _, above, _ in unfinished}
@@ -160,7 +178,7 @@ def summarize(
     counters = sorted(overview.counters(), key=lambda counter: -counter[1])
     threads = overview.threads()
     largest_waits, waits_left_out = waits.summed(walk, few and min(few, _FEW_WAITS))
-    return Summary(
+    summary = Summary(
         **vars(coverage_of(recording, where)),
         ranges=overview.ranges,
         skipped=overview.skipped,
@@ -188,6 +206,7 @@ def summarize(
         counters=[CounterSummary(walk.reader.label(c[0]), *c[1:]) for c in counters[:few]],
         names_left_out=len(marks) + len(counters) - len(marks[:few]) - len(counters[:few]),
     )
+    return Summed(summary, walk, stats, overview, totals, [c[0] for c in counters[:few]])
 
 
 def _outside(overview: Overview, stats: Stats) -> Row:

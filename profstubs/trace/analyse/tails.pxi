@@ -204,19 +204,15 @@ cdef class Breakdown(Watcher):
 
     cdef int read_values(self, Example example, Node* node, bint with_info) except -1:
         cdef dict found = {}
-        cdef Note* error
         if example.reads >= MOST_READS or not (with_info or node.details):
             return 0
         if with_info:
             self.reader.debug_info(node.info, &self.notes)
             found = self.reader.as_dict(&self.notes)
             example.labels.update(found)
-        self.reader.fields(node.position, &self.notes)
-        found.update(self.reader.as_dict(&self.notes))
-        found.pop(overhead_field(), None)
-        self.reader.details(node.position, &self.notes)
-        if (error := first_of(&self.notes, ERROR)) != NULL:
-            found.setdefault("error", str(self.reader.value(error)).partition(":")[0])
+        found.update(fields_at(self.reader, node.position, &self.notes))
+        if node.has_error:
+            found.setdefault("error", error_at(self.reader, node.position, &self.notes)[0])
         if node.position == example.position:
             example.own = found
         example.reads += len(found) > 0

@@ -178,3 +178,21 @@ cdef class Test:
         if self.subject != OF_KEY and (self.subject != OF_NAME or self.is_negated):
             labelled[0] = known.value
         return 0
+
+
+cdef dict fields_at(Reader reader, int64_t position, Vector* notes):
+    """Those that the program has given a node."""
+    reader.fields(position, notes)
+    cdef dict fields = reader.as_dict(notes)
+    fields.pop(overhead_field(), None)
+    return fields
+
+
+cdef tuple error_at(Reader reader, int64_t position, Vector* notes):
+    """The type and the message of a range's error. The type is None if it has none."""
+    reader.details(position, notes)
+    cdef Note* error = first_of(notes, ERROR)
+    if error == NULL:
+        return None, ""
+    kind, _, message = str(reader.value(error)).partition(":")
+    return kind, message.strip()

@@ -1,69 +1,24 @@
-"""Choosing an export's format, and putting the file in place whole or not at all."""
+"""Writing a recording range by range: for Perfetto, or as Parquet."""
 
 from __future__ import annotations
 
 import os
-import tempfile
-import threading
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from isal import igzip, isal_zlib  # Four times as quick as zlib, which would be the slowest part.
 
-from profstubs.errors import ProfstubsWarning, TraceError
+from profstubs.errors import ProfstubsWarning
 from profstubs.trace.analyse.keys import Condition
 from profstubs.trace.read.recording import Recording
 from profstubs.trace.write.encoding import Json, Packets, packed
 from profstubs.trace.write.perfetto import Timeline
+from profstubs.trace.write.target import format_of, replacing
 
-_FORMATS = (".pftrace", ".perfetto-trace", ".json", ".json.gz", ".parquet")
-_SYNC_SECONDS = 0.1
 _WAITING_PARTS = 2
-
-
-def format_of(path: str | os.PathLike[str]) -> str:
-    for suffix in _FORMATS:
-        if os.fspath(path).lower().endswith(suffix):
-            return suffix
-    raise TraceError(f"cannot tell the format of {path}: end its name in {', '.join(_FORMATS)}")
-
-
-@contextmanager
-def _syncing(descriptor: int) -> Iterator[None]:
-    """Keep the disk busy during the block, so that little is left for the sync at its end."""
-    finished = threading.Event()
-
-    def keep_up() -> None:
-        while not finished.wait(_SYNC_SECONDS):
-            os.fsync(descriptor)
-
-    with ThreadPoolExecutor(1) as pool:
-        syncs = pool.submit(keep_up)
-        try:
-            yield
-        finally:
-            finished.set()
-    syncs.result()
-    os.fsync(descriptor)
-
-
-@contextmanager
-def _replacing(target: Path) -> Iterator[IO[bytes]]:
-    # mkstemp makes the file its owner's alone, like the recording that it comes from.
-    descriptor, partial = tempfile.mkstemp(".partial", ".profstubs-", target.parent)
-    try:
-        with open(descriptor, "wb") as file, _syncing(descriptor):
-            yield file
-            file.flush()
-        os.replace(partial, target)
-    finally:
-        with suppress(FileNotFoundError):
-            os.remove(partial)
 
 
 def _write_all(parts: Iterable[Any], write: Callable[[Any], object]) -> None:
@@ -82,7 +37,7 @@ def export(
     path: str | os.PathLike[str], recording: Recording, conditions: Sequence[Condition]
 ) -> None:
     suffix = format_of(path)
-    with _replacing(Path(path).expanduser().resolve()) as file:
+    with replacing(path) as file:
         if suffix == ".parquet":
             from profstubs.trace.write import arrow
 

@@ -54,9 +54,29 @@ def on_extent(coverage: Coverage, is_empty: bool = False) -> Iterator[str]:
         yield _window(coverage.window, is_empty and not coverage.where)
 
 
+def on_ending(coverage: Coverage) -> Iterator[str]:
+    """For a reader who did not see the program end."""
+    if status := coverage.exit_status:
+        how = f"by signal {-status}" if status < 0 else f"with status {status}"
+        yield f"The program ended {how}."
+    elif coverage.was_abandoned:
+        yield "The program ended without stopping the recording."
+
+
 def on_losses(coverage: Coverage) -> Iterator[str]:
     yield from (f"{number} dropped: {cause}." for cause, number in coverage.drops.items())
     yield from (f"Problem: {problem}." for problem in coverage.problems)
+
+
+def moment(at_ns: int) -> str:
+    """A time from the start of the recording. It is rounded down, so that --from keeps it."""
+    return f"{max(at_ns, 0) // 10**6 / 1000:.3f}s"
+
+
+def waiting_for(kind: str, name: str) -> str:
+    if kind == "queue":
+        return f"waiting: in the queue of {name or 'other pools'}"
+    return f"waiting: the event loop was blocked by {name or 'others'}"
 
 
 def on_waits(waits: Iterable[Wait]) -> Iterator[str]:

@@ -17,10 +17,8 @@ _LONGEST_PATH = 52
 
 
 def _label(cause: Cause, name: str) -> str:
-    if cause.kind == "event loop":
-        label = f"waiting: the event loop was blocked by {cause.name or 'others'}"
-    elif cause.kind == "queue":
-        label = f"waiting: in the queue of {cause.name or 'other pools'}"
+    if cause.kind in ("event loop", "queue"):
+        label = remarks.waiting_for(cause.kind, cause.name)
     elif cause.kind == "skipped":
         label = "ranges that sampling left out"
     else:
@@ -105,7 +103,7 @@ class SlowestReport(Slowest):
         for instance in self.instances:
             what = layout.values(instance.values, LONGEST_NAME) or layout.last_part(instance.scope)
             what += f" in {instance.process} ({instance.pid})" * several
-            at = f"{max(instance.at_ns, 0) // 10**6 / 1000:.3f}s"  # Down, so that --from keeps it.
+            at = remarks.moment(instance.at_ns)
             yield from wrapped(f"{duration(instance.duration_ns):>7} {at:>8} {what}", width)
             if instance.cause is not None:
                 cause = _label(self.causes[instance.cause], self.name)

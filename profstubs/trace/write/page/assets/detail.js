@@ -1,0 +1,88 @@
+// The panel about the chosen row.
+
+import { histogram, intervalPlot, waterfall } from "./charts.js";
+import { arrow, element, nameOf } from "./dom.js";
+
+const MOST_ANCESTORS = 6;
+const NO_ROOM =
+  "The page has no room for the slowest calls of this row. `profstubs report --slowest NAME` has them.";
+
+function ancestors(tree) {
+  const names = tree
+    .pathTo(tree.chosen.parent)
+    .slice(1)
+    .map((row) => row.name);
+  const shown = names.length > MOST_ANCESTORS ? ["…", ...names.slice(-MOST_ANCESTORS)] : names;
+  return names.length > 0 && element("p.note", {}, `in ${shown.join(" › ")}`);
+}
+
+function figures(row, columns) {
+  const pairs = columns.map(({ title, hint }, i) => {
+    const pair = [element("dt", {}, title), element("dd", {}, row.cells[i])];
+    return row.cells[i] && element("div", { title: hint }, pair);
+  });
+  return element("dl", {}, pairs);
+}
+
+function instance({ at, values, where, bars }, place) {
+  const { duration, error } = bars[0];
+  const about = element("span", {}, error && element("em", {}, `${error} `), values ?? `at ${at}`);
+  return element(
+    "details",
+    { open: place ? undefined : "" },
+    element("summary", {}, element("b", {}, duration), about),
+    waterfall(bars),
+    element("p.note", {}, where),
+  );
+}
+
+function ofRecording(row, tree) {
+  const hasFinished = row.cells[tree.column("max")];
+  const title = (text, note) => element("h4", {}, text, element("small", {}, note));
+  return [
+    figures(row, tree.columns),
+    ...(row.notes ?? []).map((text) => element("p", {}, text)),
+    ...(row.histogram ? [title("Durations", " on a log scale"), histogram(row.histogram)] : []),
+    ...(row.slowest ? [title("Slowest calls"), ...row.slowest.map(instance)] : []),
+    hasFinished && !row.slowest && element("p.note", {}, NO_ROOM),
+  ];
+}
+
+function ofDiff(row) {
+  const titles = ["", "before→after", "change", "95% interval", ""];
+  const lines = (row.changes ?? []).map(({ cells: [title, ends, change, interval], plot, tone }) =>
+    element(
+      `tr.${tone ?? ""}.cause`,
+      {},
+      element("th", { scope: "row" }, title),
+      [ends, change && arrow(tone) + change, interval].map((text) => element("td", {}, text)),
+      element("td.plot", {}, intervalPlot(plot)),
+    ),
+  );
+  const head = element(
+    "thead",
+    {},
+    element(
+      "tr",
+      {},
+      titles.map((text) => element("th", {}, text)),
+    ),
+  );
+  return element("div.scroller", {}, element("table", {}, head, element("tbody", {}, lines)));
+}
+
+export function detailPanel(tree, isDiff) {
+  const panel = element("aside.card.detail", { "aria-label": "The chosen range" });
+  let shown;
+  const draw = () => {
+    if (shown === tree.chosen) return;
+    shown = tree.chosen;
+    const parts = isDiff ? ofDiff(shown) : ofRecording(shown, tree);
+    panel.replaceChildren(
+      element("div", {}, element("h3", {}, nameOf(shown)), ancestors(tree), parts),
+    );
+  };
+  tree.listeners.push(draw);
+  draw();
+  return panel;
+}

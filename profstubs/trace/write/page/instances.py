@@ -1,0 +1,99 @@
+"""What a page shows of a chosen row: its distribution, and its slowest ranges as waterfalls."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import islice
+
+from profstubs._core.text import Value, printable
+from profstubs.trace.analyse.survey import Branch, Survey
+from profstubs.trace.analyse.waterfalls import Bar, Waterfall
+from profstubs.trace.write import layout, remarks
+from profstubs.trace.write.layout import LONGEST_NAME, duration
+from profstubs.trace.write.page.document import Budget, Data, compact
+
+_LONGEST_VALUE = 100
+_IN_A_TITLE = 4
+
+
+def _values(pairs: Mapping[str, Value]) -> str:
+    return printable(layout.values(pairs, _LONGEST_VALUE), 1000)
+
+
+def _histogram(branch: Branch) -> Data:
+    """A percentile's place is from 0 to 1, and lies in its bin."""
+    edges, [row] = branch.edges_ns, branch.rows
+
+    def place(ns: int) -> float:
+        i = bisect_right(edges, ns) - 1
+        return round((i + (ns - edges[i] + 0.5) / (edges[i + 1] - edges[i])) / (len(edges) - 1), 3)
+
+    marks = {"p50": row.p50_ns, "p99": row.p99_ns}
+    return {
+        "edges": [*map(duration, edges[:-1]), duration(row.max_ns)],
+        "counts": branch.counts,
+        "marks": {f"{name} {duration(ns)}": place(ns or 0) for name, ns in marks.items()},
+    }
+
+
+def _bar(bar: Bar, whole_ns: int) -> Data:
+    """Its ends are from 0 to 1, and are cut off where the first bar ends."""
+    is_wait = bar.kind in ("event loop", "queue")
+    name = "… " * bar.is_detached + printable(bar.name, LONGEST_NAME)
+    end_ns = whole_ns if bar.duration_ns is None else bar.at_ns + bar.duration_ns
+    return compact(
+        name=remarks.waiting_for(bar.kind, name.removeprefix("… ")) if is_wait else name,
+        isLinked=bar.kind == "linked",
+        depth=bar.depth,
+        ends=[round(min(max(ns / (whole_ns or 1), 0), 1), 4) for ns in (bar.at_ns, end_ns)],
+        duration=duration(bar.duration_ns) or "open",
+        isWait=is_wait,
+        fields=_values(bar.fields),
+        info=_values(bar.info),
+        error=printable(bar.error or "", LONGEST_NAME),
+    )
+
+
+def _throughout(bars: list[Bar]) -> dict[str, Value]:
+    """The range's own values, then those inside it that have one value throughout."""
+    seen = defaultdict(list)
+    for bar in bars:
+        for key, value in (bar.info | bar.fields).items():
+            seen[key].append(value)
+    own = bars[0].info | bars[0].fields
+    return own | {k: each[0] for k, each in seen.items() if each.count(each[0]) == len(each)}
+
+
+def _instance(waterfall: Waterfall) -> Data:
+    at_ns, process, bars = waterfall.at_ns, waterfall.process, waterfall.bars
+    where = f"At {remarks.moment(at_ns)} in {process} ({waterfall.pid}), {waterfall.thread}."
+    if waterfall.left_out:
+        where += f" Not shown: {waterfall.left_out:,} of the ranges and waits inside it."
+    return compact(
+        ns=bars[0].duration_ns,
+        values=_values(dict(islice(_throughout(bars).items(), _IN_A_TITLE))),
+        at=remarks.moment(at_ns),
+        where=printable(where, 3 * LONGEST_NAME),
+        bars=[_bar(bar, bars[0].duration_ns or 0) for bar in bars],
+    )
+
+
+def add(survey: Survey, rows: dict[int, Data], budget: Budget) -> None:
+    """Give the rows, which are by path, as much as the page has room for."""
+    branches = (survey.tree[place] for place in survey.ranked)
+    histograms = (
+        (rows[branch.path], {"histogram": _histogram(branch)})
+        for branch in branches
+        if branch.counts and branch.path in rows
+    )
+    for row, data in budget.take(histograms, 0.25):
+        row |= data
+    waterfalls = (
+        (rows[branch.path], {"slowest": [_instance(waterfall)]})
+        for branch, waterfall in survey.waterfalls()
+        if branch.path in rows
+    )
+    for row, data in budget.take(waterfalls, 1):
+        row["slowest"] = row.get("slowest", []) + data["slowest"]
