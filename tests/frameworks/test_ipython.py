@@ -112,6 +112,17 @@ def test_a_cell_keeps_its_variables_and_value_and_can_be_run_again(kernel):
     assert os.listdir() == []
 
 
+def test_the_cell_a_trace_and_a_diff_display_themselves(kernel):
+    shown = kernel.run("%%profstubs\nmarked()").shown
+    kernel.run("before = %profstubs")
+    kernel.run("%%profstubs\nmarked(), marked()")
+    selected = kernel.run("before.where(name='marked')").value
+    compared = kernel.run("after = %profstubs\nbefore.diff(after)").value
+    for forms in (shown, selected, compared):
+        assert "<iframe" in forms["text/html"] and "marked" in forms["text/html"]
+        assert re.search(r"^marked +\d", forms["text/plain"], re.MULTILINE)
+
+
 def test_top_level_await(kernel):
     cell = kernel.run("""%%profstubs
 @ps.annotate
