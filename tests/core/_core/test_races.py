@@ -137,7 +137,8 @@ def test_threads_that_share_and_end_each_others_entries():
     run = Recorded("run")
     assert [len(run.all(n)) for n in ("shared", "rows", "lent", "block", "handle")] == [4000] * 5
     assert None not in [r.duration_ns for r in run.ranges]
-    children = [r.scope for r in run.ranges if r.parent_id == run["main"].id]
+    main = run["main"]
+    children = [r.scope for r in run.ranges if r.parent_id == main.id]
     assert len(set(children)) == len(children) >= 4
 
 
