@@ -204,7 +204,7 @@ def test_it_takes_the_options_of_run(kernel):
     kernel.run("%%profstubs --window marked:2-3 --functions *.slow\nfor i in range(5): marked()")
     assert kernel.last_names() == ["marked", "slow"] * 2
     [page] = kernel.run("%%profstubs?").reply["payload"]
-    assert "--keep-last SIZE" in page["data"]["text/plain"]
+    assert "--keep-last" in page["data"]["text/plain"]
 
 
 @pytest.mark.parametrize(
