@@ -14,7 +14,7 @@ from support import ROOT, run
 
 NATIVE = ROOT / "tests/native"
 TOOLS = ROOT / ".tools"
-BUILT = ROOT / "build/native"
+BUILT = ROOT / "build/native" / os.getenv("PYTEST_XDIST_WORKER", "")  # Each builds its own.
 SHARED_LIBRARY = ["cc", "-shared", "-fPIC", "-O2", "-Wl,-Bsymbolic"]
 
 
