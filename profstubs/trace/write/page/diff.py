@@ -51,16 +51,13 @@ def _changes(row: DiffRow) -> Iterator[Data]:
         "calls": (row.calls, verdicts.calls),
         "total": (row.total_ns, duration),
         "self": (row.self_ns, duration),
-        "calls at the median": (row.typical_ns, duration),
+        "calls times median": (row.typical_ns, duration),
     }
     for title, (change, spell) in spellings.items():
         if change.before or change.after:
             cells = verdicts.from_to(change, spell), verdicts.percent(change.change)
-            yield compact(
-                cells=[title, *cells, verdicts.interval(change).strip(" ()")],
-                plot=_plot(change),
-                tone=_tone(change),
-            )
+            interval = verdicts.interval(change).strip(" ()")
+            yield compact(cells=[title, *cells, interval], tone=_tone(change))
 
 
 def _row(row: DiffRow, summary: DiffSummary) -> Data:

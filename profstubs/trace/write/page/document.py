@@ -26,13 +26,12 @@ BYTES_PER_ROW = 1000
 _SPARE_BYTES = 30_000  # For the markup, and for the few sentences that are not counted.
 _LONGEST_LINE = 600
 _SCRIPTS = ("dom", "charts", "tree", "table", "flame", "detail", "main")  # Each uses earlier ones.
-_ESCAPES = {ord(sign): f"\\u{ord(sign):04x}" for sign in "<&'"}
 _to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, ensure_ascii=False).encode
 
 
 def _encoded(data: object) -> str:
     """JSON that cannot end its element, and that does not grow inside an attribute."""
-    return _to_json(data).translate(_ESCAPES)
+    return _to_json(data).replace("<", r"\u003c").replace("&", r"\u0026").replace("'", r"\u0027")
 
 
 def _asset(name: str) -> str:

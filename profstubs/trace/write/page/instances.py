@@ -19,7 +19,7 @@ _IN_A_TITLE = 4
 
 
 def _values(pairs: Mapping[str, Value]) -> str:
-    return printable(layout.values(pairs, _LONGEST_VALUE), 1000)
+    return printable(layout.values(pairs, _LONGEST_VALUE), 1000) if pairs else ""
 
 
 def _histogram(branch: Branch) -> Data:
@@ -72,7 +72,6 @@ def _instance(waterfall: Waterfall) -> Data:
     if waterfall.left_out:
         where += f" Not shown: {waterfall.left_out:,} of the ranges and waits inside it."
     return compact(
-        ns=bars[0].duration_ns,
         values=_values(dict(islice(_throughout(bars).items(), _IN_A_TITLE))),
         at=remarks.moment(at_ns),
         where=printable(where, 3 * LONGEST_NAME),

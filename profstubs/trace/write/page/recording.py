@@ -141,7 +141,7 @@ def _chart(caption: str, chart: Chart, span_ns: Sequence[int]) -> Data:
     most = max((point.most for point in points), default=0)
 
     def height(value: float) -> float:
-        return round((value / 2 - least / 2) / span, 3) if (span := most / 2 - least / 2) else 0.5
+        return round((value / 2 - least / 2) / span, 3) if (span := most / 2 - least / 2) else 0
 
     lines = [
         {
@@ -154,16 +154,17 @@ def _chart(caption: str, chart: Chart, span_ns: Sequence[int]) -> Data:
     if chart.lines_left_out:
         caption += f". Not drawn: {count(chart.lines_left_out, 'more process')}."
     ends = [remarks.moment(ns) for ns in span_ns]
-    return {"caption": caption, "lines": lines, "y": [f"{least:.4g}", f"{most:.4g}"], "x": ends}
+    heights = [f"{value:.4g}" for value in sorted({least, most})]
+    return {"caption": caption, "lines": lines, "y": heights, "x": ends}
 
 
 def _left_out(survey: Survey, shown: dict[int, Data], charts: int) -> Iterator[str]:
     rows = sum(branch.rows[0].calls > 0 for branch in survey.tree if branch.path in shown)
     if missing := survey.paths_with_calls - rows:
-        yield (
-            f"{count(missing, 'row')} left out: the smallest, and any below level {survey.depth}. "
-            "`profstubs report --json` has them all."
-        )
+        which = "the smallest"
+        if any(branch.rows[0].depth + 1 == survey.depth for branch in survey.tree):
+            which = f"those below level {survey.depth}, and any for which the page has no room"
+        yield f"{count(missing, 'row')} left out: {which}. `profstubs report --json` has them all."
     if missing := len(survey.charts) - charts:
         yield f"The page has no room for {count(missing, 'more counter')}."
     yield from findings.on_names_left_out(survey.summary)
@@ -175,9 +176,9 @@ def render(survey: Survey, page_bytes: int) -> str:
     said[:0] = findings.on_gaps(ranks.summary) if ranks and ranks.key == "rank" else ()
     caveats = [*filter(None, [findings.on_outside(summary)]), *findings.on_coverage(summary)]
     caveats += [*remarks.on_ending(summary), *findings.warnings(summary)]
+    caveat_lines = budget.lines(caveats)
     data = compact(
         findings=budget.lines(said),
-        caveats=budget.lines(caveats),
         selfTimes=budget.lines(findings.on_self_times(summary)),
         advice=findings.has_nothing(summary) and findings.HOW_TO_ANNOTATE,
         contents=_CONTENTS,
@@ -194,7 +195,6 @@ def render(survey: Survey, page_bytes: int) -> str:
         for counter, chart in zip(summary.counters, survey.charts, strict=True)
     )
     data["charts"] = [chart for _, chart in budget.take(enumerate(charts), 0.25)]
-    data["caveats"] = data.get("caveats", [])
-    data["caveats"] += budget.lines(_left_out(survey, shown, len(data["charts"])))
+    data["caveats"] = caveat_lines + budget.lines(_left_out(survey, shown, len(data["charts"])))
     instances.add(survey, shown, budget)
     return document(survey.program or "A recording", findings.heading(summary), data)

@@ -1,7 +1,7 @@
 // The panel about the chosen row.
 
-import { histogram, intervalPlot, waterfall } from "./charts.js";
-import { arrow, element, nameOf } from "./dom.js";
+import { histogram, waterfall } from "./charts.js";
+import { arrow, element, nameOf, plainTable } from "./dom.js";
 
 const MOST_ANCESTORS = 6;
 const NO_ROOM =
@@ -17,9 +17,9 @@ function ancestors(tree) {
 }
 
 function figures(row, columns) {
-  const pairs = columns.map(({ title, hint }, i) => {
+  const pairs = columns.map(({ title, hint, plot }, i) => {
     const pair = [element("dt", {}, title), element("dd", {}, row.cells[i])];
-    return row.cells[i] && element("div", { title: hint }, pair);
+    return !plot && row.cells[i] && element("div", { title: hint }, pair);
   });
   return element("dl", {}, pairs);
 }
@@ -49,26 +49,17 @@ function ofRecording(row, tree) {
 }
 
 function ofDiff(row) {
-  const titles = ["", "before→after", "change", "95% interval", ""];
-  const lines = (row.changes ?? []).map(({ cells: [title, ends, change, interval], plot, tone }) =>
+  const lines = (row.changes ?? []).map(({ cells: [title, ends, change, interval], tone }) =>
     element(
       `tr.${tone ?? ""}.cause`,
       {},
       element("th", { scope: "row" }, title),
-      [ends, change && arrow(tone) + change, interval].map((text) => element("td", {}, text)),
-      element("td.plot", {}, intervalPlot(plot)),
+      element("td", {}, ends),
+      element("td", {}, change && arrow(tone) + change),
+      element("td", {}, interval),
     ),
   );
-  const head = element(
-    "thead",
-    {},
-    element(
-      "tr",
-      {},
-      titles.map((text) => element("th", {}, text)),
-    ),
-  );
-  return element("div.scroller", {}, element("table", {}, head, element("tbody", {}, lines)));
+  return plainTable(["", "before→after", "change", "95% interval"], lines);
 }
 
 export function detailPanel(tree, isDiff) {

@@ -46,6 +46,12 @@ export function nameOf(row) {
   return [row.name ?? '""', module];
 }
 
+export function plainTable(titles, rows) {
+  const head = element("tr", {}, ...titles.map((title) => element("th", {}, title)));
+  const table = element("table", {}, element("thead", {}, head), element("tbody", {}, rows));
+  return element("div.scroller.plain", {}, table);
+}
+
 /** Scrolls a box, and not the page, so that `inner` is in it and below its `header` pixels. */
 export function scrollWithin(box, inner, header = 0) {
   const [outside, inside] = [box.getBoundingClientRect(), inner.getBoundingClientRect()];

@@ -20,7 +20,7 @@ export class Flame {
     new ResizeObserver(() => requestAnimationFrame(() => this.onResize())).observe(this.node);
   }
 
-  /** A row's children, then frames that stand for the thin ones together, and for its waiting. */
+  /** A row's children, then frames that stand for the thin and missing ones and for waiting. */
   inside(row, pixels) {
     const wait = this.tree.column("wait");
     const waited = row.figures?.[wait] ?? 0;
@@ -31,6 +31,7 @@ export class Flame {
     const thin = row.children.filter((child) => !isWide(child));
     const others = [
       { name: `${thin.length.toLocaleString("en")} smaller`, weight: sum(thin) },
+      { name: "left out", weight: row === this.tree.root ? row.weight - row.inside : 0 },
       { name: "waiting", weight: waited, figure: row.cells?.[wait], color: "wait" },
     ].map((other) => ({ ...other, of: row, level: row.level + 1 }));
     return [[...widestFirst(row), ...others].filter(isWide), whole];

@@ -2,13 +2,15 @@
 
 import { counterChart } from "./charts.js";
 import { detailPanel } from "./detail.js";
-import { arrow, element, nameOf } from "./dom.js";
+import { arrow, element, nameOf, plainTable } from "./dom.js";
 import { Flame } from "./flame.js";
 import { cell, Table } from "./table.js";
 import { Tree } from "./tree.js";
 
 const data = JSON.parse(document.getElementById("data").textContent);
-const mainTree = data.tree.rows?.length ? new Tree(data.tree, data.isDiff) : null;
+const mainTree = data.tree.rows?.length
+  ? new Tree(data.tree, { firstRows: 36, keepsOrder: data.isDiff })
+  : null;
 const searchBox = element("input", {
   type: "search",
   placeholder: "Search ranges  ( / )",
@@ -53,21 +55,7 @@ function hotspotTable({ title, columns, rows }) {
       columns.map((column, place) => cell(row, column, place)),
     );
   });
-  const titles = [title, ...columns.map((column) => column.title)];
-  const head = element(
-    "thead",
-    {},
-    element(
-      "tr",
-      {},
-      titles.map((text) => element("th", {}, text)),
-    ),
-  );
-  return element(
-    "div.scroller.hotspots",
-    {},
-    element("table", {}, head, element("tbody", {}, lines)),
-  );
+  return plainTable([title, ...columns.map((column) => column.title)], lines);
 }
 
 function findings() {
@@ -101,30 +89,22 @@ function treeSection(tree) {
     status.textContent = tree.query && `${tree.found.toLocaleString("en")} found${some}`;
   });
   const widths = data.isDiff ? "the larger side's total time" : "total time";
-  const hint = `Width is ${widths}, squeezed where children overlap. Click a frame to zoom in, and the top one to zoom out.`;
-  const table = element(
+  const hint = `Width is ${widths}, squeezed where children overlap. Click a frame to zoom.`;
+  const overview = element(
     "div",
     {},
-    new Table(tree, "Ranges").node,
-    list("ul.note", data.tableNotes),
-  );
-  return section(
-    "tree",
-    data.isDiff ? "Where it changed" : "Where the time went",
     element("div.tools", {}, searchBox, foldingSwitch(tree), status),
     new Flame(tree, data.isDiff).node,
     element("p.note", {}, hint),
-    element(
-      `div.pair.wide.${data.isDiff ? "diff" : ""}`,
-      {},
-      table,
-      detailPanel(tree, data.isDiff),
-    ),
+    new Table(tree, "Ranges").node,
+    list("ul.note", data.tableNotes),
   );
+  const title = data.isDiff ? "Where it changed" : "Where the time went";
+  return section("tree", title, element("div.split", {}, overview, detailPanel(tree, data.isDiff)));
 }
 
 function sideBySide(groups) {
-  const tree = new Tree(groups);
+  const tree = new Tree(groups, { firstRows: 16 });
   const table = new Table(tree, groups.title);
   const measures = [...new Set(groups.columns.map((column) => column.measure))].map(
     (measure, i) => {

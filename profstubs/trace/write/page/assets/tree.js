@@ -2,7 +2,6 @@
 
 const FIRST_CHILDREN = 12;
 const MORE_CHILDREN = 200;
-const FIRST_ROWS = 40;
 const MOST_MATCHES = 200;
 
 function compare(one, other) {
@@ -14,7 +13,7 @@ function compare(one, other) {
 
 export class Tree {
   /** The rows come parents first. Siblings are sorted by size, unless it `keepsOrder`. */
-  constructor({ columns, rows, chosen, whole }, keepsOrder) {
+  constructor({ columns, rows, chosen, whole }, { firstRows, keepsOrder }) {
     this.root = { name: "all", level: 0, isOpen: true };
     Object.assign(this, { columns, rows, keepsOrder, direction: -1, zoom: this.root });
     this.chosen = rows[chosen];
@@ -34,7 +33,7 @@ export class Tree {
     }
     this.root.weight = Math.max(this.root.inside, whole ?? 0);
     this.link();
-    this.openLargest();
+    this.openLargest(firstRows);
     this.reveal(this.chosen);
   }
 
@@ -68,10 +67,11 @@ export class Tree {
     }
   }
 
-  openLargest() {
+  /** It opens rows until about `most` show. In a diff, those that have changed come first. */
+  openLargest(most) {
     const closed = [...this.root.children];
     let shown = Math.min(closed.length, FIRST_CHILDREN);
-    while (closed.length && shown < FIRST_ROWS) {
+    while (closed.length && shown < most) {
       closed.sort((one, other) => !!one.tone - !!other.tone || one.weight - other.weight);
       const row = closed.pop();
       row.isOpen = true;
@@ -95,7 +95,7 @@ export class Tree {
   lines() {
     const wanted = new Set([...this.matches].flatMap((row) => this.pathTo(row)));
     const leading = new Set([...wanted].map((row) => row.parent));
-    const toChosen = new Set(this.pathTo(this.chosen));
+    const toChosen = new Set(this.query && !this.found ? [] : this.pathTo(this.chosen));
     const linesIn = (row) => {
       if (this.query && (leading.has(row) || row === this.root)) {
         return row.children.filter((child) => wanted.has(child) || toChosen.has(child));

@@ -1,0 +1,226 @@
+"""What is in the page's file. tests/page opens it in a browser."""
+
+import html
+import json
+import re
+from collections import defaultdict
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+
+import profstubs as ps
+from profstubs.errors import TraceError
+from profstubs.trace.analyse.survey import Survey
+from profstubs.trace.read.recording import Recording
+from support import MS, cli, refused
+from support.logs import Kind, Log2, random_recording
+from support.service_log import runs, service
+
+FIGURES = {"wait": "waiting_ns", "device": "device_us", "open": "unfinished", "err": "errors"}
+
+
+def data_in(text):
+    return json.loads(re.search('id="data">(.*?)</script>', text)[1])
+
+
+def exported(trace, **options):
+    trace.export("page.html", **options)
+    return data_in(Path("page.html").read_text())
+
+
+def by_path(table):
+    found, above = {}, []
+    for row in table["rows"]:
+        above[row["depth"] :] = [row["name"]]
+        found["/".join(above)] = row
+    return found
+
+
+def texts(lines):
+    return [line["text"] for line in lines]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_figures_are_those_of_the_json_report(seed):
+    whole = ps.load(random_recording(seed, Log2, "run", size=300, waits=True))
+    for trace in (whole, whole.where(request=1)):
+        table = exported(trace)["tree"]
+        titles, rows = [column["title"] for column in table["columns"]], by_path(table)
+        reported = {row["path"]: row for row in trace.to_dict(depth=200)["rows"]}
+        assert rows.keys() == reported.keys()
+        for path, row in reported.items():
+            row["self_ns"] = row["least_self_ns"] if row["self_ns"] is None else row["self_ns"]
+            wanted = [row[FIGURES.get(t, t if t == "calls" else f"{t}_ns")] for t in titles[:-1]]
+            assert rows[path]["figures"] == [*wanted, round(row["share"] or 0, 4)]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_distributions_and_the_slowest_agree_with_the_ranges(seed):
+    folder = random_recording(seed, Log2, "run", size=600)
+    durations = defaultdict(list)
+    for each in ps.load(folder).ranges():
+        if each.duration_ns is not None:
+            durations[re.sub(r"\.\d+", "", each.scope)].append(each.duration_ns)
+    survey, slowest = Survey(Recording(folder), [], [], None, 5000), defaultdict(list)
+    for branch, waterfall in survey.waterfalls():
+        slowest[branch.rows[0].path].append(waterfall.bars[0].duration_ns)
+        assert waterfall.left_out >= 0
+    assert any(branch.counts for branch in survey.tree) and slowest
+    for branch in survey.tree:
+        own, edges = durations[path := branch.rows[0].path], branch.edges_ns
+        bins = pairwise(edges)
+        assert branch.counts == [sum(low <= ns < high for ns in own) for low, high in bins]
+        assert sum(branch.counts) == (len(own) if len(set(own)) > 1 else 0)
+        assert slowest[path] == sorted(own, reverse=True)[: len(slowest[path])]
+
+
+def test_a_waterfall_keeps_the_longest_of_very_many_and_counts_the_rest():
+    log = Log2()
+    main = log.range("main", 0, 1000 * MS)
+    for i in range(1000):
+        step = log.range("step", i * MS, MS // 2 + (i % 100 == 50) * MS // 4, main)
+        log.range("inner", i * MS, 10, step)
+    [instance] = by_path(exported(ps.load(log.save("run")))["tree"])["main"]["slowest"]
+    assert [bar["duration"] for bar in instance["bars"]].count("750µs") == 10
+    assert f"Not shown: {2001 - len(instance['bars']):,} of" in instance["where"]
+
+
+def test_a_linked_batch_is_in_the_waterfall_of_each_request_and_once_in_theirs():
+    log = Log2()
+    main = log.range("main", 0, 100)
+    requests = [log.range("request", 1 + i, 90, main, True) for i in range(2)]
+    batch = log.range("batch", 10, 50, main)
+    for request in requests:
+        log.link(batch, request)
+    rows = by_path(exported(ps.load(log.save("run")))["tree"])
+    for instance in rows["main/request"]["slowest"]:
+        assert [bar.get("isLinked") for bar in instance["bars"]] == [None, True]
+    names = [bar["name"] for bar in rows["main"]["slowest"][0]["bars"]]
+    assert names == ["main", "request", "request", "batch"]
+
+
+def test_the_number_of_walks_does_not_grow_with_the_names():
+    log, starts = Log2(), []
+    for i in range(300):
+        log.range(f"name {i % 100}", i * 10, 1 + i % 7)
+    trace = ps.load(log.save("run"))
+    trace.export("page.html", lambda done, total: starts.append(done == 0))
+    assert sum(starts) == 3
+
+
+def test_the_sentences_of_the_text_report_are_on_the_page():
+    log = Log2()
+    log.range("hang", 0, None, request=3)
+    log.mark("start", 1)
+    log.last.dropped[0] = 5
+    service("run")
+    log.token, log.pid = 9 << 40, 99
+    trace = ps.load(log.save("run"))
+    data = exported(trace)
+    said = texts(data["findings"] + data["caveats"]) + [c["caption"] for c in data["charts"]]
+    sentences = trace.summary(width=500).split("\n\n", 2)[2].splitlines()
+    assert sorted(said) == sorted(line.strip() for line in sentences if line)
+    assert len(said) >= 8
+
+
+def test_no_message_of_an_error_is_in_the_file_and_neither_is_its_folder():
+    folder = Path("private-folder").absolute()
+    with ps.profile(folder):
+        try:
+            with ps.annotate("query"):
+                raise KeyError("hunter2 is the password")
+        except KeyError as error:
+            said = f"gave up, as {error}"
+            with ps.debug_info(why=said), ps.annotate("retry", cause=error, kind="SELECT"):
+                ps.mark(said)
+            with ps.annotate("log", last_error="hunter3", tried=[OSError("hunter4")], errors=2):
+                pass
+            with ps.annotate("test", error="Failed: hunter5", exc="Timeout"):
+                pass
+            with ps.debug_info(why=said):
+                ps.range_push("hang")
+    ps.range_pop()
+    ps.load(folder).export("page.html")
+    text = Path("page.html").read_text()
+    assert not re.search("hunter|private-folder", text)
+    for kept in ("Errors: KeyError (1)", "kind=SELECT", "errors=2", "error=Failed", "exc=Timeout"):
+        assert kept in text
+    assert "why=gave up, as (message withheld)" in text
+
+
+def test_long_names_and_values_stay_within_the_size():
+    log, odd = Log2(), "<\U000e0001" * 90
+    info = {f"{key}{odd}": odd for key in range(3)}
+    for i in range(1800):
+        outer = log.range(f"{i}{odd}", i * 100, 99 - i % 50, **info if i < 300 else {})
+        log.range(odd, i * 100, 9, outer)
+        log.counter(f"{i % 40}{odd}", i * 100, float(i))
+    trace = ps.load(log.save("run"))
+    data = exported(trace)
+    assert 3_000_000 < Path("page.html").stat().st_size <= 5_000_000
+    rows = data["tree"]["rows"]
+    assert f"{3600 - len(rows):,} rows left out" in texts(data["caveats"])[0]
+    assert rows[0]["figures"][1] == 99 and "slowest" in rows[0]
+    assert len(trace._repr_html_().encode()) <= 400_000
+
+
+def test_the_command_selects_and_the_page_says_so():
+    selection = ["--where", "request>=7", "--from", "1s", "--to", "2s", "--min-duration", "3ms"]
+    done = cli("export", service(), "-o", "Page.HTML", *selection, "--depth", "2")
+    assert done.stderr == "profstubs: wrote Page.HTML\n"
+    text = Path("Page.HTML").read_text()
+    assert "where 1.00s<=start<2.00s and request>=7 and duration>=3.00ms" in html.unescape(text)
+    rows = by_path(data_in(text)["tree"])
+    assert {path: row["figures"][0] for path, row in rows.items()} == {
+        "handle": 3,
+        "handle/query": 3,
+    }
+    assert "request=6" not in text
+
+
+def test_depth_bounds_the_waterfalls_too():
+    data = exported(ps.load(service()), depth=2)
+    assert "connect" not in json.dumps(data) and "query" in json.dumps(data["tree"]["rows"][0])
+    assert "1 row left out: those below level 2" in texts(data["caveats"])[0]
+
+
+def test_ranks_side_by_side_have_the_figures_of_by_rank():
+    trace = ps.load(service(ranks=3))
+    data = exported(trace)
+    reported = [row for row in trace.to_dict(by="rank")["rows"] if row["path"] == "handle/query"]
+    wanted = [row[figure] for figure in ("total_ns", "self_ns", "calls") for row in reported]
+    assert by_path(data["sideBySide"])["handle/query"]["figures"] == wanted
+    assert texts(data["findings"])[0].startswith("Uneven: rank=2 spends")
+
+
+def test_a_counter_keeps_its_spike_among_many_samples_and_survives_what_is_no_number():
+    log = Log2()
+    for i in range(5000):
+        log.counter("depth", i * MS, {2500: 100.0, 10: float("nan")}.get(i, 1.0))
+    log.counter("odd", 0, float("inf"))
+    log.note(Kind.PROCESS, "name", "app.py")
+    depth, odd = exported(ps.load(log.save("run")))["charts"]
+    [line] = depth["lines"]
+    assert (depth["x"], depth["y"], odd["lines"]) == (["0.000s", "4.999s"], ["1", "100"], [])
+    assert [round(place, 1) for place, *_, most in line["points"] if most] == [0.5]
+
+
+def test_diff_writes_the_page_and_still_prints_and_fails():
+    before, after = runs("before", query_ms=4), runs("after", query_ms=8)
+    done = cli("diff", before, after, "-o", "page.html", "--fail-above", "10%", status=3)
+    data = data_in(Path("page.html").read_text())
+    assert "profstubs: wrote page.html" in done.stderr
+    assert data["findings"][0]["text"] in done.stdout
+    assert data["tree"]["rows"][data["findings"][0]["row"]]["name"] == "query"
+    assert ".html" in refused("diff", before, after, "-o", "page.json")
+    assert "cannot write no/page.html" in refused("diff", before, after, "-o", "no/page.html")
+    with pytest.raises(TraceError, match=r"end its name in \.html"):
+        ps.diff(before, after).export("page.parquet")
+
+
+def test_a_trace_and_a_diff_say_what_they_are():
+    trace = ps.load(service())
+    assert repr(trace) == "<Trace: 100 ranges of 1 process>"
+    assert repr(trace.where(request=7)).endswith(", narrowed to request=7>")
+    assert repr(trace.diff([trace, trace])) == "<Diff: 1 run before and 2 after>"

@@ -1,0 +1,14 @@
+import pytest
+
+import profstubs as ps
+from support.service_log import service
+
+
+def test_ipython_shows_the_report_and_the_page():
+    formatters = pytest.importorskip("IPython.core.formatters")
+    trace, formatter = ps.load(service()), formatters.DisplayFormatter()
+    for source in (trace, trace.diff(trace)):
+        bundle, _ = formatter.format(source)
+        assert bundle["text/plain"] == source.summary()
+        assert bundle["text/html"].startswith("<iframe")
+        assert formatter.format([source])[0] == {"text/plain": repr([source])}
