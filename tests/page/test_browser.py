@@ -250,6 +250,6 @@ def test_a_million_names(opened):
     page = opened()
     assert Path("page.html").stat().st_size <= 5_000_000
     assert "995,000 rows left out" in page.inner_text("#findings")
-    assert "name 765432" in names(page) and names(page)[-1] == "4,988 more…"
+    assert "name 765432" in names(page) and names(page)[-1] == "4,976 more…"
     page.click(".more")
-    assert names(page)[-1] == "4,788 more…"
+    assert names(page)[-1] == "4,776 more…"

@@ -19,8 +19,7 @@ _COLUMNS = [
     {"title": "interval", "hint": "Of the change in total time; sorts by its size", "plot": "dot"},
     {"title": "total", "hint": "Total time in the median run, before and after"},
     {"title": "calls", "hint": "Calls in the median run, before and after"},
-    {"title": "self", "hint": "Self time in the median run, where it differs from the total"},
-    {"title": "self change", "hint": "The change in self time, with its 95% margin"},
+    {"title": "self change", "hint": "The change in self time, if it is not the total"},
 ]
 _PLOT = (
     "In a plot, the tick is the change and the band is its 95% interval. The scale runs from half "
@@ -61,11 +60,11 @@ def _changes(row: DiffRow) -> Iterator[Data]:
 
 
 def _row(row: DiffRow, summary: DiffSummary) -> Data:
-    calls, total, change, own, own_change = verdicts.figures(row)
+    calls, total, change, _, own_change = verdicts.figures(row)
     figures = [row.verdict, row.total_ns.change, row.total_ns.difference, row.total_ns.after]
     return compact(
-        cells=[verdicts.note(row, summary), change, "", total, calls, own, own_change],
-        figures=[*figures, row.calls.after, row.self_ns.after, row.self_ns.change],
+        cells=[verdicts.note(row, summary), change, "", total, calls, own_change],
+        figures=[*figures, row.calls.after, row.self_ns.change],
         plot=_plot(row.total_ns),
         size=max(row.total_ns.before or 0, row.total_ns.after or 0),
         tone=verdicts.tone_of(row.verdict) or _tone(row.total_ns),

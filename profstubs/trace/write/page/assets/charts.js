@@ -47,7 +47,7 @@ export function waterfall(bars) {
       .filter(([, text]) => text)
       .map(([kind, text]) => element("p", {}, element("small", {}, `${kind} `), text));
     return element(
-      `li.${bar.error ? "failed" : ""}.${bar.isWait ? "waited" : ""}`,
+      `li.${bar.error ? "failed" : ""}`,
       { style: { "--level": Math.min(bar.depth, 8) } },
       element("span", { title: name }, name),
       element("div.track", {}, element(`i.${color}`, { style: between(...bar.ends) })),

@@ -55,11 +55,10 @@ function ofDiff(row) {
       {},
       element("th", { scope: "row" }, title),
       element("td", {}, ends),
-      element("td", {}, change && arrow(tone) + change),
-      element("td", {}, interval),
+      element("td", {}, change && arrow(tone) + change, element("small", {}, interval)),
     ),
   );
-  return plainTable(["", "before→after", "change", "95% interval"], lines);
+  return plainTable(["", "before→after", "change, 95% interval"], lines);
 }
 
 export function detailPanel(tree, isDiff) {

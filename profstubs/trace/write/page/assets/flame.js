@@ -93,7 +93,10 @@ export class Flame {
     };
     const classes = [color || "", ...Object.keys(states).filter((state) => states[state])];
     const isNamed = (to - from) * this.pixels >= NAMED_PIXELS;
-    const text = isNamed && [arrow(row.tone), name, element("small", {}, ` ${figure}`)];
+    const text = isNamed && [
+      element("span", {}, arrow(row.tone), name),
+      element("small", {}, figure),
+    ];
     return element(`div.frame.${classes.join(".")}`, attributes, text);
   }
 

@@ -85,7 +85,7 @@ function foldingSwitch(tree) {
 function treeSection(tree) {
   const status = element("span.note", { role: "status" });
   tree.listeners.push(() => {
-    const some = tree.found > tree.matches.size ? `, the largest ${tree.matches.size} shown` : "";
+    const some = tree.found > tree.matches.size ? `, ${tree.matches.size} shown` : "";
     status.textContent = tree.query && `${tree.found.toLocaleString("en")} found${some}`;
   });
   const widths = data.isDiff ? "the larger side's total time" : "total time";

@@ -48,6 +48,7 @@ export class Table {
       const button = element("button", { click: () => this.tree.sort(place), title: hint }, title);
       return [place, element("th", { scope: "col" }, button)];
     });
+    this.head.style.setProperty("--width", `${70 / places.length}%`);
     this.head.replaceChildren(element("tr", {}, ...this.headings.map(([, heading]) => heading)));
   }
 

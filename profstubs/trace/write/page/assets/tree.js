@@ -1,5 +1,6 @@
 // The state that a table and a flame graph share: what is chosen, open, sorted, found and zoomed.
 
+const FIRST_ROOTS = 24;
 const FIRST_CHILDREN = 12;
 const MORE_CHILDREN = 200;
 const MOST_MATCHES = 200;
@@ -14,7 +15,7 @@ function compare(one, other) {
 export class Tree {
   /** The rows come parents first. Siblings are sorted by size, unless it `keepsOrder`. */
   constructor({ columns, rows, chosen, whole }, { firstRows, keepsOrder }) {
-    this.root = { name: "all", level: 0, isOpen: true };
+    this.root = { name: "all", level: 0, isOpen: true, most: FIRST_ROOTS };
     Object.assign(this, { columns, rows, keepsOrder, direction: -1, zoom: this.root });
     this.chosen = rows[chosen];
     this.canFold = this.folds = rows.some((row) => row.isFolded);
@@ -70,7 +71,7 @@ export class Tree {
   /** It opens rows until about `most` show. In a diff, those that have changed come first. */
   openLargest(most) {
     const closed = [...this.root.children];
-    let shown = Math.min(closed.length, FIRST_CHILDREN);
+    let shown = Math.min(closed.length, FIRST_ROOTS);
     while (closed.length && shown < most) {
       closed.sort((one, other) => !!one.tone - !!other.tone || one.weight - other.weight);
       const row = closed.pop();
@@ -153,12 +154,13 @@ export class Tree {
     this.changed();
   }
 
-  /** It chooses the largest match. */
+  /** It chooses the largest row of exactly that name, or else the largest match. */
   search(typed) {
     this.query = typed.trim().toLowerCase();
     const textOf = (row) => `${row.module ?? ""}.${row.name}`.toLowerCase();
     const found = this.query ? this.rows.filter((row) => textOf(row).includes(this.query)) : [];
-    found.sort((one, other) => other.weight - one.weight);
+    const isExact = (row) => row.name?.toLowerCase() === this.query;
+    found.sort((one, other) => isExact(other) - isExact(one) || other.weight - one.weight);
     this.found = found.length;
     this.matches = new Set(found.slice(0, MOST_MATCHES));
     this.chosen = found[0] ?? this.chosen;
