@@ -1,8 +1,8 @@
 // The state that a table and a flame graph share: what is chosen, open, sorted, found and zoomed.
 
+const FIRST_ROOTS = 24;
 const FIRST_CHILDREN = 12;
 const MORE_CHILDREN = 200;
-const FIRST_ROWS = 40;
 const MOST_MATCHES = 200;
 
 function compare(one, other) {
@@ -14,8 +14,8 @@ function compare(one, other) {
 
 export class Tree {
   /** The rows come parents first. Siblings are sorted by size, unless it `keepsOrder`. */
-  constructor({ columns, rows, chosen, whole }, keepsOrder) {
-    this.root = { name: "all", level: 0, isOpen: true };
+  constructor({ columns, rows, chosen, whole }, { firstRows, keepsOrder }) {
+    this.root = { name: "all", level: 0, isOpen: true, most: FIRST_ROOTS };
     Object.assign(this, { columns, rows, keepsOrder, direction: -1, zoom: this.root });
     this.chosen = rows[chosen];
     this.canFold = this.folds = rows.some((row) => row.isFolded);
@@ -34,7 +34,7 @@ export class Tree {
     }
     this.root.weight = Math.max(this.root.inside, whole ?? 0);
     this.link();
-    this.openLargest();
+    this.openLargest(firstRows);
     this.reveal(this.chosen);
   }
 
@@ -68,10 +68,11 @@ export class Tree {
     }
   }
 
-  openLargest() {
+  /** It opens rows until about `most` show. In a diff, those that have changed come first. */
+  openLargest(most) {
     const closed = [...this.root.children];
-    let shown = Math.min(closed.length, FIRST_CHILDREN);
-    while (closed.length && shown < FIRST_ROWS) {
+    let shown = Math.min(closed.length, FIRST_ROOTS);
+    while (closed.length && shown < most) {
       closed.sort((one, other) => !!one.tone - !!other.tone || one.weight - other.weight);
       const row = closed.pop();
       row.isOpen = true;
@@ -95,7 +96,7 @@ export class Tree {
   lines() {
     const wanted = new Set([...this.matches].flatMap((row) => this.pathTo(row)));
     const leading = new Set([...wanted].map((row) => row.parent));
-    const toChosen = new Set(this.pathTo(this.chosen));
+    const toChosen = new Set(this.query && !this.found ? [] : this.pathTo(this.chosen));
     const linesIn = (row) => {
       if (this.query && (leading.has(row) || row === this.root)) {
         return row.children.filter((child) => wanted.has(child) || toChosen.has(child));
@@ -153,12 +154,13 @@ export class Tree {
     this.changed();
   }
 
-  /** It chooses the largest match. */
+  /** It chooses the largest row of exactly that name, or else the largest match. */
   search(typed) {
     this.query = typed.trim().toLowerCase();
     const textOf = (row) => `${row.module ?? ""}.${row.name}`.toLowerCase();
     const found = this.query ? this.rows.filter((row) => textOf(row).includes(this.query)) : [];
-    found.sort((one, other) => other.weight - one.weight);
+    const isExact = (row) => row.name?.toLowerCase() === this.query;
+    found.sort((one, other) => isExact(other) - isExact(one) || other.weight - one.weight);
     this.found = found.length;
     this.matches = new Set(found.slice(0, MOST_MATCHES));
     this.chosen = found[0] ?? this.chosen;
