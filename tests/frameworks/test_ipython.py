@@ -70,7 +70,8 @@ class Kernel:
         return self.run(expression).value["text/plain"]
 
     def last_names(self):
-        return eval(self.text_of("trace = %profstubs\n[r.name for r in trace.ranges()]"))
+        code = "trace = %profstubs\nfor r in trace.ranges(): print(r.name)"
+        return self.run(code).printed.splitlines()
 
 
 @pytest.fixture(scope="module")
