@@ -10,7 +10,7 @@ import pytest
 
 import profstubs
 from profstubs.trace.write.arrow import SCHEMA
-from support import ROOT, cli, free_port, pages, tools
+from support import ROOT, cli, free_port, pages, run, script, started, tools, wait_until
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
@@ -29,7 +29,7 @@ def test_the_examples_run(page):
         programs.append(Path(tools.nsys_command("out")[0]).parent)
     elif page.name == "devices.md":
         pytest.importorskip("pyopencl")
-    elif page.name == "pytorch.md":
+    elif page.name in ("pytorch.md", "recipes.md"):
         pytest.importorskip("torch")
     Path("examples").symlink_to(ROOT / "examples")
     site = Path("site").absolute()
@@ -47,6 +47,40 @@ def test_the_examples_run(page):
     assert pages.run_examples(page, environment) > 0
 
 
+def save_recipe(file):
+    [body] = re.findall(rf"file={file}\n(.*?)^```", read("recipes"), re.MULTILINE | re.DOTALL)
+    Path(file).write_text(body)
+
+
+def test_the_recipe_for_a_hang_names_the_open_range():
+    save_recipe("hang.py")
+    [shown] = re.findall(r"^  (checkout.*, open for) ", read("recipes"), re.MULTILINE)
+    with started(sys.executable, "-m", "profstubs", "run", "-o", "hang", "hang.py") as command:
+        try:
+            wait_until(lambda: "take lock" in cli("report", "hang", status=None).stdout)
+            assert shown in cli("report", "hang").stdout
+        finally:
+            command.terminate()  # It passes the signal on to the program, which a kill would not.
+            command.wait()
+
+
+def test_the_recipe_for_ci_fails_on_a_slowdown():
+    save_recipe("compare.sh")
+    for checkout, seconds in (("base", 0.002), ("change", 0.04)):
+        Path(checkout).mkdir()
+        bench = f"""
+            import time
+            for _ in range(5):
+                with ps.annotate("compress"):
+                    time.sleep({seconds})
+        """
+        script(bench, f"{checkout}/bench.py")
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    done = run("sh", "compare.sh", "base", "change", env={"PATH": path}, status=3)
+    assert "above 10%. Slower: compress" in done.stderr
+    assert "compress" in Path("diff.html").read_text()
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
@@ -55,6 +89,11 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings]
+
+
+def test_the_readme_lists_every_page():
+    listed = set(re.findall(r"^\| \[.*\]\(docs/(.*\.md)\)", PAGES[0].read_text(), re.MULTILINE))
+    assert {page.name for page in PAGES[1:]} - listed == {"log-format-1.md"}
 
 
 @pytest.mark.parametrize(
