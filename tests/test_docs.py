@@ -66,13 +66,12 @@ def test_the_recipe_for_a_hang_names_the_open_range():
 
 def test_the_recipe_for_ci_fails_on_a_slowdown():
     save_recipe("compare.sh")
-    for checkout, seconds in (("base", 0.002), ("change", 0.04)):
+    for checkout, seconds in (("base", 0.02), ("change", 0.3)):
         Path(checkout).mkdir()
         bench = f"""
             import time
-            for _ in range(5):
-                with ps.annotate("compress"):
-                    time.sleep({seconds})
+            with ps.annotate("compress"):
+                time.sleep({seconds})
         """
         script(bench, f"{checkout}/bench.py")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
