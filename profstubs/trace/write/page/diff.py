@@ -19,8 +19,7 @@ _COLUMNS = [
     {"title": "interval", "hint": "Of the change in total time; sorts by its size", "plot": "dot"},
     {"title": "total", "hint": "Total time in the median run, before and after"},
     {"title": "calls", "hint": "Calls in the median run, before and after"},
-    {"title": "self", "hint": "Self time in the median run, where it differs from the total"},
-    {"title": "self change", "hint": "The change in self time, with its 95% margin"},
+    {"title": "self change", "hint": "The change in self time, if it is not the total"},
 ]
 _PLOT = (
     "In a plot, the tick is the change and the band is its 95% interval. The scale runs from half "
@@ -51,24 +50,21 @@ def _changes(row: DiffRow) -> Iterator[Data]:
         "calls": (row.calls, verdicts.calls),
         "total": (row.total_ns, duration),
         "self": (row.self_ns, duration),
-        "calls at the median": (row.typical_ns, duration),
+        "calls times median": (row.typical_ns, duration),
     }
     for title, (change, spell) in spellings.items():
         if change.before or change.after:
             cells = verdicts.from_to(change, spell), verdicts.percent(change.change)
-            yield compact(
-                cells=[title, *cells, verdicts.interval(change).strip(" ()")],
-                plot=_plot(change),
-                tone=_tone(change),
-            )
+            interval = verdicts.interval(change).strip(" ()")
+            yield compact(cells=[title, *cells, interval], tone=_tone(change))
 
 
 def _row(row: DiffRow, summary: DiffSummary) -> Data:
-    calls, total, change, own, own_change = verdicts.figures(row)
+    calls, total, change, _, own_change = verdicts.figures(row)
     figures = [row.verdict, row.total_ns.change, row.total_ns.difference, row.total_ns.after]
     return compact(
-        cells=[verdicts.note(row, summary), change, "", total, calls, own, own_change],
-        figures=[*figures, row.calls.after, row.self_ns.after, row.self_ns.change],
+        cells=[verdicts.note(row, summary), change, "", total, calls, own_change],
+        figures=[*figures, row.calls.after, row.self_ns.change],
         plot=_plot(row.total_ns),
         size=max(row.total_ns.before or 0, row.total_ns.after or 0),
         tone=verdicts.tone_of(row.verdict) or _tone(row.total_ns),
