@@ -1,7 +1,7 @@
-"""The options of `pytest --profstubs=DIR`.
+"""Adds the options of `pytest --profstubs=DIR` to pytest.
 
-Every run of pytest imports this, whatever its version. So it imports nothing, and profstubs is
-loaded only if the option is given. PYTEST_DONT_REWRITE
+Every run of pytest, of any version, imports this module. So the module imports nothing itself, and
+loads profstubs only if the option is given. PYTEST_DONT_REWRITE
 """
 
 from __future__ import annotations

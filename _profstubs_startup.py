@@ -1,6 +1,6 @@
-"""Imports profstubs as Python starts. `profstubs.pth` asks for that only if sources are wanted.
+"""Imports profstubs as Python starts. `profstubs.pth` loads this only if sources are wanted.
 
-PYTEST_DONT_REWRITE keeps pytest from warning that this was imported before it started.
+PYTEST_DONT_REWRITE keeps pytest from warning that this module was imported before pytest started.
 """
 
 import os
@@ -9,7 +9,11 @@ import sys
 
 
 def _forget_shadowed(names: set[str]) -> None:
-    """The program's folder is not on the path yet. Its own `queue.py` must still win over ours."""
+    """Unload the modules that profstubs imported and that the program has its own version of.
+
+    The program's folder is not on `sys.path` yet, so we got the standard `queue`, for example. The
+    program must still get its own `queue.py`.
+    """
     script = sys.argv[0]
     folder = "" if script in ("-c", "-m", "-", "") else os.path.dirname(os.path.realpath(script))
     for name in () if sys.flags.safe_path else names:
@@ -31,5 +35,5 @@ def _start() -> None:
     _forget_shadowed(sys.modules.keys() - before)
 
 
-# Python calls this last, when every folder of packages is on the path.
+# `site` calls execsitecustomize() last, when every folder of packages is on `sys.path`.
 _customize, site.execsitecustomize = site.execsitecustomize, _start

@@ -1,3 +1,5 @@
+"""Runs the command line as `python -m profstubs`."""
+
 import sys
 
 from profstubs.cli import main

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def _on_first_call(module: str, name: str) -> Callable[..., Any]:
-    """A hook whose module is slow to import, and that many programs never need."""
+    """A hook that imports its module on first use. Such modules are slow and often not needed."""
 
     def load_and_call(*args: Any, **kwargs: Any) -> Any:
         __import__(module)
@@ -30,6 +30,7 @@ def _on_first_call(module: str, name: str) -> Callable[..., Any]:
 
 
 def connect() -> None:
+    """Install the core's hooks, then join any recording and start the requested sources."""
     hooks = hot.hooks
     hooks.route = routing.route
     hooks.check_keys = routing.check_keys
@@ -54,7 +55,7 @@ def connect() -> None:
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=carrying.start_workers_empty)
 
-    # All is read first, as `functions` would trace these calls once it has been started.
+    # Read the environment first: once the source `functions` runs, it would trace these calls.
     recording = os.getenv("PROFSTUBS_RECORDING")
     wanted, chosen = os.getenv("PROFSTUBS_SOURCES", ""), os.getenv("PROFSTUBS_FUNCTIONS", "")
     if recording:
@@ -66,6 +67,7 @@ def connect() -> None:
 
 
 def _accept_invitations() -> None:
+    """Let `profstubs attach` find this process, and accept an invitation that is waiting."""
     hot.hang_doorbell()
     kin = (os.getpid(), os.getppid(), os.getpgrp()) if sys.platform == "linux" else ()
     if any(os.path.islink(f"{hot.NOTE_PREFIX}{pid}") for pid in kin):

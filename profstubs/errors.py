@@ -1,4 +1,4 @@
-"""What profstubs raises, and how it complains where it must not raise."""
+"""The exceptions of profstubs, and its warnings for places where it must not raise."""
 
 import _signal  # type: ignore[import-not-found]
 import sys
@@ -13,7 +13,7 @@ class BackendNotEnabledError(ProfstubsError, RuntimeError):
 
 
 class UnknownKeyError(BackendNotEnabledError, ValueError):
-    """A dispatch key, or the name of a backend or source, names nothing that is there."""
+    """A dispatch key, or the name of a backend or source, is not known."""
 
 
 class EventUnavailableError(ProfstubsError, RuntimeError):
@@ -33,16 +33,21 @@ class TraceError(ProfstubsError, ValueError):
 
 
 class ProfstubsWarning(RuntimeWarning):
-    """Something was set aside so that the program could go on."""
+    """Something failed, such as a backend, and profstubs went on without it."""
 
 
 def raise_if_signalled(error: BaseException) -> None:
-    """Raise again what a signal handler has raised inside a guard of ours, such as a timeout."""
+    """Re-raise an error if it came from a signal handler, as a timeout does.
+
+    A handler can run inside any of our `try` blocks, and its exception belongs to the program. So
+    code that swallows errors calls this first.
+    """
     codes = []
     for number in range(1, _signal.NSIG):
         handler = _signal.getsignal(number)
-        handler = getattr(handler, "func", handler)  # That of a partial.
-        handler = getattr(handler, "__wrapped__", handler)  # Other functions share a wrapper.
+        handler = getattr(handler, "func", handler)  # Unwrap a functools.partial.
+        # Unwrap a decorator, because its wrapper's code is shared with other functions.
+        handler = getattr(handler, "__wrapped__", handler)
         if callable(handler):
             codes.append(getattr(handler, "__code__", getattr(handler.__call__, "__code__", None)))
     traceback = error.__traceback__
@@ -56,7 +61,7 @@ _said: set[str] = set()
 
 
 def warn_once(message: str) -> None:
-    """Warn, but never raise, not even where warnings are errors."""
+    """Give each message once as a warning. Never raises, even where warnings are errors."""
     if message in _said:
         return
     _said.add(message)

@@ -8,7 +8,10 @@ from profstubs.errors import EventUnavailableError
 
 
 class Sample(Mode):
-    """Of the outermost ranges of each name, keep the first and every `every`-th after it, whole."""
+    """Keep one in `every` of the outermost ranges of each name, with all that is inside it.
+
+    The first range of each name is kept.
+    """
 
     def __init__(self, every: int) -> None:
         if not isinstance(every, int) or every < 1:
@@ -16,11 +19,14 @@ class Sample(Mode):
         self.every = every
         self._countdowns: dict[str, object] = {}
 
-    on_start = sample_on_start  # Compiled, as it sees every range.
+    on_start = sample_on_start  # This hook runs for every range, so it is compiled.
 
 
 class Synchronize(Mode):
-    """Wait for each device's current queue at both ends of a range, so that its time counts."""
+    """Wait for each device's current queue at both ends of a range.
+
+    The range's duration then includes the device work that it queued.
+    """
 
     def on_start(self, span: Span) -> None:
         for backend in span.route.backends:

@@ -1,4 +1,4 @@
-"""Putting a range around whatever is decorated, so that it stays what it was."""
+"""Decorating any kind of callable with a range, while keeping its type and behaviour."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ _MARK = "_profstubs"  # An attribute of each decorated function.
 _MANAGERS: list[Any] = [contextlib.contextmanager, contextlib.asynccontextmanager]
 _MANAGER_BY_CODE = {manager(iter).__code__: manager for manager in _MANAGERS}
 
-# An object with one of these is more than a function, and no stand-in could keep it whole.
+# An object with one of these methods is more than a callable, and a wrapper would lose the rest.
 _PROTOCOLS = ("__getitem__", "__enter__", "__aenter__", "__set__", "__set_name__")
 
 
 def decorate(block: hot.Block, target: Any) -> Any:
-    kind = type(target)  # Not isinstance(), which a proxy answers for what it wraps.
+    kind = type(target)  # Not isinstance(), as a proxy would claim the class of what it wraps.
     if kind is types.FunctionType:
         return _function(block, target)
     if kind is types.MethodType:
@@ -69,7 +69,8 @@ def _function(block: hot.Block, function: types.FunctionType) -> Any:
         return functools.wraps(function)(manager(decorate(block, vars(function)["__wrapped__"])))
     block, hides = _bound(block, function), _hides(function)
     if any(default is function for default in (function.__kwdefaults__ or {}).values()):
-        # It keeps itself in order to rewrite itself, as NetworkX's do. Only the original can.
+        # The function has itself as a default, in order to replace its own code on its first call,
+        # as NetworkX's do. That would not change a copy, so wrap the original.
         decorated = wrappers.wrapper_of(block, functools.partial(function), hides)
         return functools.update_wrapper(decorated, function)
     if watched := monitoring.is_available():
@@ -90,12 +91,16 @@ def _any_callable(block: hot.Block, target: Any) -> Any:
     if type(target) in (types.FunctionType, types.MethodType, functools.partial):
         return decorate(block, target)
     block = _bound(block, target)
-    if _is_resumable(target):  # A compiled `async def`, say.
+    if _is_resumable(target):  # For example, an `async def` compiled by Cython.
         return functools.update_wrapper(wrappers.wrapper_of(block, target, False), target)
     return AnnotatedCallable(block, target, _hides(target))
 
 
 def _bound(block: hot.Block, function: Any) -> hot.Block:
+    """A copy of the block with the function's name and location.
+
+    The source `functions` stops tracing the function, so that its calls are not counted twice.
+    """
     name = getattr(function, "__qualname__", type(function).__qualname__)
     code = getattr(inspect.unwrap(function), "__code__", None)
     location = code and str(SourceLocation(code.co_name, code.co_filename, code.co_firstlineno))
@@ -105,7 +110,7 @@ def _bound(block: hot.Block, function: Any) -> hot.Block:
 
 
 def codes_of(function: Any) -> list[types.CodeType]:
-    """Its code, and that of each function that it wraps."""
+    """The function's code object, and that of each function that it wraps."""
     layers: list[Any] = []
     layers.append(inspect.unwrap(function, stop=layers.append))
     codes = (getattr(layer, "__code__", None) for layer in layers)
@@ -121,7 +126,7 @@ def _is_resumable(function: Any) -> bool:
 
 
 def _hides(function: Any) -> bool:
-    """Whether it is a plain function that stands for a generator or coroutine function."""
+    """Whether this is a plain callable that wraps a generator function or a coroutine function."""
     resumable = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
     if type(function) is types.FunctionType and function.__code__.co_flags & resumable:
         return False
@@ -129,7 +134,7 @@ def _hides(function: Any) -> bool:
 
 
 class AnnotatedCallable(hot.Calling):
-    """Stands for a built-in function, or for an object like one, such as a cached function."""
+    """An annotated proxy for a built-in function or a similar object, such as a cached function."""
 
     def __init__(self, block: hot.Block, function: Any, hides: bool) -> None:
         super().__init__(block, function, hides)

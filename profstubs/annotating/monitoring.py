@@ -1,7 +1,7 @@
 """Timing a function with no wrapper, through `sys.monitoring`, which came with Python 3.12.
 
-The decorated function is a copy with a code object of its own. The events of that code are on only
-while something listens, so at other times it is the plain function.
+The decorated function is a copy with its own code object. Monitoring events for that code are on
+only while ranges go to a recording or a backend. At other times the copy runs at full speed.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from typing import Any
 from profstubs._core import hot
 
 _MONITORING: Any = getattr(sys, "monitoring", None)
-_UNASSIGNED_TOOLS = (4, 3)  # The other numbers are for debuggers, coverage, cProfile and JITs.
+_UNASSIGNED_TOOLS = (4, 3)  # The other tool ids are for debuggers, coverage, cProfile and JITs.
 
 _CALLBACKS: dict[str, Callable[..., object]] = {
     "PY_START": hot.on_start,
@@ -30,18 +30,18 @@ _CALLBACKS: dict[str, Callable[..., object]] = {
 }
 _GLOBAL_ONLY = ("PY_THROW", "PY_UNWIND")
 
-# By id, because a copy of a code object is equal to it.
+# The monitored code objects, keyed by id() because a copy of a code object compares equal to it.
 _codes: weakref.WeakValueDictionary[int, types.CodeType] = weakref.WeakValueDictionary()
 _locks: dict[int, threading.RLock] = {}
 
 
 def _lock() -> threading.RLock:
-    """One for each process, as a forked child may inherit one that is held."""
+    """This process's lock. A forked child gets a new one, as it may inherit the old one held."""
     return _locks.setdefault(os.getpid(), threading.RLock())
 
 
 def claim(name: str, callbacks: Mapping[str, Callable[..., object]]) -> int | None:
-    """Take a tool's id, if one is free, and give it the callbacks of those events."""
+    """Take a free tool id of `sys.monitoring` and register the callbacks. None if no id is free."""
     for tool in _UNASSIGNED_TOOLS if _MONITORING else ():
         if _MONITORING.get_tool(tool) is None:
             _MONITORING.use_tool_id(tool, name)
@@ -68,9 +68,10 @@ def _events(local: bool) -> int:
 
 
 class Watched:
-    """Gives a function a code object of its own, whose calls are ranges.
+    """Gives a function its own code object, and makes each call of that code a range.
 
-    It is kept on the function, so that it also does so in a process that gets that by value.
+    This object is an attribute of the function. So a process that receives the function pickled by
+    value, as with cloudpickle, sets up the monitoring again.
     """
 
     def __init__(self, function: Any, blocks: tuple[hot.Block, ...], hides: bool) -> None:
@@ -82,10 +83,12 @@ class Watched:
         if (function := self._function()) is not None and (tool := _claim_tool()) is not None:
             bytecode = hot.always_reporting_close(function.__code__.co_code)
             code = function.__code__ = function.__code__.replace(co_code=bytecode)
-            _MONITORING.set_local_events(tool, code, 0)  # This makes the place for its tripwire.
+            # This makes CPython allocate the code's monitoring data, which the tripwire points to
+            # (see _core/doorbell.pxi).
+            _MONITORING.set_local_events(tool, code, 0)
             hot.watch_code(code, self._blocks, self._hides, tool)
             _add(code)
-            # Again if the code is replaced, as `types.coroutine` and reloaders do it.
+            # Start again if the code is replaced, as by `types.coroutine` or a reloader.
             self._code = weakref.ref(code, self._watch)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -95,7 +98,7 @@ class Watched:
 
 
 def follow(generator: Any) -> None:
-    """Get the events of a generator or coroutine whose function was not decorated."""
+    """Turn on monitoring events for a generator or coroutine whose function is not decorated."""
     for attribute in ("gi_code", "cr_code", "ag_code"):
         code = getattr(generator, attribute, None)
         if code is not None and id(code) not in _codes:
@@ -110,7 +113,7 @@ def _add(code: types.CodeType) -> None:
 
 
 def monitor() -> None:
-    """Turn the events on or off, as the core now wants them."""
+    """Turn the events of all monitored code on or off, to match `hot.is_monitoring()`."""
     with _lock():
         tool = _claim_tool()
         _MONITORING.set_events(tool, _events(local=False) * hot.is_monitoring())

@@ -1,4 +1,7 @@
-"""The default domain, whose methods are the functions `profstubs.annotate` and its kin."""
+"""The default domain.
+
+Its methods are the public functions `profstubs.annotate`, `mark` and so on.
+"""
 
 from profstubs._core import hot
 

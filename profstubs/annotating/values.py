@@ -57,20 +57,21 @@ def _text(value: Any, depth: int) -> str:
         and kind.__str__ is not object.__str__
         and not isinstance(value, Exception)
     ):
-        return str(value)  # A UUID or a path, as people would type it.
-    # The default repr is an address, which would make each object a value of its own.
+        return str(value)  # Such as a UUID or a path, whose str() is what people would type.
+    # The default repr has an address, so objects of one class would never have equal values.
     return repr(value) if kind.__repr__ is not object.__repr__ else f"<{kind.__name__}>"
 
 
 def _opened(value: Any, depth: int) -> tuple[str, Iterator[str], str, int] | None:
-    """A container's brackets, items and length.
+    """A container's opening bracket, item texts, closing bracket and length. None for other values.
 
-    Its own repr would print the tensors in it, which waits for the device and copies from it.
+    The container's own repr would print the tensors in it, which waits for the device and copies
+    data from it.
     """
     from collections import UserDict, deque
 
     kind = type(value)
-    if not _has_standard_text(kind):  # Its own may well hide a secret.
+    if not _has_standard_text(kind):  # A custom repr may be there to hide a secret, so respect it.
         return None
     if isinstance(value, (dict, UserDict)):
         entries = dict.items(value if isinstance(value, dict) else value.data)
@@ -93,7 +94,7 @@ def _opened(value: Any, depth: int) -> tuple[str, Iterator[str], str, int] | Non
 
 
 def _has_standard_text(kind: Any) -> bool:
-    """Whether its text is a built-in type's, a named tuple's or a generated dataclass's."""
+    """Whether the type prints as a built-in type, a named tuple or a plain dataclass does."""
     generated = getattr(kind.__repr__, "__wrapped__", None)
     return kind.__str__ is object.__str__ and (
         getattr(kind.__repr__, "__module__", None) in (None, "collections")

@@ -1,8 +1,9 @@
 """Wrapping a function in a range, as a function of the same kind with the same parameters.
 
-This is how Python 3.11 does it. The wrapper is generated from source. Its own parameter list makes
-it cheaper than one that takes `*args, **kwargs`, and makes a wrong call to a generator function
-fail at once, as it would have. Its names begin with `_ps_`, so that no parameter hides them.
+Decorators use this where `sys.monitoring` is not available, as on Python 3.11. The wrapper is
+generated from source, with the function's own parameter list. That is faster than passing
+`*args, **kwargs`, and a generator function that is called with wrong arguments still fails at once.
+The wrapper's own names begin with `_ps_`, so that no parameter hides them.
 """
 
 from __future__ import annotations
@@ -32,7 +33,8 @@ _FUNCTION = """
         return {call}
 """
 
-# Another decorator hides a generator or coroutine function. It may hand on what that returns.
+# For a plain function that wraps a generator or coroutine function, as another decorator's wrapper
+# does. It may return the generator or coroutine, and then the range has to continue in that.
 _HIDDEN = """
     def wrapper({parameters}):
         if _ps_hot.is_listening():
@@ -50,7 +52,7 @@ _COROUTINE = """
         return await _ps_hot.drive(_ps_start, {call})
 """
 
-# A step or a value is handed on in such a way that this frame does not keep it alive.
+# Values are passed through a list and popped, so that this frame does not keep them alive.
 _ASYNC_GENERATOR = """
     async def wrapper({parameters}):
         _ps_inner = {call}
@@ -80,7 +82,8 @@ _CONTINUATIONS = {
 
 
 def first_step(generator: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
-    # The wrapper closes the generator. If the event loop knew of both, it would close both at once.
+    # Hide the inner generator from the event loop. The wrapper closes it, and a loop that knew of
+    # both would try to close the two at the same time.
     hooks = sys.get_asyncgen_hooks()
     sys.set_asyncgen_hooks(None, hooks.finalizer and _leave_to_wrapper)
     try:
@@ -94,7 +97,7 @@ def _leave_to_wrapper(_: object) -> None:
 
 
 def throwing_step(generator: Any) -> Any:
-    if generator.ag_frame is None:  # The garbage collector has closed it before its wrapper.
+    if generator.ag_frame is None:  # The garbage collector has closed it ahead of its wrapper.
         return _raising(sys.exception())
     return generator.athrow(sys.exception())
 
@@ -124,11 +127,12 @@ def wrapper_of(block: hot.Block, function: Callable[..., Any], hides: bool) -> A
     closed_over = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
     free = tuple(name for name in closed_over if not name.startswith("_ps_"))
     made = _factory(template, parameters, arguments, free)(block, function)
-    # It has the function's globals and closure, in which TorchScript and FastAPI look names up.
+    # The wrapper gets the function's globals and closure, where TorchScript and FastAPI look up
+    # names.
     cells = dict(zip(made.__code__.co_freevars, made.__closure__, strict=True))
     cells.update((name, closed_over[name]) for name in free)
-    # With a code object of its own, tracebacks name the function, and torch.compile, which counts
-    # recompilations by code object, keeps the functions apart.
+    # The wrapper gets its own code object, so that tracebacks name the function. That also keeps
+    # functions apart for torch.compile, which counts recompilations per code object.
     own = made.__code__.replace(
         co_name=code.co_name,
         co_qualname=code.co_qualname,
@@ -170,7 +174,8 @@ def _signature(code: types.CodeType) -> tuple[str, str]:
     dropped = _dropped_by(code)
 
     def passed(name: str) -> str:
-        # A function that lets go of an argument, as in `x = layer(x)`, expects it to be freed.
+        # A function that rebinds an argument, as in `x = layer(x)`, expects the old value to be
+        # freed. So the wrapper drops its own reference as it makes the call.
         return f"({name}, {name} := None)[0]" if name in dropped else name
 
     arguments = [
@@ -193,7 +198,10 @@ def _dropped_by(code: types.CodeType) -> set[str]:
 def call_hidden(
     block: hot.Block, function: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> Any:
-    """Call a function. If it returns a new generator or coroutine, the range goes on in that."""
+    """Call a function in a range.
+
+    If it returns a new generator or coroutine, the range covers that.
+    """
     run = hot.begin_hidden(block)
     if run is None:
         return function(*args, **kwargs)
@@ -202,7 +210,7 @@ def call_hidden(
     except BaseException as error:
         hot.end_hidden(run, error)
         raise
-    # Someone else may hold what is returned, as a cache does, and then it has to stay as it is.
+    # A result that something else refers to, such as a cache, must not be replaced by a wrapper.
     unshared = object()
     inner = unstarted_in(result) if sys.getrefcount(result) <= sys.getrefcount(unshared) else None
     if inner is None:
@@ -218,7 +226,10 @@ def call_hidden(
 
 
 def unstarted_in(result: Any) -> Any:
-    """The generator or coroutine that a result is, or that contextlib keeps in it, if it is new."""
+    """The unstarted generator or coroutine that `result` is, or that it holds for contextlib.
+
+    None if there is no such thing.
+    """
     if type(result).__module__ == "contextlib":
         result = getattr(result, "gen", None)
     if type(result) is types.GeneratorType:
@@ -232,7 +243,7 @@ def unstarted_in(result: Any) -> Any:
 
 
 class _Unstarted:
-    """Gives a continuation its generator, or ends the range if that is dropped before it runs."""
+    """Hands a generator to its wrapper, or ends the range if the wrapper is freed unstarted."""
 
     def __init__(self, run: hot.Run, inner: Any) -> None:
         self._run, self._inner = run, inner
@@ -245,4 +256,4 @@ class _Unstarted:
         if self._inner is not None:
             hot.end_hidden(self._run, None)
             if isinstance(self._inner, types.CoroutineType):
-                self._inner.close()  # Its wrapper has warned already, if that was due.
+                self._inner.close()  # The wrapper has already given any "never awaited" warning.

@@ -1,7 +1,7 @@
-"""Plugins that load with a library, so as to see its tool start and stop.
+"""Loading a plugin together with a library, so that it sees the library's profiler start and stop.
 
 A module `NAME_after_LIBRARY` in the namespace package `profstubs_autoload` is imported as soon as
-`LIBRARY` is. Entry points would not do: every program would have to read them all at its start.
+`LIBRARY` is. Entry points are not used, because every program would pay to read them at start-up.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ def prepare() -> None:
 def _files_in(folder: str) -> list[str]:
     try:
         return os.listdir(folder)
-    except OSError:  # An editable install also lists a placeholder.
+    except OSError:  # An editable install adds a placeholder to `__path__` that is not a folder.
         return []
 
 

@@ -1,4 +1,4 @@
-"""Finding and loading installed plugins. Importing this is slow, so it waits until it is needed."""
+"""Finding and loading installed plugins. This module is slow to import, so it is loaded lazily."""
 
 from __future__ import annotations
 
@@ -14,7 +14,11 @@ hookimpl = pluggy.HookimplMarker(GROUP)
 class _Hooks:
     @pluggy.HookspecMarker(GROUP)(firstresult=True)
     def profstubs_register_backends(self) -> str | None:
-        """Register the plugin's backend, or return why that has to wait for the program."""
+        """Register the plugin's backend.
+
+        If the program has to do something first, such as import a framework, return that reason.
+        The hook is then called again at later ranges.
+        """
 
     @pluggy.HookspecMarker(GROUP)(firstresult=True)
     def profstubs_register_sources(self) -> None:
@@ -22,11 +26,11 @@ class _Hooks:
 
     @pluggy.HookspecMarker(GROUP)(firstresult=True)
     def profstubs_prepare_check(self) -> None:
-        """In `doctor --check`, do what the backend is waiting for a program to do."""
+        """Under `doctor --check`, do the set-up that the backend would expect from a program."""
 
 
 def installed() -> dict[str, EntryPoint]:
-    """The entry points by name. The first on `sys.path` wins."""
+    """The entry points by name. If two have the same name, the first on `sys.path` wins."""
     found: dict[str, EntryPoint] = {}
     for entry in entry_points(group=GROUP):
         found.setdefault(entry.name.strip().lower(), entry)
@@ -34,7 +38,10 @@ def installed() -> dict[str, EntryPoint]:
 
 
 def load(entry: EntryPoint, hook: str) -> str | None:
-    """Import one plugin and call its hook. It has a manager to itself, so it fails alone."""
+    """Import one plugin and call a hook.
+
+    Each has its own manager, so its failure affects no other.
+    """
     manager = pluggy.PluginManager(GROUP)
     manager.add_hookspecs(_Hooks)
     manager.register(entry.load(), entry.name)

@@ -1,4 +1,4 @@
-"""Deciding where a domain's ranges go. The compiled path keeps the answer until `refresh()`."""
+"""Deciding where a domain's ranges go. The compiled core caches each route until `refresh()`."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ _MAX_ROUTES = 1024
 _attached = {name for name, variable in _TOOL_VARIABLES.items() if os.getenv(variable)}
 _named = keys_in("PROFSTUBS_BACKENDS")
 _ever_included = False
-_is_watched = False  # Something gets the ranges of every thread.
+_is_watched = False  # Whether a recording or a backend receives the ranges of every thread.
 _recorder: hot.Log | None = None
 _routes: dict[tuple[str, bool, hot._Keys], hot.Route] = {}
 
 on_listeners: list[Callable[[], None]] = []
-"""Called when the answer of `listeners()` may have changed, by the thread that changes it."""
+"""Callbacks to run when `listeners()` may have changed. They run on the thread that changed it."""
 
 
 def refresh() -> None:
@@ -58,7 +58,10 @@ def set_recorder(recorder: hot.Log | None) -> None:
 
 
 def set_attached(name: str, attached: bool) -> None:
-    """Say that a backend's tool has started or stopped. Between the two it gets all ranges."""
+    """Say that a backend's tool has started or stopped.
+
+    While the tool is attached, the backend gets every thread's ranges, unless they exclude it.
+    """
     (_attached.add if attached else _attached.discard)(registry.clean_name(name))
     refresh()
 
@@ -71,7 +74,7 @@ def set_named(name: str, named: bool) -> None:
 
 
 def expect_included() -> None:
-    """From now on a range has to look at its keys to know whether anything listens."""
+    """Some context includes a backend, so from now on every range must check its keys."""
     global _ever_included
     if not _ever_included:
         _ever_included = True
@@ -79,7 +82,10 @@ def expect_included() -> None:
 
 
 def check_keys(keys: tuple[str, ...], including: bool) -> frozenset[str]:
-    """The keys in their clean form. Raises for one that is unknown or cannot be included."""
+    """Normalise the keys.
+
+    Raises for an unknown key, or for including a backend that cannot work.
+    """
     clean = frozenset(map(clean_key, keys))
     for key in sorted(clean):
         if key != RECORD and not key.startswith(DOMAIN):
@@ -91,7 +97,7 @@ def check_keys(keys: tuple[str, ...], including: bool) -> frozenset[str]:
 
 
 def route(domain: str, default: bool, keys: hot._Keys) -> hot.Route:
-    # An answer that refresh() overtakes goes into the dict that it has just discarded.
+    # If refresh() runs meanwhile, the stale route goes into the old dict, which has been discarded.
     routes = _routes
     found = routes.get((domain, default, keys))
     if found is None:
@@ -122,7 +128,8 @@ def _working(name: str, asked: bool) -> Backend | None:
     if obstacle is None:
         return backend
     if backend.waiting_for or registry.is_loading(name):
-        refresh()  # Ask again at the next range.
+        # The backend may be ready later, so the next range must look for its route again.
+        refresh()
     elif backend.failure is None and (asked or name not in registry.plugins()):
         try:
             registry.check_name(name)

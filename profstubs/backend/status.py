@@ -1,4 +1,4 @@
-"""The state of each backend, for people."""
+"""The state of each backend, as `backends()` and `profstubs doctor` report it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,11 @@ from profstubs.backend.stubs import DefaultStubs
 
 
 class BackendStatus:
-    """`state` is enabled, disabled, broken or missing. Unless enabled, `reason` says what to do."""
+    """One backend's state, and the distribution that provides it.
+
+    `state` is "enabled", "disabled", "broken" or "missing". Unless it is enabled, `reason` says why
+    and what to do.
+    """
 
     def __init__(self, backend: registry.Backend) -> None:
         entry = registry.plugins().get(backend.name)

@@ -1,4 +1,4 @@
-"""What a backend is."""
+"""The interface that a backend implements."""
 
 from __future__ import annotations
 
@@ -23,7 +23,11 @@ BUILT_IN = {"cuda": "CUDA", "itt": "ITT", "privateuse1": "PrivateUse1"}
 
 
 class Event:
-    """A point in a device's queue of work. `queue` tells that from the backend's other queues."""
+    """A point in a device's queue of work.
+
+    `handle` is the backend's own event object. `cpu_ns` is `time.perf_counter_ns()` when the event
+    was recorded. `queue` is any hashable value that tells this queue from the backend's others.
+    """
 
     __slots__ = ("cpu_ns", "device", "handle", "queue")
 
@@ -40,17 +44,20 @@ class Event:
 
 
 class ProfilerStubs(ABC):
-    """A backend. The eight abstract methods make a complete one; the others let it do better."""
+    """The base class of backends.
+
+    The eight abstract methods are required, and the rest optional.
+    """
 
     interface_version: ClassVar[int] = 1
     """The `INTERFACE_VERSION` that the backend was written for."""
 
     read_interval_seconds: float = 0.00025
-    """The least time between two rounds of reading events. Raise it if reading slows the device."""
+    """The shortest time between two polls of the events. Raise it if polling slows the device."""
 
     @abstractmethod
     def enabled(self) -> bool:
-        """Whether it can work here. Never raises, and never initialises a device."""
+        """Whether the backend can work here. Must not raise, and must not initialise a device."""
 
     @abstractmethod
     def mark(self, name: str) -> None:
@@ -83,8 +90,8 @@ class ProfilerStubs(ABC):
     def begin_range(self, span: Span) -> Callable[[], object] | None:
         """Open a range, and return the call that closes it, or None if there is nothing to close.
 
-        A `span.suspendable` range may close out of order and on another thread. A stack cannot
-        show that, so by default it becomes two marks rather than a range of the wrong length.
+        If `span.suspendable`, the range may close out of order and on another thread. Push and pop
+        cannot show that, so by default such a range becomes two marks, `[start]` and `[end]`.
         """
         if (calls := self.prepare_with_values(span)) is not None:
             return _open_with(span, *calls) if calls else None
@@ -95,23 +102,28 @@ class ProfilerStubs(ABC):
         return self.range_pop
 
     def prepare_with_values(self, span: Span) -> Calls | tuple[()] | None:
-        """The calls `open(values)` and `close(handle, values, changes)`, or `()` for no calls.
+        """Return the two functions `(open, close)` that handle every range like this one.
 
-        The core keeps them for all ranges with the same domain, name, colour, category and
-        `suspendable`. `values` is `span.values`, and `changes` has those that are new since `open`.
+        The core caches them for all ranges with the same domain, name, colour, category and
+        `suspendable`. It calls `handle = open(values)`, then `close(handle, values, changes)`.
+        `values` is `span.values`, and `changes` has the values that were added or altered since
+        `open`.
+
+        Return `()` to ignore such ranges, or None to have the other methods handle them.
         """
         return None
 
     def prepare_range(self, span: Span) -> tuple[Callable[[], Any], Callable[..., object]] | None:
-        """A shortcut past `begin_range`: the calls that open and close every range like this one.
+        """Return `(open, close)` to be called in place of `begin_range`, or None to use that.
 
-        The core may keep them for ranges with no fields and the same domain, name, colour,
-        category and `suspendable`. If that is true, the second is given what the first returned.
+        The core may cache the pair for ranges with no fields and the same domain, name, colour,
+        category and `suspendable`. `open` takes no argument. For a suspendable range, `close`
+        receives the handle that `open` returned. Otherwise it takes no argument.
         """
         return None
 
     def emit_mark(self, span: Span) -> None:
-        """Mark an instant, with its domain, colour, fields and context at hand."""
+        """Mark an instant. Override this to use the mark's domain, colour, fields or context."""
         self.mark(span.name)
 
     def emit_counter(self, span: Span, value: float) -> None:
@@ -119,11 +131,11 @@ class ProfilerStubs(ABC):
         return None
 
     def event_done(self, event: Event) -> bool:
-        """Whether the device has passed the event. Never waits; False if there is no telling."""
+        """Whether the device has passed the event. Must not wait. False if that cannot be known."""
         return False
 
     def release_event(self, event: Event) -> None:
-        """Take back an event that will not be used again."""
+        """Called when the core has finished with an event, so that the backend can reuse it."""
         return None
 
     def synchronize_queue(self) -> None:
@@ -131,27 +143,27 @@ class ProfilerStubs(ABC):
         self.synchronize()
 
     def read_counters(self) -> Mapping[str, float]:
-        """The devices' present gauges. A recording calls this from a thread of its own."""
+        """The devices' current gauges, by name. A recording calls this from a background thread."""
         return {}
 
     def list_devices(self) -> list[str]:
-        """A line on each device, for `profstubs doctor`."""
+        """One line about each device, for `profstubs doctor`."""
         return []
 
     def versions(self) -> Mapping[str, str]:
-        """The versions of its libraries and drivers by name, for `profstubs doctor --check`."""
+        """The versions of the backend's libraries and drivers, for `profstubs doctor --check`."""
         return {}
 
     def check_work(self) -> Iterator[Callable[[], object]]:
         """Make each device current in turn, and yield a call that queues some work on it.
 
-        Only `profstubs doctor --check` calls this, in a process of its own, so it may initialise
-        the devices. With nothing yielded, the check times a pause of the host's.
+        Only `profstubs doctor --check` calls this, in a separate process, so it may initialise the
+        devices. If nothing is yielded, the check times a pause on the CPU instead.
         """
         return iter(())
 
     def device_label(self, device: int | None) -> str | None:
-        """What reports call an event's device, if not by the backend's name."""
+        """The name of an event's device in reports. With None, they use the backend's name."""
         return None
 
     def disabled_reason(self) -> str:
@@ -159,14 +171,17 @@ class ProfilerStubs(ABC):
         return "Its enabled() is false."
 
     def untimed_reason(self) -> str | None:
-        """Why it cannot time ranges on a device, or None if it can."""
+        """Why the backend cannot time ranges on a device, or None if it can."""
         return None
 
 
 def _open_with(
     span: Span, open: Callable[..., Any], close: Callable[..., object]
 ) -> Callable[[], object]:
-    """For a caller other than the core, such as a backend that wraps this one."""
+    """Implement `begin_range` with the calls from `prepare_with_values`.
+
+    The core makes those calls itself. This is for other callers, such as a wrapping backend.
+    """
     handle = open(before := span.values)
     return lambda: close(handle, span.values, changes_between(before, span.values))
 
@@ -191,7 +206,7 @@ class HostStubs(ProfilerStubs):
 
 
 class DefaultStubs(ProfilerStubs):
-    """Stands for a backend that is not registered, and fails loudly when used."""
+    """The placeholder for a backend that is not registered. Using it raises a helpful error."""
 
     _name: str
 

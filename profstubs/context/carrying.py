@@ -1,4 +1,4 @@
-"""Taking a captured state along with a work item."""
+"""The uncompiled part of carrying context: `wrap`'s slow path, and resetting forked workers."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def wrap_any(function: Callable[..., Any], state: hot.State) -> Callable[..., Any]:
-    """`wrap`, for all but plain Python functions."""
+    """The slow path of `wrap`, for every callable that is not a plain Python function."""
     if not callable(function):
         raise TypeError(f"wrap() takes a callable, not {type(function).__name__}")
     import functools
@@ -33,10 +33,10 @@ def wrap_any(function: Callable[..., Any], state: hot.State) -> Callable[..., An
 
 
 def start_workers_empty() -> None:
-    """Runs in each forked child.
+    """Make a forked `multiprocessing` worker start with an empty context.
 
-    Only multiprocessing runs the callback that this registers. After a bare fork the child goes on
-    with the same code, and keeps the context.
+    This runs in every forked child, but only multiprocessing runs the callback that it registers.
+    After a bare `os.fork` the child goes on with the same code, so it keeps the context.
     """
     util = sys.modules.get("multiprocessing.util")
     if util is not None:
@@ -44,5 +44,5 @@ def start_workers_empty() -> None:
 
 
 def _forget(_: object) -> None:
-    hot.restore(hot.EMPTY).__enter__()  # For the rest of the worker's life.
+    hot.restore(hot.EMPTY).__enter__()  # Never exited, so it lasts for the worker's life.
     hot.restart_numbering(False)

@@ -1,4 +1,7 @@
-"""Whose range is it? A chain of (kind, value) links, in which the nearest of a kind wins."""
+"""Debug info: labels that say whose range this is, such as a request's id.
+
+It is a chain of (kind, value) links. Of the links of one kind, the most recently added counts.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +28,7 @@ __all__ = [
 
 
 def current() -> DebugInfo | None:
-    """The whole chain, which never changes and so can be kept."""
+    """The chain of debug info in force. A chain is immutable, so it is safe to keep."""
     return hot.capture().info
 
 
@@ -35,6 +38,7 @@ def force_current(chain: DebugInfo | None) -> None:
 
 
 def push(kind: str, value: object) -> None:
+    """Add a value to the top of the chain, until `pop(kind)` removes it."""
     hot.push_info(kind, value)
 
 

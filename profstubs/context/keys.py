@@ -1,4 +1,4 @@
-"""Where does it go? Keys are backend names, `record`, and `domain:NAME`."""
+"""Dispatch keys, which choose where ranges go. A key is a backend, `record` or `domain:NAME`."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ def clean_key(key: str) -> str:
 
 
 def is_included(key: str) -> bool:
+    """Whether this context includes the key."""
     return hot.has_key(_INCLUDED, key)
 
 
@@ -34,10 +35,12 @@ def is_excluded(key: str) -> bool:
 
 
 def set_included(key: str, included: bool) -> None:
+    """Add the key to this context's included keys, or take it out."""
     hot.set_key(_INCLUDED, key, included)
 
 
 def set_excluded(key: str, excluded: bool) -> None:
+    """Add the key to this context's excluded keys, or take it out."""
     hot.set_key(_EXCLUDED, key, excluded)
 
 

@@ -1,4 +1,4 @@
-"""How is it treated? A stack of modes that see each live range, innermost first."""
+"""Modes: objects on a stack that see each live range start and end, innermost mode first."""
 
 from __future__ import annotations
 
@@ -33,11 +33,14 @@ ENABLED: Final = "enabled"
 SUBCLASSES_DISABLED: Final = "subclasses disabled"
 ALL_DISABLED: Final = "all disabled"
 
-_STATES: Final = (ENABLED, SUBCLASSES_DISABLED, ALL_DISABLED)  # As the core numbers them.
+_STATES: Final = (ENABLED, SUBCLASSES_DISABLED, ALL_DISABLED)  # In the order of the core's enum.
 
 
 class Mode:
-    """Subclass it, and use an instance in a `with`. While a hook runs, only outer modes apply."""
+    """A hook on ranges. Subclass it, and use an instance in a `with` statement.
+
+    While one of its methods runs, only the modes outside this one apply.
+    """
 
     _failed = False
 
@@ -69,22 +72,25 @@ def _number(state: DisabledState) -> int:
 
 
 def get_state() -> ModeState:
-    """The stack, outermost first, and the disabled state."""
+    """The stack of modes, outermost first, and the disabled state."""
     state = hot.capture()
     return state.modes, _STATES[state.disabled]
 
 
 def set_state(state: ModeState) -> None:
+    """Replace the stack of modes and the disabled state with a result of `get_state()`."""
     stack, number = tuple(map(_checked, state[0])), _number(state[1])
     hot.set_modes(stack)
     hot.set_disabled(number)
 
 
 def push(mode: Mode) -> None:
+    """Make this the innermost mode, until `pop()` removes it."""
     hot.push_mode(_checked(mode))
 
 
 def pop() -> Mode:
+    """Remove and return the innermost mode."""
     stack = hot.capture().modes
     if not stack:
         raise IndexError("cannot pop: the mode stack is empty")
@@ -93,7 +99,7 @@ def pop() -> Mode:
 
 
 def stack_at(index: int) -> Mode:
-    """The mode at that place, where 0 is the outermost."""
+    """The mode at that index of the stack, where 0 is the outermost."""
     if not 0 <= index < stack_len():
         raise IndexError(f"no mode at index {index}: the stack holds {stack_len()}")
     return get_state()[0][index]

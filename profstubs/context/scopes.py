@@ -1,4 +1,4 @@
-"""Where in the program? A path of numbered scopes and, on request, the source frames."""
+"""Scopes, which say where in the program a range is: a numbered path, and optionally frames."""
 
 from __future__ import annotations
 
@@ -27,8 +27,8 @@ __all__ = [
 ]
 
 
-# `warnings` and `logging` skip the frames of a file with these words in its name, so `stacklevel`
-# does not count our wrappers.
+# The file name of generated wrappers. `warnings` and `logging` skip any frame whose file name has
+# "importlib" and "_bootstrap" in it, so `stacklevel` does not count our wrappers.
 WRAPPER_FILE = "<profstubs wrapper, skipped like importlib._bootstrap>"
 
 
@@ -60,7 +60,10 @@ class Metadata:
 
 
 def metadata() -> Metadata:
-    """The current scope and the frames, innermost first. Both are empty unless frames are on."""
+    """The current scope and the frames, innermost first.
+
+    Both are empty until `set_frames(True)`.
+    """
     return Metadata(current_scope(), list(_frames())) if frames_enabled() else Metadata("", [])
 
 
@@ -83,7 +86,7 @@ def _frames() -> Iterator[SourceLocation]:
 
 
 def _location_of(frame: FrameType) -> SourceLocation | None:
-    """None for a frame of ours."""
+    """The frame's source location, or None if the frame belongs to profstubs."""
     code, package = frame.f_code, str(frame.f_globals.get("__name__")).partition(".")[0]
     if package == "profstubs" or code.co_filename == WRAPPER_FILE:
         return None

@@ -1,6 +1,7 @@
-"""While a recording or a tool watches, work given to a pool carries its submitter's state.
+"""Patching pools so that each work item carries the context of the code that submitted it.
 
-It also carries a ticket, by which its worker records how long it sat in the queue.
+The patches are in place only while a recording or a tool receives every thread's ranges. An item
+also carries a `Ticket`, with which its worker records how long the item waited in the queue.
 """
 
 from __future__ import annotations
@@ -15,18 +16,20 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-# Where each takes functions to run, by position and by name. The pools' other methods call these.
-# A callback counts, as it often submits more work: joblib's does.
+# For each method of `multiprocessing.Pool`, the position and name of the arguments that are
+# functions to run. The other methods call these ones. Callbacks are included because they often
+# submit more work, as joblib's do.
 _FUNCTION = {0: "func"}
 _WITH_CALLBACKS = {0: "func", 3: "callback", 4: "error_callback"}
 _POOL_METHODS = {
     **dict.fromkeys(("imap", "imap_unordered", "map", "starmap"), _FUNCTION),
     **dict.fromkeys(("apply_async", "map_async", "starmap_async"), _WITH_CALLBACKS),
 }
-# These take their items from an iterator, so an item may be queued long after the call.
+# These methods read their items from an iterator, so an item may be queued long after the call.
 _LAZY_METHODS = ("imap", "imap_unordered")
-# Libraries such as joblib have their own copies of these. Any other executor is left alone, as it
-# may look at the function, or run it where profstubs is not installed.
+# Executors are matched by class name, because libraries such as joblib have their own copies. Any
+# other executor is left alone: it may inspect the function, or run it where profstubs is not
+# installed.
 _EXECUTORS = ("ThreadPoolExecutor", "ProcessPoolExecutor")
 _FUTURES, _POOLS, _ANYIO = "concurrent.futures._base", "multiprocessing.pool", "anyio.to_thread"
 
@@ -40,7 +43,7 @@ def _with_size(name: str, workers: object) -> str:
 
 
 def _name_of(pool: object) -> str:
-    """Every use of the pools' private names is here."""
+    """The pool's name and size for reports. All use of the pools' private attributes is here."""
     facts = vars(pool)
     name = facts.get("_thread_name_prefix")
     if not isinstance(name, str) or name.startswith("ThreadPoolExecutor-"):
@@ -75,14 +78,17 @@ def _carrying_submit(
 
 
 def _ticketing_run_sync(run_sync: Callable[..., Any]) -> Callable[..., Any]:
-    """AnyIO runs the plain functions of a FastAPI app. It carries the context itself."""
+    """Wrap AnyIO's `run_sync` to record time in its queue.
+
+    FastAPI runs plain `def` endpoints through it. AnyIO carries the context itself.
+    """
 
     @functools.wraps(run_sync)
     async def patched(func: Any, *args: Any, **kwargs: Any) -> Any:
         limiter = kwargs.get("limiter") or sys.modules[_ANYIO].current_default_thread_limiter()
         if not _carrying or not hasattr(limiter, "available_tokens"):
             return await run_sync(func, *args, **kwargs)
-        # A call that has a thread to go to waits only for the event loop, which is no queue.
+        # If a thread is free, the call waits only for the event loop, which is not queueing time.
         calls = _calls_of_limiter.get(id(limiter), 0)
         if calls >= limiter.total_tokens or limiter.available_tokens < 1:
             name = _with_size("AnyIO's threads", limiter.total_tokens)
@@ -103,7 +109,7 @@ def _patch(owner: object, name: str, patching: Callable[..., Any], *options: obj
         _patches[owner, name] = patching(present, *options)
         setattr(owner, name, _patches[owner, name])
     elif not _carrying and present is _patches.get((owner, name)):
-        # A patch that another library has since wrapped stays, and does nothing.
+        # Only our own patch is removed. If another library has wrapped it, it stays but is inert.
         setattr(owner, name, _patches.pop((owner, name)).__wrapped__)
 
 
@@ -142,7 +148,11 @@ def _patch_anyio() -> None:
 
 
 def carry(wanted: bool) -> None:
-    """It imports no kind of pool, which would slow the start of every process."""
+    """Patch the pools, or undo the patches.
+
+    A pool's module is patched only once the program has imported it. Importing it here would slow
+    the start of every process.
+    """
     global _carrying
     _carrying = wanted
     for module, patch in (

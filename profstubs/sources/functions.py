@@ -1,4 +1,8 @@
-"""A range for each call of a Python function. `_core/functions.pxi` retires the short ones."""
+"""The source `functions`: a range for each call of a Python function.
+
+This module decides which functions are traced. `_core/functions.pxi` retires those that prove too
+short to time, which means that it stops tracing them.
+"""
 
 from __future__ import annotations
 
@@ -22,29 +26,34 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from types import CodeType
 
-# How many short calls it takes. The program's own functions get longer to show a slow call.
+# How many short calls retire a function. The program's own functions are allowed more, to give a
+# rare slow call time to appear.
 _SHORT_CALLS, _OWN_SHORT_CALLS = 50, 500
-# What is short. A coroutine's range costs thrice as much, and a server has dozens in a request.
+# A call under this time is short. The limit is higher for a library's coroutine, because its range
+# costs three times as much and a server runs dozens of them per request.
 _SHORT_NS, _SHORT_COROUTINE_NS = 20_000, 60_000
 _LONGEST_NAME = 1000
 _MOST_FUNCTIONS = 100_000
 _COROUTINE = 0x80
-_RESUMABLE = 0x20 | _COROUTINE | 0x200  # With the flags of a generator and an async generator.
+# The code flags of a generator, a coroutine and an async generator.
+_RESUMABLE = 0x20 | _COROUTINE | 0x200
 _STANDARD_LIBRARY, _SEPARATOR = os.path.dirname(os.__file__), os.sep
 _IGNORED, _QUIET, _ON_TRIAL, _CHOSEN = hot.TREATMENTS
 _get = dict.get
 
-# Ours that call the program. All else of ours is QUIET.
+# Our modules that call the program's code, which must still be traced inside them. Our other
+# modules are QUIET: neither they nor anything that they call is traced.
 _OURS_AROUND_THE_PROGRAM = re.compile(
     r"profstubs_|profstubs\.(annotating\.(wrappers|decorators)|context\.carrying|integrations"
     r"|context\.workitems|_core\.importing)"
 )
+# Functions that get no range, though their callees do.
 _PLUMBING = re.compile(
-    # Part of the function that they are written in.
+    # Comprehensions count as part of the function that they are written in.
     r".*<(genexpr|listcomp|setcomp|dictcomp)>$"
-    # A new thread does not know its name yet.
+    # A thread's start-up code, which runs before the thread's name can be looked up.
     r"|threading\.Thread\.(_[a-z]|run$)"
-    # A task's ranges are not children of the loop's, which would count their time once more.
+    # The event loop. A task's ranges are not its children, so their time would be counted twice.
     r"|asyncio\.base_events\.BaseEventLoop\.(run_until_complete|run_forever|_run_once)$"
     r"|asyncio\.(events\.Handle\._|runners\.Runner\.)run$|selectors\.\w+\.select$"
     # The machinery of imports and of Python's own start.
@@ -75,7 +84,7 @@ class Functions(Source):
         self._ignored, self._quiet = Function(_IGNORED), Function(_QUIET)
         if sys.version_info < (3, 12):
             hot.hooks.restart_events = tuple
-            if threading.getprofile() is None:  # For a thread that an import starts.
+            if threading.getprofile() is None:  # Covers a thread that is started during an import.
                 threading.setprofile(hot.ProfileHook())
             hot.hook_threads()
         elif (tool := monitoring.claim("profstubs functions", _CALLBACKS)) is None:
@@ -106,7 +115,10 @@ class Functions(Source):
         return None
 
     def _classify(self, code: CodeType, names: dict[str, Any]) -> Function:
-        """It runs inside any of the program's tests, so it calls nothing that one might mock."""
+        """Decide how a code object is traced, given its globals.
+
+        This can run inside any of the program's tests, so it calls nothing that a test might mock.
+        """
         module = _get(names, "__name__")
         module = "__main__" if module == "__mp_main__" else module if type(module) is str else ""
         whole_name = f"{module}.{code.co_qualname}"
@@ -151,7 +163,7 @@ class Functions(Source):
 
 
 def _expression(pattern: str) -> str:
-    """A module or a class stands for all that is in it."""
+    """The regular expression for a pattern. Naming a module or class matches all that is in it."""
     return f"(?i:{fnmatch.translate(pattern)}|{fnmatch.translate(pattern + '.*')})"
 
 

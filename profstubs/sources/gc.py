@@ -14,7 +14,8 @@ class Collections(Source):
     range_cost_ns = 500
 
     def start(self) -> None:
-        # Innermost of all callbacks at both ends, as the core's own has to enclose ours on 3.11.
+        # Our range must lie inside the core's own callback, which marks a collection as running on
+        # Python 3.11. So it begins after all other callbacks, and ends before them.
         gc.callbacks.insert(0, hot.end_collection)
         gc.callbacks.append(hot.begin_collection)
 

@@ -15,12 +15,17 @@ if TYPE_CHECKING:
     from typing import Any
 
 _DOMAIN = hot.Domain("imports")
-# Every way to import calls this private function by name, and only for a module that is missing.
+# Every kind of import looks this private function up by name, and calls it only for a module that
+# is not loaded yet.
 _IMPORTLIB, _LOAD = sys.modules["_frozen_importlib"], "_find_and_load_unlocked"
 
 
 class _Beginning(_thread._local):
-    """A backend may import while it takes a range, even the very module that the range is for."""
+    """A flag for each thread, set while an import's range is being opened.
+
+    A backend may import modules as it opens the range, even the module that the range is for. Those
+    imports get no range.
+    """
 
     is_on = False
 
@@ -61,7 +66,7 @@ class Imports(Source):
         setattr(_IMPORTLIB, _LOAD, load)
 
     def stop(self) -> None:
-        # If another library has since wrapped it, it stays and does nothing.
+        # If another library has wrapped our function since, ours stays in place but is inert.
         if getattr(_IMPORTLIB, _LOAD) is self._load:
             setattr(_IMPORTLIB, _LOAD, self._plain)
         self._load = None

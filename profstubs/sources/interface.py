@@ -1,4 +1,4 @@
-"""What a source is."""
+"""The interface that a source implements."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ class Source(ABC):
     """Makes ranges in code that nobody annotated, in a domain that has the source's name."""
 
     library: str | None = None
-    """The module that it is about. It is started only once the program has imported that."""
+    """The module that the source instruments. The source starts once the program imports that."""
 
     range_cost_ns: int = 0
-    """About how much each of its ranges adds to the self time of the range around it."""
+    """Roughly how much each of the source's ranges adds to the self time of its parent."""
 
     @abstractmethod
     def start(self) -> None:
@@ -27,19 +27,20 @@ class Source(ABC):
 
     @abstractmethod
     def stop(self) -> None:
-        """Leave the program as it was. It is also called if `start` has raised."""
+        """Undo all that `start` did. This is also called if `start` has raised."""
 
     def caveat(self) -> str | None:
-        """What makes its numbers partial in this process, if anything. The report repeats it."""
+        """Why the source's numbers are incomplete in this process, if they are, for the report."""
         return None
 
     def set_aside(self, error: BaseException) -> None:
-        """Stop for good, with one warning. A hook calls this in place of raising."""
+        """Stop this source for good, with one warning. Its hooks call this instead of raising."""
         hot.hooks.fail_source(self, error)
 
     def replaces(self, *functions: Callable[..., Any]) -> None:
-        """Its ranges stand for these, so `functions` leaves them out unless a pattern names them.
+        """Declare that this source's ranges already cover the calls of these functions.
 
-        That lasts while the source runs.
+        While this source runs, the source `functions` does not trace them unless a pattern names
+        them.
         """
         hot.hooks.replace_functions(self, functions)

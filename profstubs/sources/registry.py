@@ -30,7 +30,7 @@ BUILT_IN = {
 
 
 class Slot:
-    """A source under its name, and what has become of it."""
+    """One source's name and state: whether it is loaded, wanted, started or failed."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -104,13 +104,13 @@ class Slot:
 
 _slots: dict[str, Slot] = {}
 replaced: set[int] = set()
-"""The ids of the code objects for which the ranges of a running source stand."""
+"""The ids of the code objects that a running source has passed to `Source.replaces`."""
 _lock = _thread.RLock()
 _requests: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {}
 patterns: tuple[str, ...] = ()
-"""The functions to trace. With none, all are traced until they prove too short."""
+"""Patterns of the functions to trace. With none, all are traced until they prove too short."""
 left_out: tuple[str, ...] = ()
-"""How the `module.qualname` begins of functions that are traced only if a pattern names them."""
+"""Prefixes of `module.qualname`. Such functions are traced only if a pattern names them."""
 
 
 def slot(name: str) -> Slot:
@@ -156,12 +156,13 @@ def leave_out(prefixes: tuple[str, ...]) -> None:
     global left_out
     with _lock:
         left_out = prefixes
-        slot(FUNCTIONS).want(False)  # It starts again, and judges each function anew.
+        # Restart the source, so that it classifies each function again.
+        slot(FUNCTIONS).want(False)
         _update()
 
 
 def split(given: str | Iterable[str], lower: bool = True) -> tuple[str, ...]:
-    """Names or patterns, from one text or several, in which commas part them."""
+    """Split one or more comma-separated strings into names or patterns, without duplicates."""
     texts = [given] if isinstance(given, str) else list(given)
     for text in texts:
         if not isinstance(text, str):
@@ -183,7 +184,10 @@ def check_name(name: str) -> None:
 
 
 def request(asker: str, wanted: Iterable[str] = (), chosen: Iterable[str] = ()) -> None:
-    """Run these sources, and trace the functions that match `chosen`, until it asks again."""
+    """Run the `wanted` sources, and trace the functions that match the `chosen` patterns.
+
+    This replaces the last request of the same `asker`. The requests of all askers are combined.
+    """
     asked = tuple(wanted), tuple(chosen)
     with _lock:
         if asked != _requests.get(asker, ((), ())):
@@ -204,9 +208,10 @@ def _update() -> None:
             warn_once(str(error))
             wanted.remove(name)
     wanted = set(names()) if AUTO in wanted else wanted | ({FUNCTIONS} if chosen else set())
-    for name in sorted(wanted):  # Before any starts, so that none sees our own imports.
+    for name in sorted(wanted):  # Load all before any starts, so that none records our own imports.
         slot(name).load()
-    if wanted:  # Else a backend's plugin would be imported at some call or collection.
+    # Load the backends' plugins now, and not in the middle of a traced call or a collection.
+    if wanted:
         routing.route("", True, hot.EMPTY.keys)
     if chosen != patterns:
         slot(FUNCTIONS).want(False)
@@ -216,7 +221,10 @@ def _update() -> None:
 
 
 def _stop_all() -> None:
-    """Python is about to take its modules apart. They stay wanted, for the log's last notes."""
+    """Stop the sources at exit, before Python tears down its modules.
+
+    They stay marked as wanted, because the recorder has yet to write their costs and caveats.
+    """
     for found in slots():
         found.stop()
 

@@ -1,4 +1,4 @@
-"""A backend that keeps what it is sent."""
+"""A backend for tests, which stores the ranges, marks and counter samples that it receives."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def _captured(span: Span, value: float | None = None) -> Captured:
 
 
 class CapturingStubs(HostStubs):
-    """Lists of what arrived, in the order in which it began."""
+    """Collects `ranges`, `marks` and `counters` in lists, each in order of start."""
 
     def __init__(self) -> None:
         self.ranges: list[Captured] = []
@@ -99,7 +99,7 @@ class CapturingStubs(HostStubs):
 
 @contextmanager
 def listening(stubs: S, name: str | None = None) -> Iterator[S]:
-    """Register stubs under a name of their own, and send them every thread's ranges for a block."""
+    """Register a backend for the length of a block, and send it every thread's ranges."""
     name = name or f"under-test-{next(_serial)}"
     registry.register_methods(name, stubs)
     try:

@@ -1,4 +1,4 @@
-"""The rules that every backend keeps, as tests."""
+"""The conformance suite: tests of the rules that every backend must follow."""
 
 from __future__ import annotations
 
@@ -34,7 +34,8 @@ _NEEDS = {
 class Conformance:
     """Subclass it under a name that starts with `Test`, and define `make_stubs`.
 
-    The two other hooks are optional. Without one, the tests that need it are left out.
+    The hooks `queue_work` and `open_ranges` are optional. If one is not defined, the tests that
+    need it are left out.
     """
 
     def __init_subclass__(cls) -> None:
@@ -45,7 +46,7 @@ class Conformance:
                     setattr(cls, test, getattr(Conformance, test) if defined else None)
 
     def make_stubs(self) -> ProfilerStubs:
-        """A new, enabled backend."""
+        """Return a new, enabled instance of the backend under test."""
         raise NotImplementedError("a conformance suite needs make_stubs()")
 
     def queue_work(self, stubs: ProfilerStubs) -> None:
@@ -53,7 +54,7 @@ class Conformance:
         raise NotImplementedError
 
     def open_ranges(self, stubs: ProfilerStubs) -> list[str]:
-        """The names that the tool has on this thread's stack, outermost first."""
+        """The names of the ranges that the tool has open on this thread, outermost first."""
         raise NotImplementedError
 
     @cached_property
@@ -195,7 +196,8 @@ class Conformance:
                     with ps.annotate("step"):
                         pass
                     if step % 16 == 0 and not self.stubs.untimed_reason():
-                        self.stubs.synchronize()  # The core would not wait for a device to keep up.
+                        # The core drops device times if the device falls far behind.
+                        self.stubs.synchronize()
             timed = sum(r.device_us is not None for r in ps.load(f"{folder}/run").ranges())
         expected = 0 if self.stubs.untimed_reason() else 5000
         assert timed == expected, f"{timed} of 5000 ranges have a device time"

@@ -1,4 +1,4 @@
-"""Hiding annotations from torch.compile, whichever of the two is imported first."""
+"""Hiding annotations from torch.compile, whether PyTorch or profstubs is imported first."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What torch.compile traces in place of each annotation. Imported only after its tracer is."""
+"""What torch.compile traces in place of each annotation. Imported only after `torch._dynamo`."""
 
 from __future__ import annotations
 
@@ -13,7 +13,9 @@ _BLOCK = hot.scope("compiled away")
 
 
 def _annotate(domain: Any, name: Any = "", /, **fields: Any) -> Any:
-    return _BLOCK(name)  # Traced, that gives the block for a name, and a function as it is.
+    # Under Dynamo, this returns the block if `name` is a string. If `name` is a function to
+    # decorate, it returns that function unchanged. See `variables._Annotation`.
+    return _BLOCK(name)
 
 
 def _block(*args: Any, **kwargs: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Our objects as torch.compile's tracer sees them. No public call of PyTorch's does this."""
+"""How Dynamo, torch.compile's tracer, represents our objects. PyTorch has no public API for it."""
 
 from __future__ import annotations
 
@@ -21,17 +21,20 @@ set_compiler = import_module("torch._C._dynamo.eval_frame").set_eval_frame
 
 
 def _is_name(variable: Any) -> bool:
-    """It does not read the name, or each layer that has its own would be compiled anew."""
+    """Whether a Dynamo variable holds a string, found without reading the string.
+
+    Reading it would add a guard, and each layer with a different name would be compiled again.
+    """
     if issubclass(type(variable), _variables.LazyVariableTracker) and not variable.is_realized():
         return issubclass(variable.peek_type(), str)
     try:
         return issubclass(variable.python_type(), str)
-    except NotImplementedError:  # Old versions know no type for a nested function.
+    except NotImplementedError:  # Old versions of PyTorch have no type for a nested function.
         return False
 
 
 class _Annotation(_NullContext):  # type: ignore[misc]
-    """Traced as nullcontext is, which alone survives a graph break."""
+    """Dynamo traces this as a `nullcontext`, which can stay open across a graph break."""
 
     def call_function(self, tx: Any, args: list[Any], kwargs: Any) -> Any:
         return self if _is_name(args[0]) else args[0]
@@ -47,7 +50,7 @@ def _with_subclasses(kind: type[object]) -> set[type]:
 
 
 def register(domain_methods: Mapping[str, Callable[..., Any]]) -> None:
-    """Take over the objects that were made before the compiled call."""
+    """Teach Dynamo about the domains, blocks and modes that were made outside the compiled call."""
 
     class Domain(_variables.UserDefinedObjectVariable):  # type: ignore[misc]
         def call_method(self, tx: Any, name: str, args: list[Any], kwargs: Any) -> Any:
