@@ -1,9 +1,12 @@
 # Calling backends so that each sees balanced calls and none can harm the program.
+#
+# A tool such as Nsight keeps a stack of open ranges for each thread: its "native stack". We mirror
+# that in `Thread.top`, for the ranges that cannot be suspended.
 
 cdef enum:
     LONGEST_PREPARED_NAME = 256
 
-cdef enum Takes:  # What the call that opens a range is given, and the method that it comes from.
+cdef enum Takes:  # The argument of the call that opens a range, with the backend method behind it.
     VALUES  # prepare_with_values
     NO_ARGUMENT  # prepare_range
     WHOLE_SPAN  # begin_range
@@ -16,14 +19,14 @@ cdef class Opened:
     cdef Way way
     cdef object handle  # What the call that opened it returned.
     cdef tuple values  # What that call was given.
-    cdef Opened earlier  # The same range on the backend before.
+    cdef Opened earlier  # The same range on the previous backend.
 
 
 @cython.final
 cdef class Way(Opened):
-    """How one backend opens and closes all the ranges that look alike.
+    """The calls with which one backend opens and closes all ranges of one name, colour and so on.
 
-    It also stands for each of them that has nothing of its own to keep, which saves an object.
+    A range with no handle or values uses the Way itself as its Opened, which saves an allocation.
     """
 
     cdef object backend, open, close
@@ -42,11 +45,11 @@ cdef int open_on_backends(Span span, Thread thread) except -1:
 
 
 cdef int close_on_backends(Span span, Thread thread) except -1:
-    if span.forks != forks:  # It is the parent process's to end.
+    if span.forks != forks:  # It was opened before a fork, so the parent process closes it.
         return 0
     if span.suspendable:
         return call_closers(span, thread)
-    if thread.in_backend:  # close_strays() will see to it, as it does if this is another thread.
+    if thread.in_backend:  # close_strays() pops it later, as it does a span of another thread.
         return 0
     if thread.top is not span and not span.is_dropped:
         cut_out(span, thread)
@@ -67,14 +70,21 @@ cdef inline int pop_native(Thread thread) except -1:
 
 
 cdef inline int close_strays(Thread thread) except -1:
-    """Pop the ranges that have ended, some of them where this stack could not be reached."""
+    """Pop the ended ranges from the top of the native stack.
+
+    Some may have ended earlier, on another thread or inside a backend's call.
+    """
     while thread.top is not None and thread.top.ended:
         pop_native(thread)
     return 0
 
 
 cdef int cut_out(Span span, Thread thread) except -1:
-    """A native stack can only pop its top, so the ranges above are cut here and continued."""
+    """Close a range that is not on top of the native stack.
+
+    A tool can only pop its top, so the ranges above are popped too and then pushed again. The tool
+    shows each of those as two shorter ranges.
+    """
     cdef list above = []
     cdef Span other = thread.top
     while other is not span:
@@ -174,7 +184,7 @@ cdef int call_closers(Span span, Thread thread) except -1:
                 way.backend.set_aside(error)
     finally:
         thread.in_backend, span.is_on_backends = was_in_backend, False
-        if span.opened is not None:  # A signal handler has raised, as for Ctrl-C.
+        if span.opened is not None:  # A signal handler raised, as on Ctrl-C. Close the rest.
             call_closers(span, thread)
     return 0
 

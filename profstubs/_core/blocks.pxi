@@ -1,4 +1,4 @@
-# What a `with` statement enters, and the one rule that matches an exit to its entry.
+# Block, the object that a `with` statement enters, and how an exit is matched to its entry.
 
 cdef struct Place:  # Where and when a block was entered. The addresses are only compared.
     PyObject* context
@@ -14,28 +14,28 @@ cdef inline bint has_pushed_since(Place then, Place now) noexcept:
     if then.pushes == now.pushes or then.runner != now.runner:
         return False
     if not is_thread(now.runner) and kind_of(now.runner) in (GENERATOR, ASYNC_GENERATOR):
-        return True  # It is the same owner in any context.
-    return then.context == now.context or then.context == NULL  # A thread begins with none.
+        return True  # A generator is the same owner in any context.
+    return then.context == now.context or then.context == NULL  # A new thread has no context yet.
 
 
 @cython.final
 cdef class Extras:
-    """What few annotations have. Each attribute of a Block costs every range some time."""
+    """The rarely used attributes of a Block, kept apart because each field slows every range."""
 
     cdef object color
     cdef tuple links
     cdef str location
-    cdef Function function  # If the source `functions` has made it.
+    cdef Function function  # Set if the source `functions` made the block.
     cdef Part part
-    cdef uint64_t traits  # The part in the log's terms, and the function's number above that.
+    cdef uint64_t traits  # function_traits(), with the function's serial at DEFINITION_SHIFT.
 
 
 @cython.final
 @cython.freelist(16)
 cdef class Block:
-    """What `annotate`, `scope`, `debug_info` and their kin return.
+    """What `annotate`, `scope`, `debug_info` and similar calls return.
 
-    Threads, tasks and recursive calls may share one.
+    One block may be open many times at once: in threads, tasks and recursive calls.
     """
 
     cdef Change change
@@ -45,9 +45,9 @@ cdef class Block:
     cdef Extras extras
     cdef bint needs_describing
 
-    cdef Entry newest  # Of its open entries.
-    cdef int64_t idle  # Open ranges that went nowhere, and so needed no entry.
-    cdef Place last_idle
+    cdef Entry newest  # The head of the list of its open entries.
+    cdef int64_t idle  # How many times it is open without an entry, as the range went nowhere.
+    cdef Place last_idle  # Where the last of those was entered.
 
     cdef void* vectorcall  # These two are for shortcuts.pxi.
     cdef bint was_bound
@@ -68,7 +68,7 @@ cdef class Block:
         return _block, (self.change, self.value, self.name, self.domain, extras)
 
     def bound_to(self, str name, str location):
-        """A copy for one decorated function, named after it unless it has a name."""
+        """A copy for one decorated function. It takes `name` only if this block has none."""
         cdef Block bound = self.copy()
         bound.name = name if self.name is None else self.name
         bound.extras = new_extras(
@@ -96,7 +96,7 @@ cdef class Block:
         if self.newest is None and error is None:
             count(&self.idle, -(self.idle > 0))
             return 0
-        if HAS_GIL:  # Cython would still count references to the two locks.
+        if HAS_GIL:  # Skipped by hand, as Cython would still count references to the two locks.
             return self.close(error)
         with cython.critical_section(own_lock(), lock_of(self)):
             return self.close(error)
@@ -108,7 +108,7 @@ cdef class Block:
             return self.open_locked()
 
     cdef bint open_locked(self) except -1:
-        """Make an entry, unless it can do without one."""
+        """Make the block's entry. Returns False if the range goes nowhere and needs no entry."""
         cdef PyThreadState* ts = PyThreadState_Get()
         cdef Entry entry
         if self.change != ENTER_SCOPE:
@@ -118,7 +118,8 @@ cdef class Block:
         elif not listening or (entry := begin(self, BETWEEN_STATEMENTS, ts)) is None:
             if self.newest is None and not self.idle:
                 return False
-            entry = add(NOTHING, None, BLOCK, ts)  # Its exit has to tell it from the others.
+            # The block is open elsewhere too, so this exit needs an entry to match.
+            entry = add(NOTHING, None, BLOCK, ts)
         entry.maker = self
         if self.newest is not None:
             entry.older, self.newest.newer = self.newest, entry
@@ -144,14 +145,15 @@ cdef class Block:
         return leave(entry, error, ts)
 
     cdef Entry match(self, PyThreadState* ts):
-        """Which of several open entries an exit belongs to. None stands for an idle one."""
+        """The open entry that an exit belongs to. None if its opening made no entry."""
         cdef Runner* runner = innermost_runner(ts)
         cdef Runner* abandoned = abandoned_coroutine(ts)
         cdef Stack stack = None if abandoned else present_owner(ts)
         cdef Entry entry = None if abandoned else self.newest_on(stack, runner)
         if entry is not None:
             return entry
-        # It is left away from its owner. A coroutine still knows the entries that it made.
+        # The exit is not running under the entry's owner. An entry that a coroutine made can still
+        # be recognised by its runner.
         entry = None if is_thread(runner) else self.newest
         while entry is not None:
             if entry.runner == runner or entry.runner == abandoned:
@@ -164,7 +166,7 @@ cdef class Block:
         return entry or self.newest
 
     cdef inline Entry newest_on(self, Stack stack, Runner* runner):
-        """Its newest entry on that stack. One that this runner made goes before the others."""
+        """This block's newest entry on a stack, preferring one that `runner` made."""
         cdef Entry entry = stack.top, found = None
         while entry is not None:
             if entry.maker is self:
@@ -254,7 +256,7 @@ def scope(name, /):
 
 
 cdef Block info_block(tuple pairs):
-    """None is no value, so a pair that has it is left out."""
+    """A block that adds the (kind, value) pairs. A pair whose value is None is left out."""
     cdef Py_ssize_t i
     for i in range(1, len(pairs), 2):
         if pairs[i] is None:
@@ -275,11 +277,11 @@ def disabled_block(int state, /):
 
 
 cdef KeyChange key_change(int side, tuple keys, bint wanted):
-    """Checking keys is slow, so the answer is kept until the backends change."""
+    """The KeyChange for these keys. Checking keys is slow, so it is cached until reroute()."""
     cdef dict known = key_changes[2 * side + wanted]
     try:
         change = known.get(keys)
-    except TypeError:  # The hook says what is wrong with the key.
+    except TypeError:  # An unhashable key. check_keys() raises a better error below.
         change = None
     if change is None:
         change = KeyChange(side, _hooks.check_keys(keys, side == 0 and wanted), wanted)

@@ -1,4 +1,4 @@
-# Reading what is in force, and carrying it along with a work item.
+# Capturing the current context, and running a function in a captured one.
 
 def capture():
     """Return the current context, to `restore` elsewhere or to name in a range's `links`."""
@@ -11,7 +11,7 @@ cdef inline State snapshot():
 
 
 def get_debug_info(kind):
-    """The nearest value of that kind, or None."""
+    """The most recently added debug info of that kind, or None."""
     cdef DebugInfo link = snapshot().info
     while link is not None and link.kind != kind:
         link = link.parent
@@ -37,7 +37,8 @@ def overlay_block(State state not None, /):
 def wrap(function):
     """Bind a function to the current context, to be run on another thread or in another process."""
     plain = function.__func__ if type(function) is MethodType else function
-    # An attribute may mark a plain function as a coroutine function, so the hook looks at those.
+    # An attribute may mark a plain function as a coroutine function, so any function that has
+    # attributes takes the slow path.
     if PyFunction_Check(plain) and not plain.__dict__:
         if not (<PyCodeObject*>PyFunction_GetCode(plain)).co_flags & RESUMABLE_CODE:
             return carried(function, snapshot())
@@ -46,11 +47,11 @@ def wrap(function):
 
 @cython.final
 cdef class Carried:
-    """A function with the state to call it in. It pickles if the function does."""
+    """A function with the state to call it in. It can be pickled if the function can."""
 
     cdef readonly object __wrapped__
-    cdef State state  # None if it gets its context in another way.
-    cdef Ticket ticket  # If it was given to a pool.
+    cdef State state  # None if the pool carries the context itself.
+    cdef Ticket ticket  # Set if the time in a pool's queue is to be recorded.
     cdef dict __dict__
     cdef object __weakref__
 

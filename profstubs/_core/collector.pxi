@@ -1,15 +1,19 @@
-# The callbacks of the source `gc`. Python drops any exception that such a callback raises. So they
-# are not in Python, at whose first instruction the handler of a waiting Ctrl-C would run.
+# The callbacks of the source `gc`.
+#
+# Python discards any exception that a gc callback raises. A callback written in Python would run
+# the handler of a pending Ctrl-C at its first instruction, and lose it. So these are compiled.
 
 cdef Domain gc_domain = Domain("gc")
 cdef list collection_blocks = [gc_domain.annotation("gc", ("generation", i)) for i in range(3)]
-cdef object collection = None  # Its entry. One runs at a time, even with no GIL.
+# The entry of the running collection. There is only one, even with no GIL.
+cdef object collection = None
 
 
 def begin_collection(str phase, dict info, /):
     if phase == "start":
         switch_collection(collection_blocks[info["generation"]])
-        if "gc" not in sources_started:  # That very range has found the recording over.
+        # Opening the range may have stopped the recording, and with it this source.
+        if "gc" not in sources_started:
             switch_collection(None)
 
 
@@ -19,7 +23,7 @@ def end_collection(str phase, _info, /):
 
 
 cdef int switch_collection(Block block) except -1:
-    """End the range that is open, if any, and begin that one."""
+    """End the running collection's range, if any. Then begin `block`, unless it is None."""
     global collection
     with cython.critical_section(shared_lock):
         entry, collection = collection, None
@@ -37,7 +41,7 @@ cdef int switch_collection(Block block) except -1:
 
 
 cdef int pass_on(error) except -1:
-    """A backend or the recorder has run Python, and a signal handler may have raised in that."""
+    """Pass a signal handler's error to the program. An error of ours stops the source `gc`."""
     if is_the_programs(error):
         raise_later(error)
     else:
@@ -46,7 +50,7 @@ cdef int pass_on(error) except -1:
 
 
 cdef void raise_later(error) noexcept:
-    """At the main thread's next instruction, as if the signal had come then."""
+    """Raise the error at the main thread's next instruction, as if the signal had arrived then."""
     Py_INCREF(error)
     Py_AddPendingCall(raise_pending, <void*>error)
 

@@ -1,10 +1,13 @@
-# A context (a thread, a task or a greenlet) as an owner, and what its copies inherit.
+# The stack of each context (a thread, a task or a greenlet), and what a copy of it inherits.
+#
+# A context "publishes" its stack's state by storing it in our one ContextVar. A copy of the
+# context, such as a new task's, starts from the state that was published.
 
 @cython.final
 cdef class Published(State):
-    """The value of our context variable. A copy of the context keeps it as its snapshot."""
+    """The value of our context variable. A copy of the context starts from this state."""
 
-    cdef Stack stack  # That of the context which published it.
+    cdef Stack stack  # The stack of the context that published this value.
 
 
 cdef Published nothing_published = Published(None, None, no_keys)
@@ -24,14 +27,15 @@ cdef inline bint is_current(Stack stack, PyThreadState* ts) noexcept:
 
 
 cdef inline bint is_for(PyObject* stack, PyThreadState* ts) noexcept:
-    """The same for a borrowed reference, which Cython does not count."""
+    """Whether a stack is the current context's. The raw pointer avoids reference counting."""
     cdef PyObject* reference = <PyObject*>(<Stack>stack).context
     return reference != <PyObject*>None and weak_target(reference) == current_context(ts)
 
 
 cdef object weak_reference = _weakref.ref, weak_references_to = _weakref.getweakrefs
 cdef Stack no_stack = Stack.__new__(Stack)
-cdef Stack recent = no_stack  # That of the context last used. Without a GIL each thread has one.
+# A cache: the stack of the context that was last used. Without a GIL, `Thread.recent` serves.
+cdef Stack recent = no_stack
 share(no_stack)
 
 
@@ -83,15 +87,16 @@ cdef Stack stack_of_context(context):
 
 
 cdef Stack first_use(PyThreadState* ts):
-    """Give the current context a stack, over the snapshot that it inherited."""
+    """Find or create the current context's stack, starting from the state that it inherited."""
     cdef Stack stack = None
     cdef Published found
     cdef bint paused = pause_collector()
     try:
         if current_context(ts) == NULL:
-            PyContext_CopyCurrent()  # This makes the thread's context.
+            PyContext_CopyCurrent()  # As a side effect, this creates the thread's context.
         context = <object>current_context(ts)
-        # It may have one already: asgiref, for one, copies variables from context to context.
+        # The context may have a stack already, if our variable was overwritten. For example,
+        # asgiref copies variables from one context to another.
         if context_has_weakrefs(ts):
             stack = stack_of_context(context)
         # pytest-asyncio runs a fixture in a task, and copies the variables to the thread's context.
@@ -111,23 +116,24 @@ cdef Stack first_use(PyThreadState* ts):
 
 
 cdef inline int announce(Stack stack, PyThreadState* ts) except -1:
-    """Let the next copy of a context see a change to its stack."""
+    """Publish a change to a stack, so that the next copy of its context sees the change."""
     if not is_current(stack, ts):
-        return 0  # publish_for_copy() will see to it.
+        return 0  # publish_for_copy() will publish it when that context is copied.
     take_over(stack)
     if is_unshared(<PyObject*>stack.published, ts):
         assign(stack.published, stack)
     elif (<Published>borrow_published()).stack is not stack and not context_was_entered(ts):
-        first_use(ts)  # Another context's value was copied here, perhaps with what it holds.
+        first_use(ts)  # Another context's value was copied in, perhaps with a fixture's entries.
     elif not is_same(<State>borrow_published(), stack):
         publish_anew(stack, stack)
     return 0
 
 
-# Python 3.11 collects garbage inside allocations, so a finalizer can run in the middle of anyone's
-# ContextVar.set(). Setting our variable there would free the mapping which that call is still
-# reading, so the mapping is kept for more collections than one call has allocations. That call may
-# also undo our change and leave our variable's cache pointing at our value, so that is kept too.
+# Python 3.11 collects garbage inside allocations, so a finalizer can open a range in the middle of
+# any ContextVar.set() call. Setting our variable then would free the mapping that the interrupted
+# call is still reading. So `displaced` keeps the old mapping alive for more collections than one
+# such call can trigger. The interrupted call may also undo our change while our variable's cache
+# still points at our value, so `set_while_collecting` keeps that value alive.
 cdef enum:
     COLLECTIONS_KEPT = 32
 cdef bint collecting = False
@@ -167,12 +173,12 @@ cdef int publish_anew(State state, Stack stack) except -1:
     return 0
 
 
-# The variable holds the context's own entries. A copy has to get those of the running generators
-# too, so they are published just for the moment in which it is made.
+# The variable normally reflects only the context's own entries. A copy must also inherit the
+# entries of the running generators, so those are published just while the copy is being made.
 
 cdef bint threads_inherit = getattr(sys.flags, "thread_inherit_context", False)
 cdef dict modules = sys.modules
-cdef object running_loop = None  # asyncio's own function, once its tasks are hooked.
+cdef object running_loop = None  # asyncio's _get_running_loop, once watch_tasks() has found it.
 
 
 cdef int publish_for_copy() except -1:
@@ -191,7 +197,11 @@ cdef int publish_for_copy() except -1:
 
 
 cdef inline bint is_published(PyThreadState* ts) except -1:
-    """False if an exit elsewhere has changed this context's stack, or another has set its value."""
+    """Whether the variable is up to date with this context's stack.
+
+    It is not if an exit in another context has changed the stack, or if another context's value has
+    been copied into the variable.
+    """
     cdef Published published = <Published>borrow_published()
     if published.stack is not None and is_current(published.stack, ts):
         return is_same(published, published.stack)
@@ -218,7 +228,7 @@ cdef inline int watch_tasks() except -1:
     global running_loop
     if running_loop is None and "_asyncio" in modules:
         asyncio = modules["_asyncio"]
-        if hasattr(asyncio, "Task"):  # Not so while it is being imported.
+        if hasattr(asyncio, "Task"):  # The module has no Task while it is still being imported.
             get_loop, task, init = asyncio._get_running_loop, asyncio.Task, asyncio.Task.__init__
             with cython.critical_section(shared_lock):
                 hook_tasks(task, init)

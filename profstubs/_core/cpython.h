@@ -12,12 +12,13 @@
 
 #ifdef Py_GIL_DISABLED
 #define HAS_GIL 0
-/* An object's lock may have been handed to a waiting thread, which a forked child does not have. */
+/* In a forked child, reset an object's lock. A thread that the child lacks may own it. */
 static void unlock_after_fork(PyObject *object) {
     PyThreadState *ts = PyThreadState_GetUnchecked();
     if (!ts || !ts->critical_section) object->ob_mutex = (PyMutex){0};
 }
-/* Threads that count references to one object slow each other down. This ends the counting. */
+/* Threads that update one object's reference count slow each other down. An immortal object's count
+   is never updated. */
 PyAPI_FUNC(void) _Py_SetImmortal(PyObject *object);
 #define make_immortal(object) _Py_SetImmortal(object)
 #else
@@ -26,7 +27,8 @@ PyAPI_FUNC(void) _Py_SetImmortal(PyObject *object);
 #define unlock_after_fork(object) ((void)(object))
 #endif
 
-/* Python 3.11 collects garbage inside any allocation. Later ones wait for the next bytecode. */
+/* Python 3.11 can collect garbage inside any allocation, so the collector has to be paused. Later
+   versions collect only between bytecodes. */
 #if PY_VERSION_HEX < 0x030C0000
 #define pause_collector() PyGC_Disable()
 #define PyUnstable_Eval_RequestCodeExtraIndex _PyEval_RequestCodeExtraIndex
@@ -47,7 +49,7 @@ static inline int64_t perf_counter_ns(void) {
 }
 #endif
 
-/* The running frame, as an address to compare. No frame object is made. */
+/* The address of the running frame, only for comparison. No frame object is created. */
 #if PY_VERSION_HEX < 0x030D0000
 #define frame_address(ts) ((void *)(ts)->cframe->current_frame)
 #else
@@ -60,7 +62,8 @@ static inline int64_t perf_counter_ns(void) {
     ((type)->tp_vectorcall_offset = (offset), (type)->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL)
 #define enable_send(type, send) ((type)->tp_as_async->am_send = (sendfunc)(send))
 
-/* Python silences monitoring during a callback. That would hide the calls of a signal handler. */
+/* Python turns monitoring off during a callback. These turn it back on inside ours, so that the
+   calls of a signal handler that runs there are still seen. */
 #define begin_callback(ts) ((ts)->tracing--)
 #define end_callback(ts) ((ts)->tracing++)
 
@@ -70,11 +73,12 @@ static inline int64_t perf_counter_ns(void) {
 #define add_recursion_room(ts, frames) ((ts)->py_recursion_remaining += (frames))
 #endif
 
-/* Whether an async generator is suspended at a `yield`, and not at an `await`. */
+/* Given what an async generator yielded: whether it stopped at a `yield`, and not an `await`. */
 #define is_async_yield(value) (!strcmp(Py_TYPE(value)->tp_name, "async_generator_wrapped_value"))
 
-/* The profile function of Python 3.11. It has one event for the three ways into a frame, which
-   are given here in the order of `Event`, and one for the ways out. */
+/* Access to the profile function on Python 3.11. PyTrace_CALL stands for a start, a resumption or a
+   throw, which entering_event() tells apart as a value of `Event` (monitoring.pxi). PyTrace_RETURN
+   stands for a yield as well as a return, which has_yielded() tells apart. */
 #define newest_thread(ts) PyInterpreterState_ThreadHead((ts)->interp)
 #if PY_VERSION_HEX < 0x030C0000
 #define code_in(frame) ((PyObject *)(frame)->f_frame->f_code)
@@ -82,7 +86,7 @@ static inline int64_t perf_counter_ns(void) {
     && _PyFrame_GetGenerator((frame)->f_frame)->gi_frame_state == FRAME_SUSPENDED)
 #define profile_function(ts) ((void *)(ts)->c_profilefunc)
 #define profile_object(ts) ((ts)->c_profileobj)
-#define is_ready(ts) ((ts)->_initialized) /* C code makes a thread's state without the GIL. */
+#define is_ready(ts) ((ts)->_initialized) /* C code may be building it without the GIL. */
 
 static inline int entering_event(PyFrameObject *frame) {
     _Py_CODEUNIT last = *frame->f_frame->prev_instr;
@@ -90,7 +94,8 @@ static inline int entering_event(PyFrameObject *frame) {
     return _Py_OPARG(last) != 0;
 }
 
-/* The public call works only on its own thread, and runs audit hooks, which may drop the GIL. */
+/* PyEval_SetProfile() for any thread. The public function only affects the calling thread, and runs
+   audit hooks, which may release the GIL. */
 static void set_profile(PyThreadState *ts, void *function, PyObject *object) {
     ts->c_profilefunc = (Py_tracefunc)function;
     ts->cframe->use_tracing = !ts->tracing && (function || ts->c_tracefunc) ? 255 : 0;
@@ -106,8 +111,9 @@ static void set_profile(PyThreadState *ts, void *function, PyObject *object) {
 #define set_profile(ts, function, object) ((void)(function))
 #endif
 
-/* At its next call, a function whose version is out of date gets the events that its code asks
-   for. The first byte of its monitoring data has a bit for each tool that wants PY_START. */
+/* The two fields that a tripwire points to (see doorbell.h). The first byte of a code object's
+   monitoring data has a bit for each tool that wants PY_START. If the code's instrumentation
+   version is out of date, CPython applies those bits at the next call. */
 #if PY_VERSION_HEX < 0x030C0000
 #define start_event_tools(code) NULL
 #define instrumentation_version(code) NULL
@@ -118,12 +124,12 @@ static void set_profile(PyThreadState *ts, void *function, PyObject *object) {
 #endif
 
 #define current_context(ts) ((ts)->context)
-/* The one that was current when that one was entered. */
+/* The context that was current when `context` was entered. */
 #define context_beneath(context) ((context) ? (PyObject *)((PyContext *)(context))->ctx_prev : NULL)
 #define context_has_weakrefs(ts) (((PyContext *)(ts)->context)->ctx_weakreflist != NULL)
 /* True in a task or under Context.run(), and false in the context that a thread begins with. */
 #define context_was_entered(ts) ((ts)->context && ((PyContext *)(ts)->context)->ctx_entered)
-/* It goes up at each switch of context, and so at each switch of greenlet. */
+/* A counter that goes up at each switch of context, and so at each switch of greenlet. */
 #define context_switches(ts) ((ts)->context_ver)
 #define thread_state_id(ts) ((ts)->id)
 
@@ -134,8 +140,9 @@ static int leads_only_to(PyObject *node, void *value) {
     return Py_TYPE(node)->tp_traverse(node, leads_only_to, value);
 }
 
-/* Whether the context has that value, and shares no part of the way to it with any other context.
-   A context keeps its variables in a trie, whose root is usually an array of keys and values. */
+/* Whether the current context holds `value` and no other context can reach it. A context keeps its
+   variables in a trie that its copies share, so every node on the path must have one reference. The
+   root is usually a flat array of keys and values, which is checked first. */
 static inline int has_own_path_to(PyThreadState *ts, PyObject *value) {
     PyHamtObject *trie = ((PyContext *)ts->context)->ctx_vars;
     PyObject *root = (PyObject *)trie->h_root;
@@ -148,9 +155,10 @@ static inline int has_own_path_to(PyThreadState *ts, PyObject *value) {
 
 /* Runners.
 
-   A thread, and each generator or coroutine, has a slot for the exception that it is handling.
-   The slots of those now running are linked, innermost first, with the thread's own last. We call
-   such a slot a runner. It lies inside its generator, so it leads to that with no frame object. */
+   Each thread, generator and coroutine has an _PyErr_StackItem for the exception that it is
+   handling. We call that item a runner. CPython links the runners of everything that is running,
+   innermost first, with the thread's own last. A generator's runner is a member of the generator's
+   struct, so its address gives the generator without creating a frame object. */
 typedef _PyErr_StackItem Runner;
 enum { OTHER_RUNNER, GENERATOR, ASYNC_GENERATOR, COROUTINE };
 
@@ -162,14 +170,15 @@ enum { OTHER_RUNNER, GENERATOR, ASYNC_GENERATOR, COROUTINE };
     ((PyGenObject *)((char *)(runner) - offsetof(PyGenObject, gi_exc_state)))
 #define name_of(runner) (generator_of(runner)->gi_name)
 
-/* Not for a thread's runner. Cython's generators have runners too, and are OTHER_RUNNER. */
+/* Must not be given a thread's runner. Cython's generators have runners too: OTHER_RUNNER. */
 static inline int kind_of(Runner *runner) {
     PyTypeObject *type = Py_TYPE(generator_of(runner));
     return type == &PyCoro_Type ? COROUTINE : type == &PyGen_Type ? GENERATOR
         : type == &PyAsyncGen_Type ? ASYNC_GENERATOR : OTHER_RUNNER;
 }
 
-/* A fence is a runner of ours, linked while another context is entered. It ends a walk. */
+/* A fence is a dummy runner that we link in while another context is entered. A walk stops at it,
+   so the generators outside do not affect that context. */
 #define FENCE_TYPE (&PyContext_Type)
 
 static inline void raise_fence(PyGenObject *fence, PyThreadState *ts) {
@@ -183,7 +192,8 @@ static inline void lower_fence(PyGenObject *fence, PyThreadState *ts) {
     Py_XDECREF(fence->gi_exc_state.exc_value);
 }
 
-/* Visits the generators and coroutines that run in the current context, innermost first. */
+/* An iterator over the generators and coroutines running in the current context, innermost
+   first. */
 typedef struct {
     Runner *at; /* NULL at the end. */
     Runner *rest;
@@ -194,8 +204,9 @@ static inline Walk walk_from(Runner *runner) {
     return (Walk){ends ? NULL : runner, runner->previous_item};
 }
 
-/* throw() goes straight to the innermost of a chain of `await` or `yield from`. It links the
-   frames of the outer ones and not their runners. This finds the next of those, if any. */
+/* A delegator is a generator or coroutine that is waiting in `await` or `yield from`. throw() goes
+   straight to the innermost of such a chain, and links the delegators' frames but not their
+   runners. This returns the runner of the next such delegator, or NULL. */
 static inline Runner *delegator_of(Runner *runner) {
     if (kind_of(runner) == OTHER_RUNNER) return NULL;
     _PyInterpreterFrame *frame = (_PyInterpreterFrame *)&generator_of(runner)->gi_iframe;
@@ -218,8 +229,8 @@ static inline int is_delegating(const unsigned char *bytecode, int offset) {
     return operation == SEND || operation == YIELD_VALUE || operation == RESUME;
 }
 
-/* In early releases of 3.13 and 3.14, close() ends a generator with no event for monitoring if
-   the instruction after its `yield` says that it has no handler. */
+/* In early releases of 3.13 and 3.14, close() ends a generator without a monitoring event if the
+   RESUME after its `yield` is flagged as having no exception handler. This clears that flag. */
 static inline void forbid_silent_close(unsigned char *bytecode, Py_ssize_t size) {
 #if PY_VERSION_HEX >= 0x030D0000 && PY_VERSION_HEX < 0x030F0000
     const int after_yield = 1, has_no_handler = 4;
@@ -231,9 +242,10 @@ static inline void forbid_silent_close(unsigned char *bytecode, Py_ssize_t size)
 
 /* Copies of the context.
 
-   Python has no hook for them, so ours go in front of copy_context(), asyncio.Task() and
-   Context.run(). They are in C so that no traceback, signature or identity shows them. */
-static int (*before_copy)(void); /* 1 if after_copy() is due, 0 if not, and -1 on an error. */
+   Python has no hook for copying a context, so we wrap copy_context(), asyncio.Task() and
+   Context.run(). The wrappers are in C so that tracebacks, signatures and the functions' identities
+   stay the same. */
+static int (*before_copy)(void); /* Returns 1 if after_copy() must be called, 0 if not, or -1. */
 static void (*after_copy)(void);
 static PyCFunction plain_copy;
 static _PyCFunctionFastWithKeywords plain_run;
@@ -257,7 +269,7 @@ static PyObject *hooked_copy(PyObject *module, PyObject *unused) {
 
 static int hooked_task_init(PyObject *task, PyObject *args, PyObject *keywords) {
     PyThreadState *ts = PyThreadState_Get();
-    PyGenObject fence; /* An eager task takes its first step in here. */
+    PyGenObject fence; /* An eager task runs its first step inside __init__. */
     int due = before_copy();
     if (due < 0) return -1;
     raise_fence(&fence, ts);
@@ -303,10 +315,11 @@ static void hook_tasks(PyObject *task, PyObject *init) {
     if (plain_task_init || !Py_IS_TYPE(init, &PyWrapperDescr_Type)) return;
     plain_task_init = ((PyTypeObject *)task)->tp_init;
     ((PyTypeObject *)task)->tp_init = hooked_task_init;
-    ((PyWrapperDescrObject *)init)->d_wrapped = hooked_task_init; /* For subclasses. */
+    ((PyWrapperDescrObject *)init)->d_wrapped = hooked_task_init; /* Subclasses call this one. */
 }
 
-/* Inside a task, this means that the task is running the loop again, as nest_asyncio lets it. */
+/* Whether the caller is asyncio's Handle._run. Inside a task, that means that the task has
+   re-entered the event loop, as nest_asyncio allows. */
 static int is_called_by_asyncio_handle(void) {
     PyFrameObject *frame = PyEval_GetFrame();
     if (!frame) return 0;

@@ -1,4 +1,4 @@
-# The ways to annotate.
+# Domain, whose methods are the ways to annotate: `annotate`, `mark`, `counter` and the rest.
 
 cdef object unnamed = object()
 sources_started = set()
@@ -6,15 +6,16 @@ sources_started = set()
 
 @cython.final
 cdef class Domain:
-    """A namespace for a library's ranges. With `default=False` it is silent until included.
+    """A namespace for a library's ranges. With `default=False` it is off until it is included.
 
-    Objects with one name are one domain. A `category` sorts this object's ranges within it.
+    Domain objects with the same name are the same domain. `category` groups the ranges of this
+    object within the domain, for tools that have categories.
     """
 
     cdef readonly str name
     cdef readonly bint default
     cdef readonly object category
-    cdef Route route  # The last one that was used. Without a GIL, there is one for each guard.
+    cdef Route route  # The route last used. Without a GIL, `routes` has one for each guard.
     cdef list routes
 
     def __cinit__(self, name, *, default=True, category=None):
@@ -51,7 +52,7 @@ cdef class Domain:
         cdef Route route = self.find_route(keys)
         if route.log is None or route.log.is_open():
             return route
-        route.log.keep_up()  # If it has stopped, another recording may take its place.
+        route.log.keep_up()  # If the recording has stopped, another may take its place.
         return self.find_route(keys)
 
     cdef Route find_route(self, tuple keys):
@@ -85,7 +86,10 @@ cdef class Domain:
         return block if target is unnamed else _hooks.decorate(block, target)
 
     def enabled(self):
-        """Whether a range opened here would go anywhere. Ask it before computing a costly field."""
+        """Whether a range opened here would be recorded or reach a backend.
+
+        Check this before computing a costly field.
+        """
         cdef State state
         cdef Route route
         if not listening:
@@ -95,7 +99,7 @@ cdef class Domain:
             route = self.route_for(state.keys)
             return not is_muted(state) and (
                 len(route.backends) > 0 or is_recorded(route, state)
-                # A source cannot know which of its ranges will open a window.
+                # Any range of a source may be the trigger that opens the capture window.
                 or (route.log is not None and route.log.trigger is not None and is_a_sources(self))
             )
 

@@ -1,7 +1,9 @@
-/* The words through which another process asks this one to join a recording. It finds them in our
-   memory by `magic`, so they have to lie in the extension's data: hence the initial value. */
+/* The doorbell: the struct that another process writes to in order to invite this one to a
+   recording. doorbell.pxi explains it. The inviter searches the extension's data segment for
+   `magic`. The struct has an initial value so that it lies there, and not in .bss. */
 
-/* Setting a bit in `tools` and changing `version` turns on the start event of one function. */
+/* A tripwire points into one decorated function's code object. By setting a bit in `*tools` and
+   changing `*version`, the inviter turns on that function's start event. */
 typedef struct Tripwire {
     struct Tripwire *next;
     void *tools, *version;
@@ -9,10 +11,10 @@ typedef struct Tripwire {
 } Tripwire;
 
 typedef struct {
-    char magic[32]; /* It names the layout, and is set once the import is complete. */
+    char magic[32]; /* Identifies the layout. It is set once profstubs is fully imported. */
     void *self;
     int64_t listening, routes_version, rung;
-    int64_t visited; /* While it is set, no tripwire's memory is freed. */
+    int64_t visited; /* Set while the inviter follows the tripwires, so none may be freed. */
     int64_t tool_bit;
     Tripwire *tripwires;
     char message[16384], refusal[1024];

@@ -1,14 +1,17 @@
-# Being asked from outside to join a recording. recorder/ringing.py is the other side.
+# Receiving another process's invitation to a recording. recorder/ringing.py is the sending side.
 #
-# The visitor leaves a message, and changes two words that every range reads anyway: `listening`
-# and `routes_version`. The next range then looks for a new route, and finds the message. On Python
-# 3.12 and newer a decorated function that is off reads nothing of ours, so it has a tripwire.
+# The inviter "rings" by writing into the `doorbell` struct through /proc/PID/mem. It leaves a
+# message, and changes two words that every range reads anyway: `listening` and `routes_version`.
+# The next range then looks up a new route, and finds the message. On Python 3.12 and newer, a
+# decorated function that is off runs none of our code. So it has a "tripwire", through which the
+# inviter turns on its start event.
 
 cdef enum:
     LONGEST_VISIT_NS = 1_000_000_000
 
 DOORBELL_MAGIC = b"profstubs doorbell 1, format %d" % FORMAT_VERSION
-NOTE_PREFIX = "/dev/shm/profstubs-"  # With its id, where a process with no doorbell gets a note.
+# With a pid added, the path of the link that invites a process that has no doorbell yet.
+NOTE_PREFIX = "/dev/shm/profstubs-"
 
 
 def doorbell_layout():
@@ -62,12 +65,15 @@ cdef int answer() except -1:
         refusal = f"cannot join: {describe_error(error)}"
     put_text(doorbell.refusal, sizeof(doorbell.refusal), (refusal or "").encode(errors="replace"))
     if doorbell.tripwires != NULL:
-        _hooks.monitor()  # It takes back the events that only the visitor wanted.
+        _hooks.monitor()  # Turn off the events that the inviter turned on, if we do not want them.
     return 0
 
 
 cdef bint is_the_programs(error) except -1:
-    """Whether a signal handler raised it. Joining runs only our code and the standard library."""
+    """Whether an error belongs to the program, because one of its signal handlers raised it.
+
+    We run only our own code and the standard library, so any other frame must be a handler's.
+    """
     traceback = error.__traceback__
     while traceback is not None:
         package = module_name(traceback.tb_frame).partition(".")[0]
@@ -95,7 +101,7 @@ cdef void lay_tripwire(Tripwire* wire, code, int tool) noexcept:
 
 
 cdef void lift_tripwire(Tripwire* wire) noexcept:
-    """Its code is about to be freed. A visitor who may have seen the tripwire is waited for."""
+    """Unlink a tripwire whose code is about to be freed, and wait for any inviter to finish."""
     if wire.from_ == NULL:
         return
     wire.from_[0] = wire.next
@@ -104,5 +110,5 @@ cdef void lift_tripwire(Tripwire* wire) noexcept:
     full_fence()
     cdef int64_t give_up_ns = now_ns() + LONGEST_VISIT_NS
     while load_word(&doorbell.visited):
-        if now_ns() > give_up_ns:  # It has died.
+        if now_ns() > give_up_ns:  # The inviter must have died.
             doorbell.visited = 0

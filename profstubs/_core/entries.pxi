@@ -1,7 +1,12 @@
-# The one mechanism: each owner has a stack of entries, and its state is what they add up to.
+# Entries and stacks: the one mechanism by which the context changes.
+#
+# An entry is one change to the state, such as opening a range, together with the value that it
+# replaced. Its owner, a context or a generator, keeps its entries on a Stack. To "lay" an entry is
+# to push and apply it, and to "lift" one is to undo and pop it. An entry in the middle is removed
+# by lifting those above it and laying them again, so blocks may exit in any order.
 
 cdef enum Change:  # What an entry does, and what its `value` is.
-    NOTHING  # None, or the span of a push that is out of force.
+    NOTHING  # None, or the span of a pushed range that is no longer the scope.
     ENTER_SCOPE  # A span.
     ADD_INFO  # Kind, value, kind, value.
     SET_INFO  # A chain.
@@ -15,13 +20,13 @@ cdef enum Change:  # What an entry does, and what its `value` is.
 
 cdef enum Form:  # How an entry ends.
     BLOCK  # At the end of its block or call.
-    SETTER  # When it is popped, or with a block that puts that part of the state back.
+    SETTER  # When it is popped, or at the end of a block that restores that part of the state.
     PUSH  # At its range_pop().
-    ENDED_PUSH  # An exception has ended its range. It stays to absorb a late range_pop().
+    ENDED_PUSH  # A push whose range an exception has ended. It stays to absorb a late range_pop().
 
 cdef enum Fate:  # What becomes of an entry when its stack is rebuilt.
     KEPT
-    SILENCED  # It stays, but does nothing.
+    SILENCED  # It stays on the stack, but no longer changes the state.
     REMOVED
 
 
@@ -30,37 +35,38 @@ cdef enum Fate:  # What becomes of an entry when its stack is rebuilt.
 cdef class Entry:
     cdef object value
     cdef object saved  # What it replaced in the state.
-    cdef object made  # The chain that ADD_INFO made of `saved`, or the Run of a scope.
+    # For ADD_INFO, the chain built on top of `saved`. For a scope, its Run, if any.
+    cdef object made
     cdef Stack owner  # None once it is removed.
     cdef Entry below
     cdef object maker  # The Block that was entered, or the Domain that pushed.
-    cdef Entry older, newer  # Among the open entries of that Block.
-    cdef Tag lender  # The context manager's generator in which it was made.
+    cdef Entry older, newer  # Neighbours in that Block's list of open entries.
+    cdef Tag lender  # The context manager's generator that made this entry, if any.
 
-    # wipe() needs the numbers to follow the references.
+    # For wipe(), all the plain C fields must come after the object references.
     cdef Change change
     cdef Form form
-    cdef uint32_t guard  # Its owner's.
-    cdef Runner* runner  # These two addresses are compared, and never followed.
+    cdef uint32_t guard  # The same as its owner's.
+    cdef Runner* runner  # Where it was made. `runner` and `frame` are compared, never followed.
     cdef void* frame
-    cdef int64_t pushes_before
+    cdef int64_t pushes_before  # The value of `pushes` when it was made.
 
 
 @cython.final
 cdef class Stack(State):
-    """The entries of one owner. Its state is always up to date with them."""
+    """The entries of one owner. As a State, it is always the result of applying them in order."""
 
     cdef Entry top
-    cdef uint32_t guard  # Whose lock is needed in order to touch it.
-    cdef Py_ssize_t loose, loose_limit  # How many of its entries are not blocks.
+    cdef uint32_t guard  # The number of the lock that protects this stack. See locks.h.
+    cdef Py_ssize_t loose, loose_limit  # How many entries are not blocks, and when to thin_out().
 
-    # Of a context.
-    cdef object context  # A weak reference, whose callback is this stack.
+    # If the owner is a context.
+    cdef object context  # A weak reference to the context. Its callback is this stack.
     cdef Published published
-    cdef Stack last_pusher  # That of the last generator that pushed a range in this context.
+    cdef Stack last_pusher  # The stack of the last generator that pushed a range in this context.
 
-    # Of a generator.
-    cdef Stack outer  # Its resumer's.
+    # If the owner is a generator.
+    cdef Stack outer  # The stack of whatever resumed the generator.
     cdef State base  # The state of `outer` when the entries were laid over it.
 
     def __call__(self, _reference):
@@ -70,7 +76,7 @@ cdef class Stack(State):
 
 
 cdef inline void take_over(Stack stack) noexcept:
-    """This thread is about to run a stack, which no other is running."""
+    """Put a stack under this thread's lock. No other thread may be running its owner."""
     if not HAS_GIL and stack.guard != own_guard():
         change_guard(stack)
 
@@ -92,7 +98,7 @@ cdef inline int apply(Entry entry, State state) except -1:
             entry.saved = state.scope
         state.scope = <Span>entry.value
     elif change != NOTHING:
-        paused = pause_collector()  # No finalizer may find the stack half changed.
+        paused = pause_collector()  # A finalizer must not see the stack half changed.
         try:
             apply_other(entry, state)
         finally:
@@ -168,7 +174,7 @@ cdef inline int lift(Stack stack, Entry top) except -1:
 
 
 cdef inline Entry add(Change change, value, Form form, PyThreadState* ts):
-    """Give the present owner a new entry."""
+    """Make an entry and lay it on the present owner's stack."""
     cdef Entry entry = new_entry()
     entry.change, entry.value, entry.form = change, value, form
     entry.runner, entry.frame, entry.pushes_before = innermost_runner(ts), frame_address(ts), pushes
@@ -182,7 +188,7 @@ cdef inline Entry add(Change change, value, Form form, PyThreadState* ts):
 
 
 cdef inline int remove(Entry entry, PyThreadState* ts) except -1:
-    """Take an entry from its owner, wherever that is."""
+    """Remove an entry from its owner's stack, which may belong to another thread or task."""
     cdef Visit visit
     cdef Stack stack
     begin_visit(&visit, &entry.guard)
@@ -194,16 +200,17 @@ cdef inline int remove(Entry entry, PyThreadState* ts) except -1:
         else:
             previous = rebuild(stack, entry, leftovers(entry), None)
         if stack.top is None and stack.outer is not None:
-            rebase(stack, None)  # So that it does not keep its consumer's values alive.
+            rebase(stack, None)  # An idle generator must not keep its consumer's state alive.
     finally:
         end_visit(&visit)
     return announce(stack, ts)
 
 
 cdef object rebuild(Stack stack, Entry lowest, dict fates, State base):
-    """Lift the entries down to `lowest`, or all of them, and lay them again, over `base` if given.
+    """Lift the entries down to `lowest` (None for all), and lay them again as `fates` says.
 
-    Returns what the caller should keep until it is done, as freeing that can run finalizers.
+    If `base` is given, they are laid over that state. The caller must keep the result alive until
+    it has finished, because freeing the old values can run finalizers.
     """
     cdef Entry entry = None
     cdef Fate fate
@@ -229,7 +236,7 @@ cdef object rebuild(Stack stack, Entry lowest, dict fates, State base):
 
 
 cdef object take_out(Stack stack, list entries, Fate fate, PyThreadState* ts):
-    """Remove or silence those entries, which are given newest first. Returns as rebuild() does."""
+    """Remove or silence the entries, given newest first. Keep the result, as for rebuild()."""
     if not entries:
         return None
     previous = rebuild(stack, entries[-1], dict.fromkeys(entries, fate), None)
@@ -238,7 +245,7 @@ cdef object take_out(Stack stack, list entries, Fate fate, PyThreadState* ts):
 
 
 cdef int rebase(Stack stack, Stack outer) except -1:
-    """Put a generator's entries over those of whoever has resumed it."""
+    """Lay a generator's entries over `outer`, the stack of whatever has resumed it."""
     cdef State base = empty if outer is None else outer
     if not is_same(stack.base, base):
         if stack.top is None:
@@ -251,20 +258,21 @@ cdef int rebase(Stack stack, Stack outer) except -1:
 
 
 cdef dict leftovers(Entry leaving):
-    """The fates of an entry that is removed, and of what its block leaves behind."""
+    """The fates, for rebuild(), of an exiting entry and the setters and pushes made inside it."""
     cdef dict fates = {leaving: REMOVED}
     cdef Entry entry = leaving.owner.top
     while entry is not leaving and leaving.form == BLOCK:
         if entry.form == SETTER and puts_back(leaving, entry):
             fates[entry] = REMOVED
         elif entry.form == PUSH and leaving.change >= RESTORE:
-            fates[entry] = SILENCED  # It can be popped, but is not the next work item's parent.
+            # It can still be popped, but must not be the parent of the worker's next item.
+            fates[entry] = SILENCED
         entry = entry.below
     return fates
 
 
 cdef bint puts_back(Entry block, Entry setter) except -1:
-    """Whether the end of that block undoes a setter that was called inside it."""
+    """Whether the end of `block` undoes a setter that was called inside it."""
     cdef KeyChange outer, inner
     if block.change == CHANGE_KEYS and setter.change == CHANGE_KEYS:
         outer, inner = block.value, setter.value

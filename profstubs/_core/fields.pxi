@@ -1,7 +1,9 @@
-# A range's fields, as a tuple of key, value, key, value. That is cheaper to make than a dict.
+# A range's fields: taking them from keywords, and describing their values.
+#
+# Fields are kept as a flat tuple of key, value, key, value, which is cheaper to make than a dict.
 
 cdef enum:
-    MOST_ITEMS = 16  # Of a container, the rest are neither shown nor looked at.
+    MOST_ITEMS = 16  # Only this many items of a container are shown or looked at.
 MAX_ITEMS = MOST_ITEMS
 
 
@@ -41,7 +43,10 @@ cdef inline bint is_reserved(str key) except -1:
 
 
 cdef inline int take_keywords(Block block, tuple pairs) except -1:
-    """Give an annotation its fields, colour and links. No one else may have seen the tuple."""
+    """Give an annotation its fields, colour and links.
+
+    The tuple is changed in place, so nothing else may refer to it.
+    """
     cdef Py_ssize_t i
     cdef PyObject* given
     for i in range(0, len(pairs), 2):
@@ -78,7 +83,10 @@ cdef dict outline_texts = {}
 @cython.no_gc
 @cython.freelist(8)
 cdef class Outline:
-    """What is kept of an array or tensor. The text is built only if it is recorded."""
+    """The dtype, shape and device of an array or tensor.
+
+    Its text is built only if it is recorded.
+    """
 
     cdef object dtype, shape
     cdef object device  # None for the CPU.
@@ -102,7 +110,7 @@ cdef class Outline:
 
 @cython.final
 cdef class ArrayType:
-    """The attributes of an array's class, where they are written in C and so need no lookup."""
+    """An array class's C descriptors for `dtype`, `shape` and `is_cpu`, cached to skip lookups."""
 
     cdef object kind, dtype, shape, is_cpu
     cdef bint describes_itself, is_numpy
@@ -122,7 +130,7 @@ cdef ArrayType last_array_type = ArrayType.__new__(ArrayType)
 
 
 cdef inline ArrayType array_type_of(value):
-    """None unless it is an array or tensor."""
+    """The ArrayType of an array or tensor. None for any other value."""
     global last_array_type
     if type(value) is last_array_type.kind:
         return last_array_type
@@ -154,7 +162,7 @@ cdef inline Outline outlined(array, ArrayType kind):
 
 
 def outline_of(value, /):
-    """None unless it is an array or tensor."""
+    """The Outline of an array or tensor. None for any other value."""
     cdef ArrayType kind = array_type_of(value)
     return None if kind is None else outlined(value, kind)
 
@@ -197,7 +205,7 @@ cdef object described_other(value, int disabled):
     if type(value) is Outline:
         try:
             return (<Outline>value).text()
-        except Exception as error:  # Its shape may be unhashable. The hook does without the cache.
+        except Exception as error:  # The shape may be unhashable. The hook below needs no hash.
             raise_if_signalled(error)
     elif (type(value) is list or type(value) is tuple) and len(value) <= MOST_ITEMS:
         for item in value:

@@ -1,56 +1,62 @@
-# What the source `functions` knows of each function, and the rule that retires short ones.
-# sources/functions.py decides which are traced, and tracing.pxi makes their ranges.
+# What the source `functions` knows about each function, and the rules for retiring one.
+#
+# A function is on trial until it proves too short to be worth timing. Then it is retired: it is no
+# longer traced, and readers drop the ranges that it already has. sources/functions.py decides which
+# functions are traced at all, and tracing.pxi makes their ranges.
 
 cdef enum:
-    # A library's function is also retired if it only passes on, often and to something brief.
+    # A library's function is also retired if it is a thin wrapper: after this many calls, most of
+    # its time is in its callees, and its mean busy time is under this.
     PASSING_CALLS = 200
     PASSING_BUSY_NS = 500_000
-    # A recursion is retired at these depths. Taking out its open calls takes quadratic time, and so
-    # does each item that passes through a chain of generators.
+    # A recursive function is retired at these depths, for calls and for generators. Removing its
+    # open calls takes quadratic time, and so does passing items through a chain of generators.
     DEEPEST_CALLS = 500
     DEEPEST_RUNS = 16
 
 cdef enum Treatment:
     IGNORED  # It has no range.
-    QUIET  # Nor has anything that it calls.
+    QUIET  # It has no range, and neither has anything that it calls.
     RETIRED
-    ON_TRIAL
-    CHOSEN  # It is never retired.
+    ON_TRIAL  # It is traced, and may be retired.
+    CHOSEN  # It is traced, and never retired.
 
 TREATMENTS = IGNORED, QUIET, ON_TRIAL, CHOSEN
 
 cdef Domain functions_domain = Domain("functions")
-cdef Py_ssize_t function_index = -1  # Where a code object keeps its Function.
-cdef int64_t tracing_epoch = 0  # It is odd while functions are traced.
+# The index of the code objects' extra slot that holds a Function.
+cdef Py_ssize_t function_index = -1
+cdef int64_t tracing_epoch = 0  # Goes up at each start and stop, and is odd while tracing is on.
 cdef int64_t functions_made = 0
 cdef list traced_functions = [], retired_keys = []
-cdef set threads_displaced = set()  # By id: those that have had another profile function.
+cdef set threads_displaced = set()  # The ids of threads where another profiler has replaced ours.
 
 
 @cython.final
 cdef class Function:
-    """Code objects of the same name, module and line share one."""
+    """One function's tracing state. Code objects with the same name, module and line share one."""
 
     cdef Treatment treatment
     cdef int64_t epoch
     cdef str name, location
     cdef str definition  # `module:line`
     cdef uint64_t serial
-    cdef list blocks  # For each Part that it has played.
-    cdef dict calls  # Those that are open, by the address of their frame.
+    cdef list blocks  # Its Block for each Part, made on first use.
+    cdef dict calls  # The entries of its open calls, by the address of their frame.
     cdef set runs
 
-    # Its trial. Without a GIL these race, which can only move the moment of its retirement.
+    # The statistics of its trial. Without a GIL threads race on these, which is accepted: it can
+    # only change when the function is retired.
     cdef int64_t short_ns, short_calls_left, steps
-    cdef int64_t time_ns  # During which any call of it was open.
-    cdef void* outermost
+    cdef int64_t time_ns  # The total time for which at least one call was open.
+    cdef void* outermost  # The frames of its outermost and its latest open call.
     cdef void* latest
     cdef int64_t outermost_since_ns, latest_since_ns
-    cdef int64_t ranges, total_ns, own_ns, busy_ns  # Of its finished ranges.
-    cdef bint is_a_root  # Of a task. It has no caller that could take its time.
+    cdef int64_t ranges, total_ns, own_ns, busy_ns  # Totals over its finished ranges.
+    cdef bint is_a_root  # It is a task's outermost function, so no caller could absorb its time.
 
-    cdef bint is_own  # It is the program's own, and in no library.
-    cdef int64_t sighted_in  # The last round of sightings in which it was seen after it retired.
+    cdef bint is_own  # It is the program's own code, and not a library's.
+    cdef int64_t sighted_in  # The last `sighting_round` in which it was seen after it was retired.
 
     def __init__(
         self, Treatment treatment, str name=None, str definition=None, str location=None,
@@ -80,7 +86,10 @@ cdef class Function:
         return block
 
     cdef inline void enters(self, void* frame, bint begins_call) noexcept:
-        """Each stretch of a generator counts as a call, and so does all of a coroutine."""
+        """Count a start or a resumption.
+
+        For the trial, each stretch between a generator's yields is a call. A coroutine is one call.
+        """
         self.steps += 1
         if begins_call:
             self.latest, self.latest_since_ns = frame, now_ns()
@@ -88,10 +97,13 @@ cdef class Function:
                 self.outermost, self.outermost_since_ns = frame, self.latest_since_ns
 
     cdef inline void discount(self, void* frame) noexcept:
-        """A slow backend or mode has just taken its range, which must not make it seem long."""
+        """Take the time that backends and modes spent opening the range out of the trial.
+
+        A slow backend must not make a short function seem long.
+        """
         cdef int64_t cost_ns = now_ns() - self.latest_since_ns
         self.latest_since_ns += cost_ns
-        # A nested call's end lies inside the outermost one too, and costs about as much.
+        # For a nested call, closing its range also falls inside the outermost, and costs as much.
         self.outermost_since_ns += cost_ns if self.outermost == frame else 2 * cost_ns
 
     cdef inline void count_range(self, Span span, int64_t now, int64_t busy_ns) noexcept:
@@ -112,9 +124,10 @@ cdef class Function:
         )
 
     cdef inline bint proves_short(self, void* frame, int64_t now, bint ends_call) noexcept:
-        """Whether enough calls have been short, and so has the mean.
+        """Count a return or a yield, and say whether enough calls, and the mean, have been short.
 
-        The mean counts the time of nested calls once, or a recursion would never be short.
+        The mean counts the time of nested calls only once. Otherwise a recursive function would
+        never be short.
         """
         cdef int64_t open_ns = 0
         if self.latest == frame and ends_call:
@@ -137,12 +150,12 @@ cdef class Function:
         return depth < 0
 
 
-cdef Function untraced = Function(IGNORED)  # In every epoch.
+cdef Function untraced = Function(IGNORED)  # The one Function that is valid in every epoch.
 share(untraced)
 
 
 cdef void drop_function(void* function) noexcept:
-    if function != NULL and HAS_GIL:  # Without one, another thread may be about to use it.
+    if function != NULL and HAS_GIL:  # Without a GIL it leaks, as a thread may be about to use it.
         Py_DECREF(<PyObject*>function)
 
 
@@ -170,10 +183,11 @@ cdef int set_function(code, Function function) except -1:
 
 
 cdef Function meet(code, PyThreadState* ts):
-    """The running code has its first event."""
+    """Classify the running code at its first event, and store the result on the code object."""
     if watch_index >= 0 and watch_on(code) is not None:
         return untraced
-    # The body of a module or class runs once, and an import has thousands of them.
+    # The body of a module or class runs only once, and an import can run thousands of them, so they
+    # are not worth classifying there.
     if not (<PyCodeObject*>code).co_flags & CO_OPTIMIZED and is_quiet(this_thread(ts)):
         set_function(code, untraced)
         return untraced
@@ -185,7 +199,7 @@ cdef Function meet(code, PyThreadState* ts):
 
 
 def leave_out(code, bint is_annotated, /):
-    """Another range stands for the calls of that code."""
+    """Stop tracing a code object, because an annotation or another source covers its calls."""
     claim_function_index()
     cdef PyObject* known = known_function(<PyObject*>code)
     if known != NULL and (<Function>known).treatment >= ON_TRIAL:
@@ -196,10 +210,10 @@ def leave_out(code, bint is_annotated, /):
 
 
 cdef int retire_function(Function function, PyThreadState* ts) except -1:
-    """The log says so, and a reader leaves out every range of it."""
+    """Stop tracing a function, and note that in the log so that readers drop all its ranges."""
     cdef Route route = functions_domain.route_for(no_keys)
     if route.log is not None and route.log.trigger == function.name:
-        function.treatment = CHOSEN  # The window counts its calls.
+        function.treatment = CHOSEN  # It is the capture window's trigger, so every call counts.
         return 0
     with cython.critical_section(shared_lock):
         if function.treatment == RETIRED or function.epoch != tracing_epoch:
@@ -209,14 +223,14 @@ cdef int retire_function(Function function, PyThreadState* ts) except -1:
     if route.log is not None:
         route.log.lane_for(this_thread(ts)).write_retired()
     drop_calls([function], True, ts)
-    if route.backends:  # They have had its first calls, which cannot be taken back.
+    if route.backends:  # Backends already have its first calls, so mark where those stop.
         mark = new_annotation(functions_domain, f"retired {function.name}")
         tell_backends(prepare(mark, route, empty), this_thread(ts), MARK, 0)
     return 0
 
 
 cdef int drop_calls(list functions, bint are_retired, PyThreadState* ts) except -1:
-    """Take their open calls out of force, on every thread. No event will end those."""
+    """Remove the functions' open calls on every thread, as no event will end them now."""
     cdef Function function
     cdef list found = []
     for function in functions:
@@ -225,31 +239,35 @@ cdef int drop_calls(list functions, bint are_retired, PyThreadState* ts) except 
                 found.append(((<Span>(<Entry>entry).value).depth, len(found), entry))
         for run in list(function.runs):
             found.append(((<Run>run).span.depth, len(found), run))
-    for _, _, call in sorted(found, reverse=True):  # From the top, so that no stack is rebuilt.
+    for _, _, call in sorted(found, reverse=True):  # Innermost first, so no stack is rebuilt.
         drop_call(call, are_retired, ts)
     return 0
 
 
 cdef int drop_call(call, bint is_retired, PyThreadState* ts) except -1:
-    """Given a Run, or the Entry of a plain call."""
+    """Remove one open call, given as a Run or as the Entry of a plain call."""
     cdef Span span = (<Run>call).span if type(call) is Run else <Span>(<Entry>call).value
-    # A native stack pops it when it is next on top, so the ranges above it stay whole.
+    # Backends close it only once it is on top of the native stack, so the ranges above are not
+    # split.
     span.is_dropped = True
-    if not is_retired and count_up(&span.ended) == 1:  # Its end is unknown.
+    if not is_retired and count_up(&span.ended) == 1:  # Its true end is unknown, so record none.
         release(span, ts)
     end(span, None, ts)
     entry = (<Run>call).give_up(ts) if type(call) is Run else call
     return 0 if entry is None else remove(<Entry>entry, ts)
 
 
-# The first calls of a retired function show only its first callers. So when the program comes to a
-# new function of its own, or a recording opens, each is looked out for again, and leaves a mark.
+# Sightings. A report lists the retired functions inside each range, but a function's first calls
+# show only its first callers. So a new round of sightings begins when the program reaches a new
+# function of its own, or a recording opens. In each round, the next call of each retired function
+# is recorded as a mark.
 
 cdef enum:
-    QUIET_NS_PER_SIGHTING = 400_000  # This keeps their cost to about a hundredth of the time.
+    # Each sighting delays the next round by this, which keeps their cost to about 1% of the time.
+    QUIET_NS_PER_SIGHTING = 400_000
 
 cdef int64_t sighting_round = 0, next_round_ns = 0
-cdef uint64_t sighted_for = 0  # The log that has last had a range.
+cdef uint64_t sighted_for = 0  # The token of the log that most recently got a function's range.
 
 
 cdef int begin_sightings(uint64_t log_token) except -1:

@@ -1,15 +1,15 @@
-# What is known of each generator: whether it is an owner, a context manager or neither.
+# The role of each generator: an owner of entries, a context manager, or neither.
 
 cdef enum:
     RESUMABLE_CODE = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
 
 cdef enum Role:
-    PASSES  # It is part of its resumer, as a coroutine or a generator expression is.
-    HOLDS  # What it leaves open at a `yield` is its own.
-    LENDS  # Its `yield` stands for a body, to which its entries apply.
+    PASSES  # Its entries belong to whatever resumed it, as for a coroutine or generator expression.
+    HOLDS  # It is an owner: what it leaves open at a `yield` does not apply to its consumer.
+    LENDS  # It is a context manager: its entries apply to the body that runs at its `yield`.
 
-# The functions and packages that resume a generator in order to run a body at its `yield`. The
-# third function is that of AnyIO's pytest plugin.
+# A generator that these functions or packages resume is a context manager or a fixture.
+# `_run_tests_and_fixtures` belongs to AnyIO's pytest plugin.
 cdef frozenset ENTERING_FUNCTIONS = frozenset(
     ["__enter__", "__aenter__", "_run_tests_and_fixtures"]
 )
@@ -18,24 +18,25 @@ cdef tuple ENTERING_PACKAGES = ("_pytest.", "pytest_asyncio.", "pluggy.")
 
 @cython.final
 cdef class Tag(str):
-    """What we know of one generator or coroutine.
+    """What we know about one generator or coroutine.
 
-    A generator takes no attributes, so its `__name__` is replaced by this equal string. That lives
-    exactly as long as the generator does, and the garbage collector can see through it.
+    A generator takes no attributes, so its `__name__` is replaced by a Tag, which is an equal
+    string. The tag lives exactly as long as the generator, and the garbage collector can follow its
+    references.
     """
 
     cdef Role role
     cdef bint has_role, only_coroutines_outside
     cdef bint is_async_fixture
-    cdef bint closed_by_loop  # A started async generator comes back to life for that.
-    cdef Stack stack  # Its own if it holds. If it lends, the one that has its entries.
-    cdef list runs  # Its ranges, outermost first, if sys.monitoring times it.
+    cdef bint closed_by_loop  # A started async generator, which its event loop revives to close it.
+    cdef Stack stack  # For HOLDS, its own stack. For LENDS, the stack that has its entries.
+    cdef list runs  # Its ranges, outermost first, if it is timed through events and not a wrapper.
 
     def __reduce__(self):
         return str, (PyUnicode_FromObject(self),)
 
     def __del__(self):
-        # No event ends a generator that never starts, or that is closed inside a debugger.
+        # A generator that never starts, or that is closed inside a debugger, gets no end event.
         if self.runs and not self.closed_by_loop:
             with cython.critical_section(own_lock()):
                 finish_runs(self, None, PyThreadState_Get())
@@ -68,7 +69,7 @@ cdef Tag known(Walk walk):
         role = role_of(walk)
         if role == HOLDS and tag.stack is None:
             tag.stack = new_generator_stack()
-        tag.role = role  # Only now, as the collector may have opened a range in that allocation.
+        tag.role = role  # Set only now, as a finalizer may have opened a range in that allocation.
         tag.has_role, tag.closed_by_loop = True, kind_of(walk.at) == ASYNC_GENERATOR
         if tag.closed_by_loop and not any_async_owner:
             any_async_owner = True
@@ -101,11 +102,11 @@ cdef Role role_of(Walk walk) except *:
     cdef Walk outer = walk_out(walk)
     if outer.at == NULL or kind_of(outer.at) == OTHER_RUNNER or frame_of(outer.at) is not resumer:
         return HOLDS
-    # Another generator or coroutine resumes it directly, and may be passing its yields on.
+    # Another generator or coroutine resumes this one directly, and may be passing its yields on.
     cdef int outer_kind = kind_of(outer.at)
     cdef Role outer_role = PASSES if outer_kind == COROUTINE else known(outer).role
     if outer_role == LENDS and <object>name_of(outer.at) == <object>name_of(walk.at):
-        return LENDS  # That one is a decorator's wrapper.
+        return LENDS  # The outer generator has the same name, so it is a decorator's wrapper.
     if kind == GENERATOR and (outer_role != HOLDS or outer_kind != GENERATOR):
         if is_delegating(<bytes>resumer.f_code.co_code, resumer.f_lasti):
             return outer_role if outer_kind == GENERATOR else PASSES
@@ -113,7 +114,7 @@ cdef Role role_of(Walk walk) except *:
 
 
 cdef inline bint is_driven_by_hand(Runner* coroutine, PyThreadState* ts) noexcept:
-    """Whether it runs outside any task. Only decorated coroutines are asked."""
+    """Whether a coroutine is resumed directly, outside any task. Asked only of decorated ones."""
     return not context_was_entered(ts) and is_thread(resumer_of(coroutine))
 
 

@@ -1,3 +1,5 @@
+"""The types of the extension that hot.pyx builds."""
+
 from collections.abc import Callable, Iterable
 from types import CodeType, FrameType, TracebackType
 from typing import (

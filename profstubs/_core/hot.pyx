@@ -1,15 +1,21 @@
 # cython: language_level=3, binding=False, auto_pickle=False, always_allow_keywords=False
 # cython: boundscheck=False, embedsignature=True, embedsignature.format=clinic
 # cython: freethreading_compatible=True
-"""The path that every range takes: one extension, so that its parts inline into each other.
+"""The path that every range takes, built as one extension so that its parts can be inlined.
 
-Each call from Python that has work to do takes `own_lock()`, which locks.h explains. It is free
-where there is a GIL. Any call into Python may switch threads, run a signal handler or run a
-finalizer, and each of those may open ranges, so nothing is left half done across such a call.
-Cython frees a field's old value before it stores the new one, so where that could run a finalizer,
-a local variable called `previous` keeps the old value until the function returns. A
-`return` inside a `try` that has an `except` would copy the exception that an outer frame is
-handling into the running generator, so there is none.
+These rules hold in all the included files:
+
+- Each call from Python that has work to do takes `own_lock()`, which locks.h explains. The lock
+  costs nothing where there is a GIL.
+- Any call into Python may switch threads, or run a signal handler or a finalizer, and each of those
+  may open ranges. So no structure is left half updated across such a call.
+- Cython frees a field's old value before it stores the new one. Where that could run a finalizer, a
+  local variable called `previous` keeps the old value alive until the function returns.
+- There is no `return` inside a `try` that has an `except`. Cython would copy the exception that an
+  outer frame is handling into the running generator.
+
+Something "listens" while a recording is active or a backend is switched on. A range that reaches
+neither "goes nowhere". docs/architecture.md introduces the other terms.
 """
 
 cimport cython
@@ -195,12 +201,12 @@ cdef extern from "doorbell.h":
         char[16384] message
         char[1024] refusal
     Doorbell doorbell
-    bint listening "doorbell.listening"  # False promises that no range goes anywhere.
+    bint listening "doorbell.listening"  # If false, no recording or backend is active.
     int64_t routes_version "doorbell.routes_version"
 
 include "switchboard.pxi"
 
-# The context. docs/architecture.md explains it.
+# The context, which docs/architecture.md explains.
 include "state.pxi"
 include "entries.pxi"
 include "contexts.pxi"

@@ -1,4 +1,4 @@
-"""Acting once the program has imported a module, without importing it."""
+"""Running a callback when the program imports a module, without importing that module ourselves."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ _waiting: list[tuple[str, Callable[[], None]]] = []
 
 
 def like_importlib(function: F) -> F:
-    """Have tracebacks and a warning's `stacklevel` skip its frames, as they skip importlib's."""
+    """Make tracebacks and `stacklevel` skip the function's frames, as they skip importlib's."""
     function.__code__ = function.__code__.replace(co_filename="<frozen importlib._bootstrap>")
     return function
 
 
 def when_imported(name: str, callback: Callable[[], None]) -> None:
-    """Call back now if that module is there, or else as soon as it is. It must not raise."""
+    """Call `callback`, which must not raise, once the module is imported. That may be right now."""
     _waiting.append((name, callback))
     _call_back()
     if _waiting and _watcher not in sys.meta_path:
@@ -39,14 +39,14 @@ def cancel(callback: Callable[[], None]) -> None:
 def _take(waiter: tuple[str, Callable[[], None]]) -> bool:
     try:
         _waiting.remove(waiter)
-    except ValueError:  # Another thread was first.
+    except ValueError:  # Another thread has taken it first.
         return False
     return True
 
 
 def _is_imported(name: str) -> bool:
     module = sys.modules.get(name)
-    # A test's mock is not the library, and any question would load a lazy module.
+    # A test's mock is not the library, and reading any attribute of a lazy module would load it.
     if not issubclass(type(module), type(sys)) or type(module).__name__ == "_LazyModule":
         return False
     return not getattr(getattr(module, "__spec__", None), "_initializing", False)
@@ -62,10 +62,10 @@ def _call_back(just_executed: str | None = None) -> None:
 
 
 class _Watcher:
-    """An import finder that finds nothing itself."""
+    """An import finder that wraps the loaders which other finders give for awaited modules."""
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        _call_back()  # For a module that was half imported when the wait began.
+        _call_back()  # Catches a module that was half imported when when_imported() was called.
         if not any(name == awaited for awaited, _ in _waiting):
             return None
         finders = sys.meta_path

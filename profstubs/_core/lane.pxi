@@ -1,13 +1,16 @@
-# Appending slots to a lane's open segment. recorder/segments.py owns the files.
+# Appending slots to a lane's open segment. recorder/segments.py manages the files.
 #
-# Whatever makes room runs Python, during which another thread or a signal handler may move the lane
-# on to its next segment. So an address is checked with holds() just before a slot refers to it.
+# A lane is a series of segment files that is written by one thread at a time, and a slot is one
+# 24-byte record. docs/log-format.md has the details.
+#
+# Making room runs Python code, during which another thread or a signal handler may move the lane to
+# its next segment. So an address is checked with holds() just before a slot refers to it.
 
 cdef enum:
-    FAILED = 1  # The address of what could not be written. No segment holds it.
+    FAILED = 1  # The address returned for a write that failed. It is in no segment.
     RESERVE = 32  # Slots kept back for the details of ranges that are open when room runs out.
     MOST_SPARE = 8192
-    CHECK_NS = 250_000_000  # A lane in use looks this often at all that can change outside it.
+    CHECK_NS = 250_000_000  # How often a lane in use checks for a stop, a deadline or a fault.
     RETRY_NS = 50_000_000
     COPIES = 256
 
@@ -20,19 +23,19 @@ cdef inline size_t lane_in(uint64_t address) noexcept:
     return (address >> SLOT_BITS) % MOST_LANES
 
 
-cdef struct Copy:  # Where the open segment repeats what was first written at `original`.
+cdef struct Copy:  # The open segment has, at `address`, a copy of the slot at `original`.
     uint64_t original, address
 
 
 @cython.final
 cdef class Lane:
-    """Each call holds the lane's own critical section, so lanes need no lock in common."""
+    """The writer of one series of segments. It is its own lock, so lanes never contend."""
 
     cdef readonly uint64_t number, segments, count, capacity
-    cdef public uint64_t roll_at  # From this count on, the next record goes into a new segment.
-    cdef readonly int cause  # Why it drops records, or -1.
+    cdef public uint64_t roll_at  # Once `count` reaches this, the next record starts a new segment.
+    cdef readonly int cause  # The DropCause for which it is dropping records, or -1.
     cdef public object files
-    cdef public bint carries  # Each segment repeats the open ranges.
+    cdef public bint carries  # Whether each new segment repeats the open ranges, for `keep_last`.
 
     cdef Log log
     cdef Mapping memory
@@ -44,15 +47,15 @@ cdef class Lane:
     cdef int errno_
     cdef uint64_t open_count
     cdef OpenRanges open
-    cdef readonly uint64_t not_carried  # Open ranges for which the segments have had no room.
+    cdef readonly uint64_t not_carried  # Open ranges that there was no room to repeat.
 
-    cdef list retired  # The list of the keys of retired functions, of which it has written some.
+    cdef list retired  # `retired_keys`, of which the first `retired_written` have been written.
     cdef Py_ssize_t retired_written
 
-    # What the segment has already.
+    # Caches of the texts, labels and copies that the open segment already has.
     cdef dict written
     cdef size_t written_bytes
-    cdef uint64_t repeated  # How many ancestors it has from long chains.
+    cdef uint64_t repeated  # How many ancestors of long chains the segment has repeated.
     cdef list recent
     cdef Copy[COPIES] copies
 
@@ -63,22 +66,25 @@ cdef class Lane:
 
     @property
     def serial(self):
-        """That of the open segment, or None."""
+        """The serial number of the open segment, or None."""
         return None if self.first == NO_SEGMENT else self.first >> SLOT_BITS
 
     @property
     def wanted_slots(self):
-        """How many a new segment needs at the least."""
+        """The fewest slots that a new segment needs."""
         return HEADER_SLOTS + 2 * RESERVE + self.spare()
 
     def new_serial(self):
-        """No segment of this process, or of one that it was forked from, has had it."""
+        """A serial number that neither this process nor any that it was forked from has used."""
         return (shared_add(&segments_begun, 1) + 1) * MOST_LANES + self.number
 
     def switch(
         self, uint64_t sequence, Mapping memory not None, uint64_t capacity, uint64_t roll_at
     ):
-        """Go on in that segment, unless it comes too late. Returns the count of the last one."""
+        """Continue in a new segment, and return the number of slots used in the old one.
+
+        Returns None, and changes nothing, if the lane has already moved on or the log is closed.
+        """
         cdef SegmentHeader* header = <SegmentHeader*>memory.address
         with cython.critical_section(self):
             written, recent = {}, nothing_recent()
@@ -97,11 +103,16 @@ cdef class Lane:
     def carry_over(self, uint64_t most_slots):
         with cython.critical_section(self):
             repeat_open_ranges(self, most_slots)
-            if self.carries and self.retired:  # The segment that has them will be deleted.
+            # The older segment that lists the retired functions will be deleted, so list them
+            # again.
+            if self.carries and self.retired:
                 self.retired_written = max(len(self.retired) - <Py_ssize_t>(self.roll_at // 4), 0)
 
     def resize(self, uint64_t serial, uint64_t capacity):
-        """Take a new capacity for that segment, but never less than it uses. Returns it."""
+        """Set the segment's capacity, to no less than it uses, and return that.
+
+        None if not open.
+        """
         with cython.critical_section(self):
             if address_of(serial, 0) != self.first:
                 return None
@@ -109,7 +120,10 @@ cdef class Lane:
             return self.capacity
 
     def close(self):
-        """Returns the segment's count, or None if there is none to trim."""
+        """End the open segment.
+
+        Returns how many slots it uses, or None if there is none to trim.
+        """
         with cython.critical_section(self):
             written, open = {}, OpenRanges()
             previous_written, previous_open = self.written, self.open
@@ -119,10 +133,11 @@ cdef class Lane:
             return count or None
 
     def set_cause(self, int cause, int errno_=0):
-        """Drop records for that cause, or given -1, go on."""
+        """Start dropping records for that cause. Given -1, start writing again."""
         with cython.critical_section(self):
             self.cause, self.errno_ = cause, errno_
-            if cause == FAULTED or errno_ == ENOENT:  # A count in this segment would be lost.
+            # The file is damaged or gone, so drops cannot be counted in it.
+            if cause == FAULTED or errno_ == ENOENT:
                 self.let_go(OPEN)
             if cause >= 0:
                 self.check_at(now_ns() + RETRY_NS)
@@ -143,7 +158,7 @@ cdef class Lane:
                 self.retired, self.retired_written = retired_keys, 0
             while self.retired and self.retired_written < len(self.retired):
                 key = self.retired[self.retired_written]
-                self.retired_written += 1  # First, as making room comes back here.
+                self.retired_written += 1  # Count it first, as making room calls this method again.
                 if write_note(self, PROCESS, retired_fact(), key, 0) == FAILED:
                     self.retired_written = max(self.retired_written - 1, 0)
                     break
@@ -166,14 +181,14 @@ cdef class Lane:
         store_release(&self.header.until, sealed(max(when_ns - self.opened_ns, 0)))
 
     cdef inline bint is_due(self, int64_t now) noexcept:
-        """A mapping that has faulted holds zeros, and so is due at once."""
+        """Whether it is time for check(). A faulted mapping reads as zeros, so is due at once."""
         return now - self.opened_ns >= <int64_t>(self.header.until >> 8)
 
     cdef inline bint needs_attention(self, int64_t now) noexcept:
         return self.is_due(now) or self.count >= self.roll_at
 
     cdef int attend(self, int64_t now) except -1:
-        """Call it between records."""
+        """Run check() if it is due, and roll over if the segment is full. Call between records."""
         if self.is_due(now):
             self.check()
         if self.count >= self.roll_at and self.cause < 0 and self.log.writable():
@@ -196,7 +211,10 @@ cdef class Lane:
         return 0
 
     cdef bint check_mapping(self) noexcept:
-        """Whether it has faulted. What has gone into the zeros since then counts as dropped."""
+        """Whether the mapping has faulted (see mapping.h).
+
+        Records written since count as dropped.
+        """
         cdef uint64_t place = self.count
         if self.slots == NULL or self.log.forks != forks or self.header.version:
             return False
@@ -228,9 +246,11 @@ cdef class Lane:
         return min(2 * self.open_count, min(self.roll_at // 4, <uint64_t>MOST_SPARE))
 
     cdef inline bint has(self, uint64_t address) noexcept:
+        """Whether an address is in the open segment."""
         return address - self.first < SEGMENT_SLOTS
 
     cdef inline bint holds(self, uint64_t reference) noexcept:
+        """Whether a slot of the open segment can refer to this address. 0 means no reference."""
         return reference == 0 or self.has(reference)
 
     cdef inline bint room(self, uint64_t slots) except -1:
@@ -249,7 +269,7 @@ cdef class Lane:
     cdef inline uint64_t put(
         self, uint64_t kind, uint64_t x, uint64_t y, uint64_t a, uint64_t b
     ) noexcept nogil:
-        """Append a slot. There must be room, and no Python may have run since that was checked."""
+        """Append a slot. The caller must have checked for room, and run no Python code since."""
         cdef uint64_t place = self.count
         cdef Slot slot = new_slot(kind, x, y, a, b, place)
         self.slots[place].a, self.slots[place].b = slot.a, slot.b
@@ -265,7 +285,7 @@ cdef inline void tally(uint64_t* count) noexcept nogil:
 
 @cython.final
 cdef class OpenRanges:
-    """A set of spans that costs a range next to nothing. Each span knows its place in it."""
+    """A set of spans with cheap adds and removals: an array, in which each span knows its index."""
 
     cdef PyObject** spans
     cdef uint32_t count, capacity
@@ -292,7 +312,10 @@ cdef class OpenRanges:
             Py_DECREF(<PyObject*>span)
 
     cdef list make_room(self):
-        """Take out those that can never end. They are returned, as freeing them may run Python."""
+        """Remove the spans that have ended or that nothing else refers to, and resize the array.
+
+        They are returned so that the caller frees them later, as freeing may run Python code.
+        """
         cdef uint32_t place, capacity
         cdef bint paused = pause_collector()
         cdef list abandoned = []

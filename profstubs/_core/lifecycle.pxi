@@ -3,9 +3,9 @@
 cdef enum How:
     AROUND_CALL  # A plain call, which only a greenlet can suspend.
     BETWEEN_STATEMENTS  # A block, which a generator or coroutine can suspend.
-    PUSHED  # Likewise.
+    PUSHED  # From range_push(). It can be suspended just as a block can.
     AROUND_RUN  # A whole generator or coroutine.
-    BY_HANDLE  # It has a parent but is no one's parent.
+    BY_HANDLE  # From range_start(). It has a parent, but does not become the scope.
 
 
 cdef inline Span prepare(Block block, Route route, State state):
@@ -14,7 +14,7 @@ cdef inline Span prepare(Block block, Route route, State state):
     if state.info is not None:
         span.chain = state.info
     if block.needs_describing or (block.extras is not None and block.extras.links is not None):
-        # A span lives on as a parent, so it must keep neither users' objects nor other ranges.
+        # A span lives on as a parent, so it must not keep users' objects or linked ranges alive.
         span.block = block.copy()
         if block.needs_describing:
             span.block.value = described_pairs(block.value, span.disabled)
@@ -34,7 +34,10 @@ cdef inline bint is_recorded(Route route, State state) noexcept:
 
 
 cdef Entry begin(Block block, How how, PyThreadState* ts):
-    """Open a range, or return None if it would go nowhere. The entry of a handle has no owner."""
+    """Open a range and return its entry, or None if the range would go nowhere.
+
+    For BY_HANDLE, the entry is on no stack.
+    """
     cdef State state = in_force(ts)
     cdef Route route = block.domain.route_for(state.keys)
     if is_muted(state):
@@ -42,7 +45,7 @@ cdef Entry begin(Block block, How how, PyThreadState* ts):
     cdef bint is_trigger = route.log is not None and route.log.is_triggered_by(block)
     cdef bint recorded = route.log.counts_in() if is_trigger else is_recorded(route, state)
     cdef bint goes_anywhere = recorded or len(route.backends) > 0
-    # An occurrence outside the window still needs a span, which keeps its children out too.
+    # A trigger outside the capture window still needs a span, to keep its children out too.
     if not (goes_anywhere or is_trigger):
         return None
 
@@ -59,7 +62,8 @@ cdef Entry begin(Block block, How how, PyThreadState* ts):
         span.suspendable = True
     elif how != AROUND_CALL and not is_thread(innermost_runner(ts)):
         span.suspendable = True
-        # Only directly inside: something in between may be suspended while that one runs.
+        # Use the run's busy time only for a block directly inside it. A generator in between could
+        # be suspended while the run goes on.
         if thread.resumed is not None and thread.resumed.times(innermost_runner(ts)):
             span.timekeeper = thread.resumed
     else:
@@ -93,7 +97,7 @@ cdef Entry begin(Block block, How how, PyThreadState* ts):
                 shadow_if_apart(entry, ts)
         interrupted = False
     finally:
-        if interrupted:  # By an exception from a signal handler, such as KeyboardInterrupt.
+        if interrupted:  # A signal handler has raised, as with KeyboardInterrupt.
             leave(entry, sys.exception(), ts)
     return entry
 
@@ -110,7 +114,8 @@ cdef int end(Span span, error, PyThreadState* ts) except -1:
         return 0
     try:
         if error is not None and span.route is not None and is_failure(error):
-            # An exception's message may hold a function's arguments, and runs the program's code.
+            # A traced function gets only the type. The message may reveal arguments, and making it
+            # runs the program's code.
             span.error = type(error).__name__ if is_function(span) else describe_error(error)
         if span.modes is not None:
             end_modes(span, ts)
@@ -128,7 +133,7 @@ cdef int end(Span span, error, PyThreadState* ts) except -1:
 
 
 cdef inline int release(Span span, PyThreadState* ts) except -1:
-    """Let go of what an ended span holds."""
+    """Close an ended span on its backends and in the capture window, and drop its references."""
     if span.is_on_backends:
         close_on_backends(span, this_thread(ts))
     if span.holds_window and span.route.log.writable():
@@ -154,7 +159,8 @@ cdef bint is_failure(error) except -1:
 cdef inline int record_end(Span span, PyThreadState* ts) except -1:
     if span.sampled_children is not None:
         write_skipped_time(span, this_thread(ts))
-    if span.suspendable and is_late_turn():  # A generator may have held it.
+    # A generator's range is not the task's scope, so before_late_turn() may have missed it.
+    if span.suspendable and is_late_turn():
         note_resumed(span)
     cdef int64_t now = now_ns(), busy_ns = AS_USUAL
     note_running(span, span.start_ns, now)
@@ -165,7 +171,7 @@ cdef inline int record_end(Span span, PyThreadState* ts) except -1:
     elif not span.suspendable and greenlet_may_have_run(span.switches, ts):
         busy_ns = UNKNOWN
     elif span.suspendable and is_function(span) and span.switches == context_switches(ts):
-        busy_ns = now - span.start_ns  # A plain call, in a greenlet that has not been left.
+        busy_ns = now - span.start_ns  # A plain call, during which its greenlet did not switch.
     if span.shadow is not None:
         end_shadow(span, now, busy_ns)
     return write_end(span, now, busy_ns)
@@ -200,7 +206,7 @@ cdef double to_float(number) except? -1:
 
 
 cdef int add_fields(Domain domain, dict fields) except -1:
-    """Put fields onto the innermost open range, of that domain if one is given."""
+    """Add fields to the innermost open range, or to the innermost of `domain` if that is given."""
     cdef State state = in_force(PyThreadState_Get())
     cdef Span span = state.scope
     while span is not None and not span.muted and (

@@ -1,13 +1,14 @@
-/* What stands in for the GIL where there is none. With a GIL, all of this does nothing.
+/* The locks for free-threaded Python. With a GIL, all of this compiles to nothing.
 
-   A thread does its work under its own lock, and a stack of entries is guarded by the lock of the
-   thread that last ran it. So threads meet only when one ends what another has begun. The locks are
-   critical sections, which like the GIL are let go while a thread waits. */
+   Each thread works under its own lock, called its guard. A stack of entries is protected by the
+   guard of the thread that last ran it. So threads contend only when one ends an entry that another
+   began, for which it "visits": it takes the other's guard too. The locks are critical sections,
+   which like the GIL are released while a thread blocks. */
 #ifdef Py_GIL_DISABLED
 enum { GUARDS = 64 };
 static struct { _Alignas(64) PyObject lock; int64_t open_calls; } guards[GUARDS];
-/* An object's own lock may be left held in a forked child, where it cannot be found and reset. So
-   an object that threads share is locked through the stripe that its address picks. */
+/* An object's own mutex may be left locked in a forked child, where we could not find it to reset
+   it. So a shared object is locked through one of a fixed set of stripes, chosen by its address. */
 enum { STRIPES = 509 };
 static struct { _Alignas(64) PyObject lock; } stripes[STRIPES];
 static int64_t guards_given;
@@ -34,7 +35,8 @@ static inline uint32_t own_guard(void) {
 
 typedef struct { PyCriticalSection section; int is_foreign; } Visit;
 
-/* For a thread that holds its own lock. `guard` changes only under the lock that it names. */
+/* Also take the lock that `*guard` names, if it is not this thread's, which the caller must hold.
+   `*guard` changes only under the lock that it names, so it is read again once that is held. */
 static inline void begin_visit(Visit *visit, uint32_t *guard) {
     uint32_t found;
     while ((visit->is_foreign = (found = load_word(guard)) != own_guard())) {

@@ -1,11 +1,11 @@
-# One process's part in a recording: whether a range is wanted, and which lane takes it.
+# One process's part in a recording: whether a range is to be recorded, and in which lane.
 
 @cython.final
 cdef class Mapping:
-    """A file in memory. The size may reach past its end, into what it has yet to grow by.
+    """A memory-mapped file. The mapping may be larger than the file, to leave room for growth.
 
-    `mmap.mmap` keeps a descriptor and closes that number when it is freed. By then the program
-    may have closed it, as a daemon does, and opened a file of its own under the same number.
+    `mmap.mmap` is not used because it keeps a file descriptor, and closes it when freed. By then
+    the program may have closed that descriptor, as a daemon does, and reused the number.
     """
 
     cdef char* address
@@ -21,7 +21,7 @@ cdef class Mapping:
 
 
 def monotonic_ns():
-    """The clock that times ranges. Unlike Python's, no test library replaces it."""
+    """The clock that times ranges. Libraries that mock `time` in tests do not affect it."""
     return now_ns()
 
 
@@ -32,12 +32,13 @@ def wall_offset_ns():
 
 
 cdef class Control:
-    """The words that a recording's processes on this host share."""
+    """The mapped words of a control file, which a recording's processes on one host share."""
 
     cdef Mapping memory
     cdef ControlWords* words
-    cdef public bint is_polled  # Its words alone do not say when it stops.
-    cdef public bint is_open_elsewhere  # On the host that started it.
+    cdef public bint is_polled  # The mapped words may miss a stop, so poll() must read the file.
+    # A capture window is open on the host that started the recording.
+    cdef public bint is_open_elsewhere
 
     def map(self, Mapping memory not None):
         self.memory, self.words = memory, <ControlWords*>memory.address
@@ -79,13 +80,23 @@ cdef class Control:
 
 
 cdef class Log:
+    """The compiled base of `recorder.session.Session`.
+
+    The capture window is the part of the run that is recorded. With the option `window`, it opens
+    and closes at given occurrences of one range, called the trigger.
+    """
+
     cdef readonly uint64_t token, recording
     cdef readonly tuple lanes
     cdef readonly bint closed
     cdef public str trigger  # The name of the range whose occurrences open and close the window.
-    cdef readonly set names_seen  # Before the trigger's first, which may have been mistyped.
-    cdef public int own_window  # 1 or 0 once this process counts occurrences itself, else -1.
-    cdef PyObject** lane_table  # Through it, threads share no reference count.
+    cdef readonly set names_seen  # Names seen before the first trigger, to suggest if it is a typo.
+    # Once this process has seen the trigger, whether its own window is open (1 or 0). Until then
+    # -1, and it follows the other processes.
+    cdef public int own_window
+    # The items of `lanes`, read directly so that threads do not contend on the tuple's reference
+    # count.
+    cdef PyObject** lane_table
     cdef uint64_t forks
     cdef int64_t poll_after_ns
     cdef Control shared
@@ -101,7 +112,7 @@ cdef class Log:
         self.closed = True
 
     def leave_to_parent(self):
-        """In a forked child, let go of the parent's segments and change nothing in them."""
+        """In a forked child, unmap the parent's segments without changing them."""
         self.closed = True
         for lane in self.lanes:
             unlock_after_fork(<PyObject*>lane)
@@ -134,7 +145,8 @@ cdef class Log:
         cdef int64_t deadline_ns = self.shared.words.deadline_ns
         if not self.writable():
             return 0
-        if not load_word(&self.shared.words.version):  # It has faulted, and is now our own zeros.
+        # The mapping has faulted, and now holds private zeros.
+        if not load_word(&self.shared.words.version):
             self.shared.words.version = FORMAT_VERSION
             self.poll_after_ns = 0
             self.on_control_fault()

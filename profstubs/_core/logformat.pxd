@@ -1,4 +1,4 @@
-# The one definition of the format that is written. docs/log-format.md explains it.
+# The one definition of the log format. docs/log-format.md explains it.
 
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
@@ -7,15 +7,17 @@ cdef enum:
     SLOT_SIZE = 24
     HEADER_SLOTS = 8
     TEXT_BYTES = 16  # In each TEXT or MORE slot.
-    SLOT_BITS = 20  # Of a reference to a slot of the same segment.
+    SLOT_BITS = 20  # The width of a reference to a slot in the same segment.
     SEGMENT_SLOTS = 1 << 20
-    TIME_BITS = 44  # Of a node's time, which counts from the opening of its segment.
-    NUMBER_BITS = 24  # Of a node's number. Its LABEL has the higher ones.
-    DURATION_BITS = 32  # Of a duration that is stored in its RANGE.
-    TRAIT_BITS = 13  # Of a LABEL.
-    COUNT_BITS = 16  # Of a SKIPPED.
-    WAIT_BITS = 56  # Of a wait's length.
-    ALL_AT_WORK = 255  # Above that, a QUEUED has the share for which its submitter was at work.
+    TIME_BITS = 44  # The width of a node's time, which counts from the opening of its segment.
+    NUMBER_BITS = 24  # The low bits of a node's number. Its LABEL has the higher ones.
+    DURATION_BITS = 32  # The width of a duration that is stored in the RANGE slot itself.
+    TRAIT_BITS = 13  # The width of a LABEL's flags.
+    COUNT_BITS = 16  # The width of the count in a SKIPPED slot.
+    WAIT_BITS = 56  # The width of a wait's duration.
+    # The bits above a QUEUED's duration give the share of it for which the submitter was working,
+    # from 0 to this.
+    ALL_AT_WORK = 255
 
 cdef enum Kind:
     TEXT = 1, MORE, RANGE, SCOPE, MARK, COUNTER, STAND_IN, LABEL, THREAD, PROCESS, INFO
@@ -25,7 +27,7 @@ cdef enum Kind:
 cdef enum ValueType:
     NONE_VALUE, BOOL_VALUE, INT_VALUE, FLOAT_VALUE, TEXT_VALUE, BIG_INT_VALUE
 
-cdef enum Part:  # What a range of the source `functions` is.
+cdef enum Part:  # The role of a range that the source `functions` made.
     NO_FUNCTION, CALLED, TASK, SHADOW, YIELDING, CONTEXT_MANAGER
     PARTS
 
@@ -48,7 +50,7 @@ cdef struct SegmentHeader:
     uint32_t lane, sequence
     int64_t opened_ns
     uint64_t crc
-    # These change, and each is sealed.
+    # These change while the segment is open. Each carries a checksum: see sealed().
     uint64_t count, state, until, horizon, lost, errno_
     uint64_t[8] dropped
 
@@ -101,7 +103,7 @@ cdef inline uint64_t address_of(uint64_t serial, uint64_t place) noexcept nogil:
     return serial << SLOT_BITS | place
 
 
-# Any slot.
+# The fields of any slot.
 
 cdef inline uint64_t kind_in(Slot slot) noexcept nogil:
     return slot.head & 0xFF
@@ -116,7 +118,10 @@ cdef inline uint64_t y_in(Slot slot) noexcept nogil:
 
 
 cdef inline uint64_t check_of(Slot slot, uint64_t place) noexcept nogil:
-    """It leaves out the check's own bits, and the duration of a RANGE."""
+    """A slot's checksum.
+
+    It leaves out its own bits, and a RANGE's duration, which is added later.
+    """
     cdef uint64_t b = low_bits(slot.b, NUMBER_BITS) if kind_in(slot) == RANGE else slot.b
     return fold16(slot.head & ~<uint64_t>0xFFFF00 ^ slot.a ^ b ^ place)
 
@@ -124,7 +129,7 @@ cdef inline uint64_t check_of(Slot slot, uint64_t place) noexcept nogil:
 cdef inline Slot new_slot(
     uint64_t kind, uint64_t x, uint64_t y, uint64_t a, uint64_t b, uint64_t place
 ) noexcept nogil:
-    """`x` and `y` may be addresses, of which it keeps the places."""
+    """`x` and `y` may be whole addresses. Only their places within the segment are kept."""
     cdef Slot slot = Slot(kind | low_bits(x, SLOT_BITS) << 24 | y << 44, a, b)
     slot.head |= check_of(slot, place) << 8
     return slot
@@ -138,7 +143,7 @@ cdef inline bint is_whole(Slot slot, uint64_t place) noexcept nogil:
     )
 
 
-# A node.
+# The fields of a node: a range, scope, mark, counter sample or wait.
 
 cdef inline uint64_t time_and_info(uint64_t after_opening_ns, uint64_t info) noexcept nogil:
     return after_opening_ns | info << TIME_BITS
@@ -157,7 +162,7 @@ cdef inline bint fits_in_range(uint64_t duration_ns) noexcept nogil:
 
 
 cdef inline uint64_t number_and_duration(uint64_t number, int64_t duration_ns) noexcept nogil:
-    """A duration of -1 is none."""
+    """A duration of -1 means that the range has not ended."""
     return low_bits(number, NUMBER_BITS) | sealed(<uint64_t>(duration_ns + 1)) << NUMBER_BITS
 
 
@@ -181,7 +186,7 @@ cdef inline uint64_t count_and_total(uint64_t count, uint64_t total_ns) noexcept
     return count | total_ns << COUNT_BITS
 
 
-# A LABEL.
+# The fields of a LABEL.
 
 cdef inline uint64_t label_traits(bint suspendable, uint32_t number) noexcept nogil:
     return suspendable | number >> NUMBER_BITS << 1

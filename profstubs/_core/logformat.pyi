@@ -1,3 +1,5 @@
+"""The types of logformat.pyx."""
+
 from enum import IntEnum
 from typing import IO, NamedTuple
 

@@ -1,5 +1,5 @@
 # cython: language_level=3, auto_pickle=False, freethreading_compatible=True
-"""The headers of a recording's files, for Python. logformat.pxd defines them."""
+"""Packing and unpacking the headers of a recording's files. logformat.pxd defines their layout."""
 
 from libc.string cimport memcpy, memset
 
@@ -16,7 +16,7 @@ VERSION = FORMAT_VERSION
 SEGMENT_SUFFIX = ".pslog"
 SEGMENT_MAGIC = segment_magic
 CONTROL_SUFFIX = ".control"
-FAILED_RUN_SUFFIX = ".failed"  # Of a folder, among those of `run --repeat`.
+FAILED_RUN_SUFFIX = ".failed"  # Added to the folder of a failed run of `run --repeat`.
 COST_FACT, CAVEAT_FACT = "cost of ", "caveat of "  # Each is followed by a source's name.
 MISSED_WINDOW_FACT = "missed window"
 CONTROL_MAGIC = control_magic
@@ -87,9 +87,9 @@ def pack_header(header):
 
 
 def unpack_header(bytes data not None):
-    """None unless the data begins with a whole header of this version.
+    """Parse a segment's header. None unless the data begins with a whole one of this version.
 
-    A word that is damaged counts as 0, and then `is_intact` is false.
+    A sealed word that is damaged is read as 0, and then `is_intact` is false.
     """
     cdef SegmentHeader h
     cdef uint64_t* word
@@ -123,7 +123,7 @@ def pack_control(control):
 
 
 def unpack_control(bytes data not None):
-    """None unless the data begins with the words of a control file of this version."""
+    """Parse a control file's words. None unless the data begins with those of this version."""
     cdef ControlWords words
     if <size_t>len(data) < sizeof(words) or not data.startswith(CONTROL_MAGIC):
         return None
@@ -137,9 +137,10 @@ def unpack_control(bytes data not None):
 
 
 def is_held(file, writer_shares=False):
-    """Whether a writer has that segment or control file. The file need only be open for reading.
+    """Whether a live writer holds the lock on a segment or control file, which may be read-only.
 
-    A writer of format 1 takes a shared lock, which only an exclusive one runs into.
+    Pass `writer_shares` for format 1. Its writers take a shared lock, which only an attempt at an
+    exclusive lock detects.
     """
     if sys.platform == "win32":
         return False

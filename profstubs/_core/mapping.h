@@ -1,6 +1,7 @@
-/* Files in memory, and surviving a fault in one.
+/* Mapping files into memory, and surviving a SIGBUS in such a mapping.
 
-   map_file() returns NULL with an OSError set. Its mapping outlives the descriptor. */
+   On failure, map_file() returns NULL with an OSError set. The descriptor may be closed
+   afterwards. */
 #ifdef _WIN32
 #include <io.h>
 #include <windows.h>
@@ -19,8 +20,9 @@ static void *map_file(int descriptor, size_t size) {
 #include <signal.h>
 #include <sys/mman.h>
 
-/* Touching a page that its file no longer has, or that the disk cannot store, raises SIGBUS. Our
-   handler then puts zeros in place of the whole mapping, which is how the writer finds out. */
+/* Touching a page that the file no longer has, or that the disk cannot store, raises SIGBUS. Our
+   handler then replaces the whole mapping with private zeros. The program goes on, and the writer
+   notices later that the header is zero. */
 enum { MOST_MAPPINGS = 1024, LAYERS = 6 };
 static struct { char *address; size_t size; } mappings[MOST_MAPPINGS];
 
@@ -34,14 +36,14 @@ static int mend(char *fault) {
     return 0;
 }
 
-/* Any other SIGBUS is the program's, and goes to the handler that ours went in front of. */
+/* Any other SIGBUS is the program's, and goes to the handler that was installed before ours. */
 static void on_bus_error(struct sigaction *older, int number, siginfo_t *info, void *context) {
     int errno_before = errno, is_fault = info->si_code > 0;
     if (is_fault && mend(info->si_addr)) {
         errno = errno_before;
     } else if (older->sa_handler == SIG_DFL || (older->sa_handler == SIG_IGN && is_fault)) {
         signal(number, SIG_DFL);
-        if (!is_fault) raise(number); /* A fault happens again by itself. */
+        if (!is_fault) raise(number); /* A real fault recurs when this handler returns. */
     } else if (older->sa_flags & SA_SIGINFO) {
         older->sa_sigaction(number, info, context);
     } else if (older->sa_handler != SIG_IGN) {
@@ -49,8 +51,9 @@ static void on_bus_error(struct sigaction *older, int number, siginfo_t *info, v
     }
 }
 
-/* A program may set its own handler over ours, and later hand back to ours, as faulthandler does.
-   So each time that we go in front again it is with another function, and no chain is a circle. */
+/* A program may install its own handler over ours, and have it call ours, as faulthandler does. We
+   then install ours on top again. Each time uses a different function, or "layer", with its own
+   saved handler, so that the chain of handlers never loops. */
 static struct sigaction older_handlers[LAYERS];
 #define LAYER(n) static void layer_##n(int number, siginfo_t *info, void *context) { \
     on_bus_error(&older_handlers[n], number, info, context); }

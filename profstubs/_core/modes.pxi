@@ -1,9 +1,9 @@
-# Entering a mode, showing a range to the modes, and the part of Sample that sees each range.
+# Entering and leaving modes, calling their hooks, and the compiled hook of the mode Sample.
 
 cdef enum:
     MOST_SAMPLED_NAMES = 10_000
 
-# A mode is the user's own object, so the Block that stands for it while it is open is kept here.
+# The Block of each open mode, by the mode's id. A mode is the user's object, so we add nothing.
 cdef dict mode_blocks = {}
 
 
@@ -13,7 +13,8 @@ def enter_mode(mode, /):
     while True:
         block = mode_blocks.get(key) or new_block(ADD_MODE, mode)
         with cython.critical_section(own_lock(), lock_of(block)):
-            if HAS_GIL or mode_blocks.setdefault(key, block) is block:  # Else another thread won.
+            # Otherwise another thread stored its block first, so try again.
+            if HAS_GIL or mode_blocks.setdefault(key, block) is block:
                 block.open_locked()
                 mode_blocks[key] = block
                 return
@@ -59,7 +60,7 @@ cdef int end_modes(Span span, PyThreadState* ts) except -1:
 
 
 cdef object call_hook(Span span, Py_ssize_t index, str name, PyThreadState* ts):
-    """While a hook runs, only the modes outside it apply."""
+    """Call a hook of the span's mode at `index`. Meanwhile only the modes outside it apply."""
     mode = span.modes[index]
     if mode._failed:
         return None
@@ -81,7 +82,7 @@ cdef object call_hook(Span span, Py_ssize_t index, str name, PyThreadState* ts):
 
 @cython.final
 cdef class Countdown:
-    cdef Py_ssize_t left  # How many ranges of a name are yet to be dropped.
+    cdef Py_ssize_t left  # How many more ranges of this name to drop before one is kept.
 
     def __reduce__(self):
         return Countdown, ()

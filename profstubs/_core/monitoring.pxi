@@ -1,6 +1,8 @@
-# The callbacks of sys.monitoring. annotating/monitoring.py turns their events on and off.
+# The sys.monitoring callbacks that time decorated functions on Python 3.12 and newer.
+#
+# annotating/monitoring.py turns their events on and off.
 
-cdef Py_ssize_t watch_index = -1  # Where a code object keeps its Watch.
+cdef Py_ssize_t watch_index = -1  # The index of the code objects' extra slot that holds a Watch.
 
 
 @cython.final
@@ -57,7 +59,7 @@ cdef inline void count_calls(int64_t amount) noexcept:
 
 
 cdef inline bint wants_events() noexcept:
-    """The events stay on until each range that they began has ended."""
+    """Whether the events must be on: something listens, or a range that they began is open."""
     cdef int64_t open_calls = 0
     cdef int guard
     if listening:
@@ -126,7 +128,7 @@ cdef inline int handle(Event event, code, value) except -1:
         if event == STARTS and watch is not None:
             answer_doorbell()
         with cython.critical_section(own_lock()):
-            count_calls(1)  # Another thread may stop listening while this one begins a range.
+            count_calls(1)  # Keeps the events on, even if another thread stops listening just now.
             try:
                 if resumable:
                     handle_generator(event, watch, value, ts)
@@ -159,7 +161,7 @@ cdef inline int begin_calls(Watch watch, PyThreadState* ts) except -1:
 
 
 cdef inline int end_calls(Watch watch, Event event, value, PyThreadState* ts) except -1:
-    """End this call's ranges. It has none if it began while the events were off."""
+    """End this call's ranges. There are none if the call began while the events were off."""
     cdef Entry entry
     cdef Run run
     error = value if event == UNWINDS else None
@@ -181,7 +183,7 @@ cdef inline int end_calls(Watch watch, Event event, value, PyThreadState* ts) ex
 
 
 cdef int attach(Run run, generator) except -1:
-    """Have the run end with that generator, or at the latest when that is freed."""
+    """Make the run end when the generator does, or at the latest when it is freed."""
     cdef Tag tag = tagged(generator)
     tag.runs = [run, *(tag.runs or ())]
     count_calls(1)
@@ -224,7 +226,10 @@ cdef int handle_generator(Event event, Watch watch, value, PyThreadState* ts) ex
 
 
 cdef bint resume_delegators(Runner* delegator, Runner* thrown_into, PyThreadState* ts) except -1:
-    """Those that wait for it in `await` get no event, unless the exception reaches them."""
+    """Resume the runs of the delegators of a generator that throw() has entered.
+
+    They get no event of their own unless the exception reaches them. Returns whether there are any.
+    """
     cdef list runs = []
     cdef Tag tag
     cdef Run run

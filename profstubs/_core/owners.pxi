@@ -5,7 +5,7 @@ cdef enum:
 
 
 cdef inline Stack in_force(PyThreadState* ts):
-    """The innermost stack that has entries. Its state is the state that is in force."""
+    """The innermost stack that has entries. Its state is the one that applies here and now."""
     return find_stack(None, ts)
 
 
@@ -23,10 +23,10 @@ cdef inline Stack find_stack(Entry new, PyThreadState* ts):
 
 
 cdef inline bint no_generator_runs(PyThreadState* ts) except -1:
-    """Whether there are only coroutines that pass, so that the context is the only owner.
+    """Whether only coroutines with the role PASSES are running, so that the context is the owner.
 
-    A server's chain of `await` is long, and the outer part of it does not change. So the answer
-    for that part is left on a coroutine a little way out, where later walks stop.
+    A server's chain of `await` is long, and its outer part does not change. So after a long walk
+    the answer is cached in the tag of a coroutine a few steps out, where later walks stop.
     """
     cdef Walk walk = walk_from(innermost_runner(ts))
     cdef Runner* landmark = NULL
@@ -51,6 +51,7 @@ cdef inline bint no_generator_runs(PyThreadState* ts) except -1:
 
 
 cdef Stack stack_from(Walk walk, Entry new, bint in_coroutine, PyThreadState* ts):
+    """The stack in force from this point of a walk outwards, or the one that `new` should go on."""
     cdef Tag tag
     cdef Stack outer
     cdef int kind
@@ -68,7 +69,7 @@ cdef Stack stack_from(Walk walk, Entry new, bint in_coroutine, PyThreadState* ts
             continue
         if may_run_loop:
             break
-        if walk.at != NULL and tag_on(walk.at) is tag:  # Its wrapper shares the tag.
+        if walk.at != NULL and tag_on(walk.at) is tag:  # A decorator's wrapper shares the tag.
             continue
         if tag.role == LENDS:
             if new is not None:
@@ -91,9 +92,10 @@ cdef inline Stack outermost_stack(PyThreadState* ts):
 
 
 cdef Stack stack_of_parent_greenlet(PyThreadState* ts):
-    """SQLAlchemy runs a task's plain code in a greenlet that shares the task's context.
+    """The stack in force in a greenlet that shares its task's context, as SQLAlchemy's do.
 
-    The task's generators are then out of the walk's reach, but are found by their frames.
+    The task's generators run in the parent greenlet, where a walk cannot see them. They are found
+    through the parent's frames instead.
     """
     cdef Stack stack = context_stack(ts), held
     parent = modules["greenlet"].getcurrent().parent
@@ -113,10 +115,11 @@ cdef Stack stack_of_parent_greenlet(PyThreadState* ts):
 
 
 cdef bint is_outside_tasks(Runner* runner) except -1:
-    """Whether an event loop runs, and this generator is in none of its tasks.
+    """Whether an event loop is running, and no coroutine is among the runners from this one out.
 
-    If there is a coroutine inside it, then it is running the loop. asyncio would have put a fence
-    between the two, but uvloop enters a task's context from C.
+    Then a generator with a coroutine inside it must be what runs the loop, and its entries must not
+    apply to the task. Under asyncio a fence separates the two, but uvloop enters a task's context
+    from C, which raises no fence.
     """
     while not is_thread(runner):
         if kind_of(runner) >= ASYNC_GENERATOR:
@@ -126,7 +129,10 @@ cdef bint is_outside_tasks(Runner* runner) except -1:
 
 
 cdef int move_loan(Tag lender, Stack stack, PyThreadState* ts) except -1:
-    """A context manager is resumed elsewhere, as FastAPI does it. Its entries come with it."""
+    """Move a context manager's entries to `stack`, because it has been resumed there.
+
+    FastAPI, for example, enters and exits a dependency in different contexts.
+    """
     cdef Stack before = lender.stack
     cdef Entry entry
     cdef Visit visit
@@ -162,7 +168,7 @@ cdef list fixtures_lending_to(Stack stack):
 
 
 cdef list entries_of(Stack stack):
-    """Newest first."""
+    """The stack's entries, newest first."""
     cdef list entries = []
     cdef Entry entry = stack.top
     while entry is not None:
@@ -172,9 +178,10 @@ cdef list entries_of(Stack stack):
 
 
 cdef Runner* abandoned_coroutine(PyThreadState* ts) except? NULL:
-    """The coroutine that is being closed here, if it ran in another context.
+    """The coroutine that is being closed here although it ran in another context, or NULL.
 
-    The garbage collector closes an abandoned task in the middle of someone else's work.
+    The garbage collector closes an abandoned task in the middle of unrelated work. The exits that
+    this runs must not end that work's entries.
     """
     cdef Walk walk = walk_from(innermost_runner(ts))
     cdef Entry entry

@@ -1,7 +1,8 @@
-/* Where this process keeps what it takes to queue a pending call, on Python 3.11 to 3.13.
- *
- * The large structs differ between micro releases, and the headers may be another release's than
- * the binary. So the small ones are searched for, after CPython has put a marker into them. */
+/* Finds the addresses needed to queue a pending call from outside, on Python 3.11 to 3.13.
+
+   The layout of CPython's large structs differs between micro releases, and we may have been
+   compiled against another release's headers. So we have CPython store a marker in the small
+   structs that we need, and search the interpreter's memory for it. */
 #include <stddef.h>
 
 typedef struct {
@@ -23,7 +24,7 @@ PyAPI_FUNC(int) PyRun_SimpleString(const char *);
 #if PY_VERSION_HEX < 0x030C0000
 #define add_call(interp, function) _PyEval_AddPendingCall(interp, function, interp)
 #define PyUnstable_Eval_RequestCodeExtraIndex _PyEval_RequestCodeExtraIndex
-#else /* This is the queue that any thread serves. Py_AddPendingCall() has another. */
+#else /* This is the queue that any thread serves. Py_AddPendingCall() uses another. */
 #define add_call(interp, function) _PyEval_AddPendingCall(interp, function, interp, 0)
 #endif
 
@@ -34,7 +35,8 @@ static int find_places(Places *places) {
     PyInterpreterState *interp = PyInterpreterState_Main();
     char *thread = (char *)PyThreadState_Get();
     if (_PyRuntime.interpreters.main != interp || _PyRuntime.initialized != 1) return 0;
-    /* The first thread's state is part of the interpreter's, give or take a release's growth. */
+    /* The first thread's state is embedded in the interpreter's. The bound allows for a release in
+       which that struct has grown. */
     if (thread < (char *)interp || thread > (char *)(interp + 2)) return 0;
     places->run_text = (size_t)&PyRun_SimpleString;
     places->is_true = (size_t)&PyObject_IsTrue;
@@ -42,7 +44,8 @@ static int find_places(Places *places) {
     places->main_interpreter = (size_t)&_PyRuntime.interpreters.main;
     places->interpreter = (size_t)interp;
 
-    /* This table has an entry for each tool that asks for one. No program comes near 32. */
+    /* The script's text goes into the unused end of the table of co_extra free functions. Each tool
+       that asks takes one entry, and no program comes near 32. */
     Py_ssize_t index = PyUnstable_Eval_RequestCodeExtraIndex(free_marker);
     for (char *at = (char *)interp; at < thread; at += sizeof at) {
         if (*(freefunc *)at != free_marker) continue;
@@ -75,8 +78,8 @@ static int find_places(Places *places) {
         places->count = (size_t)&queue->npending;
         places->busy = (size_t)&queue->handling_thread;
         places->breaker = (size_t)&((PyThreadState *)thread)->eval_breaker;
-        /* Writing the byte wipes out the other requests. Those that would not be made again are
-         * set too, which does no harm. */
+        /* Writing this byte from outside clears the other requests in it. So those that CPython
+           would not repeat are set as well, which is harmless. */
         places->breaker_bits =
             _PY_CALLS_TO_DO_BIT | _PY_SIGNALS_PENDING_BIT | _PY_ASYNC_EXCEPTION_BIT;
 #endif

@@ -1,1 +1,3 @@
+"""The types of pending.pyx."""
+
 def places() -> dict[str, int] | None: ...

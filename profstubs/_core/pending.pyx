@@ -13,7 +13,10 @@ cdef extern from "pending.h":
 
 
 def places():
-    """Those of this process, with 0 for what its Python lacks. None if they cannot be found."""
+    """This process's addresses and sizes, or None if they cannot be found.
+
+    A field that this version of Python lacks is 0.
+    """
     cdef Places found
     memset(&found, 0, sizeof(found))
     return found if find_places(&found) else None

@@ -1,6 +1,6 @@
-/* The operations that C spells differently from system to system. */
+/* Atomics, clocks and thread-local state, which differ between operating systems. */
 
-/* Whoever sees the value of a store_release() also sees all that was stored before it. */
+/* A thread that sees the value of a store_release() also sees everything stored before it. */
 #ifdef _WIN32
 #include <intrin.h>
 #include <windows.h>
@@ -31,7 +31,7 @@ static inline int64_t now_ns(void) {
 #endif
 }
 
-/* The processor time of this thread, which any thread can then read. 0 where it is not known. */
+/* A clock of this thread's CPU time, which any thread can read with cpu_ns(). 0 if unavailable. */
 #ifdef __linux__
 static int64_t thread_cpu_clock(void) {
     clockid_t clock;
@@ -54,17 +54,18 @@ static int64_t wall_ns(void) {
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
-/* What belongs to a thread of the system. A thread that C code started may have a new Python
-   thread state for each call that it makes. */
+/* The state of an OS thread. It cannot live in the Python thread state, because a thread that C
+   code started may get a new one of those for each call into Python. */
 typedef struct {
-    uint64_t serial; /* No other thread of the process has had it. */
-    uint64_t state_id; /* Without a GIL, its Python thread state and that one's Thread. */
+    uint64_t serial; /* Unique among all the threads that the process has had. */
+    /* Without a GIL, a cache: the id of its thread state, and that state's Thread object. */
+    uint64_t state_id;
     PyObject *thread;
     uint64_t roots_epoch;
-    uint32_t roots; /* How many scopes without a parent it has numbered. */
-    int64_t turn_ns; /* When its present turn of an event loop began, or 0. See turns.h. */
+    uint32_t roots; /* How many outermost scopes it has numbered. */
+    int64_t turn_ns; /* When the current turn of its event loop began, or 0. See turns.h. */
     int in_task;
-    int is_catching_up; /* Its event loop was blocked a moment ago. */
+    int is_catching_up; /* Its event loop has just been blocked. See turns.pxi. */
 } NativeThread;
 
 static THREAD_LOCAL NativeThread native_thread;

@@ -1,26 +1,32 @@
-# How the source `functions` gets its events on Python 3.11: from each thread's profile function.
-# That is called for every call, retired or not, and a thread has only one.
+# The events for the source `functions` on Python 3.11, from each thread's profile function.
+#
+# Python calls that for every call, even of a retired function. A thread has only one profile
+# function, so another profiler can displace ours.
 
 cdef enum:
-    EVENT_NS = 45  # About what the interpreter takes to send one.
+    EVENT_NS = 45  # Roughly what it costs the interpreter to deliver one event.
     EVENTS_BETWEEN_CHECKS = 1 << 16
 
-cdef uint64_t newest_hooked = 0  # The id of a thread state.
+cdef uint64_t newest_hooked = 0  # The id of the newest thread state that has been given our hook.
 
 
 @cython.final
 @cython.no_gc
 cdef class ProfileHook:
-    """What `sys.getprofile()` returns."""
+    """One thread's profile hook. It is the object that `sys.getprofile()` returns."""
 
     cdef uint64_t thread, events, charged, check_at
     cdef int64_t epoch
     cdef PyThreadState* ts
 
     def __call__(self, frame, event, argument):
-        """Python calls it where `threading` or the program has passed it to `sys.setprofile`."""
+        """Install the fast C hook in place of this call.
+
+        Python calls this only if `threading` or the program has passed it to `sys.setprofile`.
+        """
         cdef PyThreadState* ts = PyThreadState_Get()
-        if self.thread == 0:  # A new thread, which has lost nothing if it had our hook already.
+        # The hook from `threading`: the thread is new, and has missed no events.
+        if self.thread == 0:
             threads_displaced.discard(thread_state_id(ts))
         elif self.epoch == tracing_epoch:
             threads_displaced.add(self.thread)
@@ -51,12 +57,12 @@ cdef int on_profile_event(
         value = <PyObject*>None if value == NULL else value
         trace(YIELDS if has_yielded(frame) else RETURNS, code_in(frame), value, ts)
     elif what == PyTrace_C_RETURN and thread_state_id(newest_thread(ts)) > newest_hooked:
-        hook_threads()  # One that has just been started has not had the GIL yet.
+        hook_threads()  # The call may have started a thread, which has not had the GIL yet.
     return 0
 
 
 cdef int check_recording() except -1:
-    """With all that runs retired, no range would find out that the recording has stopped."""
+    """Check whether the recording has stopped. If all running code is retired, no range would."""
     cdef PyThreadState* ts = PyThreadState_Get()
     add_recursion_room(ts, RECURSION_ROOM)
     try:
@@ -96,7 +102,8 @@ def unhook_threads():
     cdef PyThreadState* ts = newest_thread(PyThreadState_Get())
     while ts != NULL:
         if profile_function(ts) == <void*>on_profile_event:
-            unhooked.append(<object>profile_object(ts))  # Its call may be what is running.
+            # Keep it alive, as we may be inside its call.
+            unhooked.append(<object>profile_object(ts))
             set_profile(ts, NULL, NULL)
         ts = PyThreadState_Next(ts)
     del unhooked[:-MOST_REMEMBERED]
@@ -107,7 +114,10 @@ cdef list unhooked = []
 
 
 def lift_hook():
-    """Let a long QUIET call run at full speed. Returns what `replace_hook` needs."""
+    """Remove this thread's hook so that a long QUIET call runs at full speed.
+
+    Pass the result to `replace_hook` afterwards.
+    """
     cdef PyThreadState* ts = PyThreadState_Get()
     if profile_function(ts) != <void*>on_profile_event or not is_quiet(this_thread(ts)):
         return None
@@ -128,7 +138,10 @@ def is_displaced():
 
 
 cdef inline int charge_untimed_events(Span span, PyThreadState* ts) except -1:
-    """Put the events since the last charge down to that range, or else to the one in force."""
+    """Add the estimated cost of the events since the last call to a span's overhead.
+
+    If `span` is None, the current scope is charged.
+    """
     if profile_function(ts) != <void*>on_profile_event:
         return 0
     cdef ProfileHook hook = <ProfileHook>profile_object(ts)

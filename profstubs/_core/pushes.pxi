@@ -1,4 +1,4 @@
-# Entries that no block encloses: range_push(), and the plain setters.
+# Entries that no `with` block encloses: those of range_push(), and of setters like set_key().
 
 cdef int64_t pushes = 0  # How many ranges have ever been pushed.
 
@@ -7,7 +7,8 @@ cdef int push_range(Block block) except -1:
     cdef PyThreadState* ts = PyThreadState_Get()
     cdef Entry entry = begin(block, PUSHED, ts) if listening else None
     if entry is None:
-        entry = add(NOTHING, None, PUSH, ts)  # Its pop may come when something listens.
+        # The pop needs an entry to match, as something may be listening by then.
+        entry = add(NOTHING, None, PUSH, ts)
     entry.maker = block.domain
     count(&pushes, 1)
     if entry.owner is not None and entry.owner.context is None:
@@ -29,9 +30,10 @@ cdef int pop_range(Domain domain) except -1:
 
 
 cdef Entry past_skipped_pops(Entry ended, Domain domain, PyThreadState* ts):
-    """The pop of a push that an exception ended may come late, or never.
+    """The push that a pop should close, given that an exception has ended the topmost one.
 
-    It is taken to have been skipped if this pop is made by the function that made the push below.
+    The pop of an ended push may come late, or never. If this pop is made by the frame that made a
+    push further down, the pops in between are taken to have been skipped, and their entries go.
     """
     cdef Entry push = ended
     cdef list skipped = []
@@ -54,7 +56,7 @@ cdef inline Entry last_push(Domain domain, PyThreadState* ts):
         found = next_push(stack.top, domain)
     if found is not None and found.form >= PUSH:
         return found
-    # A generator may have left the pop to its consumer.
+    # A generator may have pushed a range and left the pop to its consumer.
     stack = context_stack(ts).last_pusher
     if stack is None:
         return None
@@ -67,7 +69,7 @@ cdef inline Entry last_push(Domain domain, PyThreadState* ts):
 
 
 cdef inline Entry next_push(Entry entry, Domain domain):
-    """That domain's next push from here down, or a restore, past which no pop reaches."""
+    """The domain's next push from `entry` down. Stops at a RESTORE, which no pop reaches past."""
     while entry is not None and entry.change != RESTORE and (
         entry.form < PUSH or entry.maker is None or (<Domain>entry.maker).name != domain.name
     ):
@@ -108,7 +110,7 @@ cdef int thin_out(Stack stack) except -1:
     cdef bint any_pushed = False, is_pushed
     for entry in entries_of(stack):
         if entry.form == BLOCK:
-            seen.clear()  # What lies under a block is in force again when that ends.
+            seen.clear()  # The entries under a block apply again when it ends, so they must stay.
             continue
         subject = entry.form, entry.form == SETTER and subject_of(entry.change, entry.value)
         seen[subject] = seen.get(subject, 0) + 1
@@ -124,14 +126,17 @@ cdef int thin_out(Stack stack) except -1:
 
 
 cdef object subject_of(Change change, value):
-    """What a setter sets."""
+    """Identifies what a setter sets. A setter overrides an earlier one with the same subject."""
     if change == CHANGE_KEYS:
         return (<KeyChange>value).side, (<KeyChange>value).keys
     return value[0] if change == ADD_INFO else change
 
 
 cdef int forget_unpopped(Stack stack) except -1:
-    """Its context is gone. Unless a block or a context manager is still open, so is every pop."""
+    """Drop the entries of a context that has been freed, as their pops will never come.
+
+    They are kept if a block or a context manager is still open, because that can exit elsewhere.
+    """
     cdef Entry entry
     entries = entries_of(stack)
     for entry in entries:
@@ -146,7 +151,7 @@ cdef int forget(Stack stack, list entries) except -1:
     cdef PyThreadState* ts = PyThreadState_Get()
     previous = take_out(stack, entries, REMOVED, ts)
     spans = [entry.value for entry in reversed(entries) if entry.form == PUSH and entry.value]
-    for span in spans:  # All first, so that a native stack is cut once and not for each.
+    for span in spans:  # Mark them all first, so that a backend's stack is unwound only once.
         (<Span>span).ended = True
     for span in spans:
         release(<Span>span, ts)
@@ -174,7 +179,11 @@ cdef inline bint overrides(Change change, value, Entry entry) except -1:
 
 
 cdef int pop_part(Change pushed, Change replaced, rest) except -1:
-    """Take back the last push of debug info or of a mode. If another made it, set the rest."""
+    """Undo the last push of debug info or of a mode.
+
+    If that was not a push by the present owner, its entry cannot be removed. Then a setter replaces
+    the whole chain or stack with `rest`.
+    """
     cdef PyThreadState* ts = PyThreadState_Get()
     cdef Entry entry
     with cython.critical_section(own_lock()):

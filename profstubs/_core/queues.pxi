@@ -3,17 +3,18 @@
 cdef enum:
     LEAST_QUEUE_NS = 1_000_000
 
-cdef tuple last_look = (0, 0, False)  # When, at which thread, and whether that one was waiting.
+cdef tuple last_look = (0, 0, False)  # A cache for is_waiting(): (time, thread id, answer).
 
 
 @cython.final
 cdef class Ticket:
-    """Says who gave a work item to which pool, and when. It pickles."""
+    """Records which context gave a work item to which pool, and when. It can be pickled."""
 
     cdef State state
     cdef str pool
     cdef int64_t since_ns
-    cdef object submitter  # Its thread's id, if that can show whether it waits for the item.
+    # The submitting thread's id, if we can tell whether it waits for the item.
+    cdef object submitter
     cdef int64_t cpu_clock, cpu_before_ns
 
     def __init__(self, State state not None, str pool not None, since_ns=None):
@@ -27,7 +28,10 @@ cdef class Ticket:
         return Ticket, (self.state, self.pool, self.since_ns)
 
     cdef int redeem(self) except -1:
-        """A worker has taken the item. One that is called again has not waited again."""
+        """Record the time in the queue, now that a worker has the item.
+
+        Only the first call counts.
+        """
         cdef int64_t since_ns = self.since_ns
         self.since_ns = 0
         if not since_ns or now_ns() - since_ns < LEAST_QUEUE_NS or is_muted(self.state):
@@ -37,7 +41,10 @@ cdef class Ticket:
         return write_wait(QUEUED, self.pool, self.state, since_ns, self.share_at_work(since_ns))
 
     cdef int share_at_work(self, int64_t since_ns) except -1:
-        """For how much of the item's stay its submitter did not wait, as far as that shows."""
+        """The share of the time in the queue for which the submitter was working, not waiting.
+
+        It is an estimate, from 0 to ALL_AT_WORK.
+        """
         if self.submitter is None:
             return 0
         if not is_waiting(self.submitter):
@@ -47,7 +54,10 @@ cdef class Ticket:
 
 
 cdef bint is_waiting(thread_id) except -1:
-    """Every way to wait for a future or a pool ends in `threading`. A look holds for a moment."""
+    """Whether a thread is blocked in `threading`, as every wait for a future or a pool is.
+
+    Looking at another thread's frame is slow, so the answer is cached briefly.
+    """
     global last_look
     cdef int64_t now = now_ns()
     with cython.critical_section(shared_lock):

@@ -1,19 +1,21 @@
-# Turning ranges, and all that they refer to, into the slots of a lane.
+# Writing ranges, and everything that they refer to, as the slots of a lane.
 #
-# A function that returns an int64_t gives the address of what it wrote or found, or FAILED.
+# Each segment can be read alone, so it repeats the names, debug info and ancestors that its ranges
+# use. docs/log-format.md defines the terms: node, label, note and detail. A function that returns
+# an int64_t gives the address of what it wrote or found, or FAILED.
 
 cdef enum:
-    CACHE_BYTES = 2_000_000  # Roughly. Past it, texts are forgotten and written again as needed.
+    CACHE_BYTES = 2_000_000  # Roughly. Past this the cache is cleared, and texts are written again.
     RECENT_TEXTS = 1024
-    # How many ancestors a segment repeats for one range, and once they have taken their share of
-    # it. Without that, many deep chains would each push the others out of the segment.
+    # How many ancestors a segment repeats for one range: MOST at first, and FEW once ancestors have
+    # used up their share of the segment. Otherwise deep chains alone would fill every segment.
     MOST_ANCESTORS = 4096
     FEW_ANCESTORS = 8
-    FEW_LINKS = 16  # Of debug info. Of more, only those that are not hidden are written.
-    LEAST_OVERHEAD_NS = 2000  # Less than that, or than a twentieth of a range, is not noted.
-    DEFINITION_SHIFT = 44  # Of the number that keeps the labels of like-named functions apart.
+    FEW_LINKS = 16  # If more links of debug info than this are missing, hidden ones are left out.
+    LEAST_OVERHEAD_NS = 2000  # Overhead under this, or under 5% of its range, is not recorded.
+    DEFINITION_SHIFT = 44  # Where traits hold a function's serial, to tell apart like-named ones.
 
-cdef enum:  # In place of a busy time.
+cdef enum:  # Special busy times. AS_USUAL writes no BUSY detail, and UNKNOWN writes None.
     AS_USUAL = -1, UNKNOWN = -2
 
 
@@ -28,7 +30,7 @@ cdef inline uint64_t float_bits(double value) noexcept:
 @cython.final
 @cython.no_gc
 cdef class Written:
-    """A text that the segment has, or with a domain, a label."""
+    """A cache entry for a text that the segment has, or for a label if `domain` is set."""
 
     cdef str domain, text
     cdef uint64_t variant, address
@@ -63,7 +65,10 @@ cdef int note_written(Lane lane, key, found, size_t size) except -1:
 cdef inline uint64_t recent_label(
     Lane lane, PyObject* domain, PyObject* text, uint64_t variant
 ) noexcept:
-    """Or 0. Most texts are constants, which their address finds faster than a dict would."""
+    """The address of a recently used text or label, or 0.
+
+    Most texts are constants, so a lookup by identity finds them, and faster than a dict.
+    """
     if lane.slots == NULL:
         return 0
     cdef PyObject* recent = PyList_GET_ITEM(lane.recent, place_of(domain, text, variant))
@@ -134,14 +139,14 @@ cdef int64_t thread_in(Lane lane, Identity thread) except -1:
     return address
 
 
-# What other segments have too.
+# Copies, in the open segment, of slots that were first written in an earlier one.
 
 cdef inline Copy* recent_copy(Lane lane, uint64_t original) noexcept:
     return &lane.copies[(original ^ original >> SLOT_BITS + 6) % COPIES]
 
 
 cdef inline int64_t copy_in(Lane lane, uint64_t original) except -1:
-    """Where the open segment has what was first written at that address, if it does."""
+    """The address of the open segment's copy of `original`, or FAILED if it has none."""
     cdef Copy* copy = recent_copy(lane, original)
     if original == 0:
         return FAILED
@@ -169,10 +174,10 @@ cdef inline int64_t found_in(Lane lane, uint64_t original) except -1:
     return original if lane.has(original) else copy_in(lane, original)
 
 
-# Notes.
+# Notes: slots with a key and a value.
 
 cdef inline int64_t write_note(Lane lane, int kind, str key, value, uint64_t b) except -1:
-    """An INFO's `b` is an address, of which the slot gets the place."""
+    """Write a key and a value. For an INFO, `b` is the address of the next link of the chain."""
     cdef int overflow = 0
     cdef uint64_t x = 0 if key is None else text_in(lane, key), text = 0, bits = 0
     cdef ValueType value_type = NONE_VALUE
@@ -195,7 +200,10 @@ cdef inline int64_t write_note(Lane lane, int kind, str key, value, uint64_t b) 
 
 
 cdef inline bint should_try_again(Lane lane, uint64_t first) noexcept:
-    """After a detail has failed. If the lane has not moved on meanwhile, it is lost."""
+    """Whether to retry a detail that could not be written: only if a new segment has begun.
+
+    Otherwise the detail is counted as lost.
+    """
     if lane.first != first and lane.slots != NULL:
         return True
     lane.count_lost_detail()
@@ -284,7 +292,7 @@ cdef inline int64_t write_info(Lane lane, DebugInfo info, uint64_t outer, int di
 
 
 cdef object described_once(DebugInfo info, uint64_t token, int disabled):
-    """An object may change, but all the segments of a log must give it one value."""
+    """Describe a link's value once per log. The object may change, but all segments must agree."""
     with cython.critical_section(lock_of(info)):
         if info.described is None or info.described[0] != token:
             info.described = token, described(info.value, disabled)
@@ -301,7 +309,11 @@ cdef inline int64_t scope_in(Lane lane, Span scope) except -1:
 
 
 cdef int64_t write_ancestors(Lane lane, Span scope) except -1:
-    """A reader finds the rest of a chain that is cut above a range, if it has that range."""
+    """Write the scope and those of its ancestors that the segment lacks.
+
+    A very long chain is cut. A reader recovers the rest if it has the segment of the range at the
+    cut.
+    """
     cdef Py_ssize_t most = MOST_ANCESTORS if lane.repeated < lane.roll_at // 16 else FEW_ANCESTORS
     cdef list missing = []
     cdef uint64_t parent = FAILED
@@ -330,7 +342,7 @@ cdef int64_t write_ancestor(Lane lane, Span scope, uint64_t parent) except -1:
     cdef uint64_t info = chain_in(lane, scope.chain, scope.disabled) if is_own else 0
     if not (lane.room(3) and lane.has(label) and lane.holds(parent) and lane.holds(info)):
         return FAILED
-    # Only its own lane says that it is open, as only that one is sure to say that it has ended.
+    # Only the range's own lane says that it is open, as only that lane will record its end.
     if is_own and scope.awaits_end and lane_in(origin.address) == lane.number:
         lane.put(BEGAN, 0, 0, scope.start_ns, 0)
     if origin.token:
@@ -362,7 +374,10 @@ cdef int repeat_open_ranges(Lane lane, uint64_t most_slots) except -1:
 cdef inline int write_node(
     Kind kind, Span span, Thread by, uint64_t value, Extras extras
 ) except -1:
-    """Append it with its details, or count it as dropped. A wait's value has when it began."""
+    """Append a node with its details, or count it as dropped.
+
+    For a wait, `value` has the time at which the wait began.
+    """
     cdef Lane lane = span.route.log.lane_for(by)
     cdef State link
     span.thread = identity_in(lane, by)
@@ -410,13 +425,14 @@ cdef inline bint put_node(Lane lane, Kind kind, Span span, uint64_t value) excep
                 return False
         lane.attend(now_ns())
         if not (lane.log.writable() if kind == SKIPPED else lane.log.is_open()):
-            return False  # Skipped ranges were counted while it was open.
+            return False  # A SKIPPED needs no open window, as its ranges were counted inside one.
         if lane.cause >= 0:
             lane.count_drop()
             return False
         has_waited = True
     if has_waited and lane.count >= lane.roll_at:
-        # Its context alone fills a segment. Without this, each range would get a new one.
+        # The range's context alone fills a segment. Let this one grow, or every range would start
+        # another.
         lane.roll_at = max(lane.roll_at, min(2 * lane.count, <uint64_t>SEGMENT_SLOTS // 2))
     if is_wait(kind):
         value = value >> WAIT_BITS << WAIT_BITS | low_bits(span.start_ns - value, WAIT_BITS)
@@ -445,7 +461,10 @@ cdef inline int write_end(Span span, int64_t now, int64_t busy_ns) except -1:
 
 
 cdef int prepare_end(Lane lane, Span span, int64_t now, int64_t busy_ns) except -1:
-    """These go first, so that a crash cannot leave a finished range without its error."""
+    """Write the details of a range's end, such as its error.
+
+    They go before the duration, so that a crash cannot leave a finished range without its error.
+    """
     if lane.log.is_open():
         lane.attend(now)
     if not lane.log.is_open():
@@ -464,7 +483,7 @@ cdef int prepare_end(Lane lane, Span span, int64_t now, int64_t busy_ns) except 
 
 
 cdef inline bint is_busy_apart(Span span) noexcept:
-    """Whether it is a task's outermost coroutine, whose busy time is in no other range's."""
+    """Whether the span is a task's outermost coroutine, whose busy time is in no other range's."""
     cdef Run run = span.timekeeper
     return run is not None and run.span is span and run.awaits and not run.depth
 

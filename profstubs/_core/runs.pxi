@@ -1,27 +1,31 @@
-# One run of a decorated generator or coroutine: its range, and the clock of its busy time.
+# Run: the range of one generator or coroutine, decorated or traced, and its busy time.
+#
+# Busy time is the time for which the generator was running, and not suspended.
 
 @cython.final
 cdef class Run:
     cdef Span span
-    cdef Entry entry  # None between the call that began it and its first resumption.
+    cdef Entry entry  # None while it is detached, as between the call and the first resumption.
     cdef bint timed  # False once its busy time cannot be known.
     cdef int64_t busy_ns, resumed_ns
 
-    cdef Function function  # If it is the source `functions` that times it.
+    cdef Function function  # Set if the source `functions` made this run.
     cdef Part part
     cdef bint is_paused
-    cdef uint32_t guard  # Of the thread that last ran it. Any other may retire its function.
+    # The guard of the thread that last ran it. Any thread may give_up() the run.
+    cdef uint32_t guard
 
-    # While it runs.
+    # These apply while it runs.
     cdef bint running, awaits, wrapped, is_async_generator
-    cdef Runner* runner  # The generator's, or if it is wrapped, its resumer's.
-    cdef Runner* thrown_into  # The runner whose next yield suspends this one too.
-    cdef Run interrupted
-    cdef Py_ssize_t depth  # How many others were running when it began.
+    cdef Runner* runner  # The generator's runner, or with a wrapper, the wrapper's.
+    # Set by a throw(): when that runner next yields, this run is suspended too.
+    cdef Runner* thrown_into
+    cdef Run interrupted  # The run that was running when this one was resumed.
+    cdef Py_ssize_t depth  # How many other runs were running when it began.
     cdef uint64_t switches
 
     cdef inline bint times(self, Runner* runner) noexcept:
-        if self.part == CONTEXT_MANAGER:  # Its blocks go on while it is suspended.
+        if self.part == CONTEXT_MANAGER:  # Its blocks stay in force while it is suspended.
             return False
         return self.timed and self.runner == (resumer_of(runner) if self.wrapped else runner)
 
@@ -29,7 +33,8 @@ cdef class Run:
         return self.busy_ns + (now - self.resumed_ns if self.running else 0)
 
     cdef inline bint knows_busy_time(self, PyThreadState* ts) except -1:
-        # In a task, a switch of greenlet lets no other task run: SQLAlchemy works in that way.
+        # A greenlet switch makes the busy time unknown, except in a task that is back in its main
+        # greenlet. There the switch let no other task run, which is how SQLAlchemy works.
         if self.timed and self.running and greenlet_may_have_run(self.switches, ts):
             self.timed = self.awaits and not in_greenlet(this_thread(ts), ts)
         return self.timed
@@ -47,7 +52,7 @@ cdef class Run:
             return self.detach(ts)
         self.runner, self.thrown_into = runner, NULL
         if not self.running:
-            # The turn began in the task's own context, which lacks what a generator holds.
+            # before_late_turn() saw only the task's own scope, and not the generator's range.
             if self.is_async_generator and is_late_turn():
                 note_resumed(self.span)
             self.run_from(now_ns() if self.timed else 0, ts)
@@ -60,12 +65,12 @@ cdef class Run:
         return 0
 
     cdef void settle(self, PyThreadState* ts) noexcept:
-        """Learn what kind of thing runs, now that it does."""
+        """Record what kind of generator or coroutine this is. It must be running."""
         self.runner = innermost_runner(ts)
         self.awaits = kind_of(self.runner) != GENERATOR
         self.is_async_generator = kind_of(self.runner) == ASYNC_GENERATOR
-        # A context manager's range covers a body, during which its generator is suspended.
-        # A traced function's does not, as it is detached meanwhile.
+        # A decorated context manager's range covers the body, during which its generator is
+        # suspended, so it has no busy time. A traced one's is detached during the body instead.
         if self.function is None and kind_of(self.runner) != COROUTINE:
             self.timed &= self.entry.lender is None
 
@@ -78,20 +83,20 @@ cdef class Run:
                 note_running(self.span, self.resumed_ns, now)
             self.running = False
             thread = this_thread(ts)
-            if thread.resumed is self:  # Not so if another greenlet has run.
+            if thread.resumed is self:  # This is false if another greenlet has run.
                 thread.resumed = self.interrupted
             self.interrupted = None
         return 0
 
     cdef int detach(self, PyThreadState* ts) except -1:
-        """Take the range out of force. It goes on when its generator is next resumed."""
+        """Remove the range's entry without ending the range. resume() makes a new entry."""
         cdef Entry entry = self.entry
         self.suspend(ts)
         self.entry = None
         return 0 if entry is None else remove(entry, ts)
 
     cdef Entry give_up(self, PyThreadState* ts):
-        """Stop timing it, from any thread, and return its entry."""
+        """Stop timing the run and return its entry. Any thread may call this."""
         cdef Visit visit
         cdef Entry entry
         begin_visit(&visit, &self.guard)
@@ -115,7 +120,7 @@ cdef class Run:
             else:
                 leave(entry, error, ts)
         finally:
-            self.timed = False  # For a push that outlives it.
+            self.timed = False  # A range pushed inside the run may outlive it, and use this clock.
             self.suspend(ts)
         return 0
 

@@ -1,10 +1,13 @@
-# Keeping a traced function's self time right where the log's tree is not the stack of calls.
+# Keeping a traced function's self time right where the tree of ranges differs from the call stack.
 #
-# A generator stays under the function that first ran it, a work item goes under its submitter, and
-# a request under nothing. So the function that really runs one gets a shadow of it: a range that
-# no answer shows, and that counts as a child's time. A generator's pauses are shadows inside it.
+# A generator's range stays under the function that first ran it, a work item's goes under its
+# submitter, and a request's has no parent. The function that really runs one of those would get its
+# time as self time. So that function gets a "shadow" child: a range that no report shows, but that
+# is subtracted from self time. A generator's pauses are likewise shadows inside the generator's
+# range.
 
-cdef Function no_function = Function(IGNORED, "shadow", "")  # For the shadows of other ranges.
+# For shadows of ranges that are not calls.
+cdef Function no_function = Function(IGNORED, "shadow", "")
 
 
 cdef inline Span begin_shadow(Span span, Span caller, bint suspendable, PyThreadState* ts):
@@ -19,7 +22,7 @@ cdef inline Span begin_shadow(Span span, Span caller, bint suspendable, PyThread
 
 
 cdef int end_shadow(Span span, int64_t now, int64_t busy_ns) except -1:
-    """Given the busy time of the span so far."""
+    """End the span's shadow, if it has one. `busy_ns` is the span's busy time so far."""
     cdef Span shadow
     with cython.critical_section(lock_of(span)):
         shadow, span.shadow = span.shadow, None
@@ -39,7 +42,10 @@ cdef inline bint is_generator(Span span) noexcept:
 
 
 cdef int shadow_generator(Run run, bint pauses, PyThreadState* ts) except -1:
-    """It has yielded an item, or else it is running. An `await` is no pause."""
+    """Switch shadows as a generator yields an item (`pauses`) or is resumed.
+
+    An `await` does not count as a pause.
+    """
     cdef Entry entry = run.entry
     cdef int64_t now = now_ns()
     if not run.span.recorded or run.span.ended or run.is_paused == pauses:
@@ -49,13 +55,16 @@ cdef int shadow_generator(Run run, bint pauses, PyThreadState* ts) except -1:
     if pauses:
         begin_shadow(run.span, run.span, True, ts)
     elif entry is not None:
-        in_force(ts)  # This lays its entries over those of its present resumer.
+        in_force(ts)  # Rebases the generator's entries, so `entry.saved` is its resumer's scope.
         begin_shadow(run.span, <Span>entry.saved, run.awaits, ts).busy_before_ns = run.busy_at(now)
     return 0
 
 
 cdef int shadow_if_apart(Entry entry, PyThreadState* ts) except -1:
-    """Any range but a generator's has one shadow for all of its time, if it needs any."""
+    """Give a new range a shadow if a traced function other than its parent is running it.
+
+    That shadow lasts as long as the range. Generators use shadow_generator() instead.
+    """
     cdef Span span = <Span>entry.value
     cdef Span caller = None if is_generator(span) else range_beneath(entry, ts)
     if caller is not None and caller is not span.outer and is_function(caller) and not caller.ended:
@@ -64,7 +73,7 @@ cdef int shadow_if_apart(Entry entry, PyThreadState* ts) except -1:
 
 
 cdef inline Span range_beneath(Entry entry, PyThreadState* ts):
-    """The innermost range that this thread had open, in this context or one that it came from."""
+    """The innermost range that this thread had open before `entry`, in this or an outer context."""
     cdef Stack stack = entry.owner
     cdef PyObject* context = current_context(ts)
     cdef Run run = this_thread(ts).resumed
@@ -75,7 +84,8 @@ cdef inline Span range_beneath(Entry entry, PyThreadState* ts):
                 return <Span>entry.value
             entry = entry.below
         stack = None if stack is None else stack.outer
-        if stack is None and run is not None and run.part == YIELDING:  # As Trio's loop is.
+        # Trio's event loop is such a generator.
+        if stack is None and run is not None and run.part == YIELDING:
             stack, run = run.entry and run.entry.owner, None
         while stack is None:
             if (context := context_beneath(context)) == NULL:

@@ -1,19 +1,21 @@
-# Tricks that only buy speed. PROFSTUBS_NO_SHORTCUTS=1 turns off the first three.
+# Tricks that are only for speed. PROFSTUBS_NO_SHORTCUTS=1 turns off the first three.
 
 cdef bint shortcuts = not os.getenv("PROFSTUBS_NO_SHORTCUTS")
 
 
-# 1. Two calls of ContextVar.set() would cost more than all the rest of a range. If each reference
-# from the context down to our value is the only one, then no copy of the context can see that
-# value, and it is changed in place. Without a GIL, reference counts prove nothing.
+# 1. Changing our context variable in place. Two calls of ContextVar.set() would cost more than all
+# the rest of a range. If every object on the path from the context to our value has a single
+# reference, no copy of the context can see the value, so it is safe to change. Without a GIL,
+# reference counts cannot prove that.
 
 cdef inline bint is_unshared(PyObject* published, PyThreadState* ts) noexcept:
-    # Its stack has the second reference.
+    # One reference is the context's, and the other is `Stack.published`.
     return HAS_GIL and shortcuts and Py_REFCNT(published) == 2 and has_own_path_to(ts, published)
 
 
-# 2. A `with` statement makes two bound methods, which is a third of the cost of a range that is
-# off. So a block is its own bound `__enter__` and `__exit__`, and the arguments tell which.
+# 2. A `with` statement creates two bound methods, which is a third of the cost of a range that is
+# off. So a block serves as its own bound `__enter__` and `__exit__`. The number of arguments tells
+# which is being called.
 
 cdef object call_block(Block block, PyObject** args, size_t flags, PyObject* keywords):
     cdef Py_ssize_t count = PyVectorcall_NARGS(flags) if keywords == NULL else -1
@@ -41,7 +43,7 @@ cdef class SelfBinding:
         return block
 
 
-# 3. Clearing an entry and a span for the next range is cheaper than freeing them and making others.
+# 3. Clearing an entry and a span for reuse is cheaper than freeing them and allocating new ones.
 
 cdef Entry spare_entry = None
 cdef Span spare_span = None
@@ -64,7 +66,7 @@ cdef inline Span blank_span():
 
 
 cdef inline void retire(Entry entry) noexcept:
-    """Take an entry that has been removed."""
+    """Keep a removed entry for reuse, and its span too if nothing else refers to that."""
     global spare_entry, spare_span
     if not (HAS_GIL and shortcuts):
         return
@@ -79,7 +81,11 @@ cdef inline void retire(Entry entry) noexcept:
 
 
 cdef inline void wipe(PyObject* instance, void* numbers) noexcept:
-    """Make it as new. Its class has no C methods, and its numbers follow its references."""
+    """Reset every field of an instance to None or 0.
+
+    `numbers` is its first plain C field, which must come after all the object references. The class
+    must have no cdef methods, as it would then begin with a vtable pointer.
+    """
     cdef PyObject** field = <PyObject**>(instance + 1)
     cdef PyObject* previous
     while field != numbers:
@@ -91,7 +97,7 @@ cdef inline void wipe(PyObject* instance, void* numbers) noexcept:
     memset(numbers, 0, <char*>instance + instance.ob_type.tp_basicsize - <char*>numbers)
 
 
-# 4. `annotate` and `debug_info` take their keywords as CPython passes them, with no dict between.
+# 4. `annotate` and `debug_info` use the vectorcall convention, so no dict is made for keywords.
 
 cdef inline tuple keyword_pairs(PyObject* names, PyObject** values):
     cdef Py_ssize_t i, count = 0 if names == NULL else len(<tuple>names)

@@ -1,8 +1,8 @@
-# Counting and timing the ranges that Sample leaves out, so that their time is not their parent's.
+# Counting and timing the ranges that Sample skips, so that they do not add to a parent's self time.
 #
-# A thread sums them by name. A sum is written as one slot before its parent ends, and soon in any
-# case, so that a crash or a live report lacks little. As they may overlap, their parent also
-# keeps the time for which they alone covered it.
+# Each thread keeps a sum for each name. A sum is written as one slot before its parent ends, or
+# sooner once it is OLDEST_SUM_NS old, so that a crash or a live report misses little. Skipped
+# ranges may overlap, so the parent also tracks the time for which only skipped children were open.
 
 cdef enum:
     OLDEST_SUM_NS = 250_000_000
@@ -13,7 +13,7 @@ cdef set unwritten_skips = set()
 
 @cython.final
 cdef class Skips:
-    cdef Span span  # It has their name and parent, and the debug info that all of them had.
+    cdef Span span  # Has the ranges' name and parent, and the debug info that they all shared.
     cdef Thread thread
     cdef uint64_t count, total_ns
     cdef int64_t since_ns
@@ -23,7 +23,7 @@ cdef class Skips:
 @cython.final
 @cython.no_gc
 cdef class SampledChildren:
-    cdef int64_t[3] open  # By `Sampling`.
+    cdef int64_t[3] open  # How many children are open, indexed by `Sampling`.
     cdef int64_t changed_ns, skipped_ns
 
     cdef inline void count(self, Sampling sampling, int change, int64_t now) noexcept:
@@ -49,7 +49,8 @@ cdef inline int tell_parent(Span span, int change, int64_t now) except -1:
 
 
 cdef inline int begin_sampled(Span span, bint recorded) except -1:
-    if not recorded or span.muted != (span.sampling == SKIPPED_SAMPLE):  # Another mode has decided.
+    # Another mode has dropped it, or it would not be recorded anyway.
+    if not recorded or span.muted != (span.sampling == SKIPPED_SAMPLE):
         span.sampling = NOT_SAMPLED
         return 0
     span.start_ns = now_ns()
@@ -63,7 +64,10 @@ cdef inline int end_sampled(Span span, Thread thread) except -1:
 
 
 cdef int write_skipped_time(Span parent, Thread thread) except -1:
-    """As it ends. A SKIPPED with a count of 0 has the time that skipped children have covered."""
+    """At a parent's end, write the time for which only skipped children were open.
+
+    That is a SKIPPED slot with a count of 0.
+    """
     cdef Span slot = new_span(new_annotation(parent.block.domain, ""), parent)
     slot.route = parent.route
     parent.sampled_children.count(NOT_SAMPLED, 0, now_ns())
@@ -87,7 +91,7 @@ cdef inline int count_skipped(Span span, Thread thread, int64_t now) except -1:
 
 
 cdef inline bint add_skipped(Skips skips, Span span, uint64_t duration_ns) except -1:
-    """False if it needs another sum."""
+    """Add a skipped range to a sum. Returns False if the range needs a new sum."""
     cdef Span summed = skips.span
     with cython.critical_section(lock_of(skips)):
         if skips.count and (
@@ -103,7 +107,7 @@ cdef inline bint add_skipped(Skips skips, Span span, uint64_t duration_ns) excep
 
 
 cdef DebugInfo shared_info(DebugInfo one, DebugInfo other):
-    """The nearest link that both chains have, if it is near."""
+    """The newest link that two chains share. None if there is none within FARTHEST_SHARED_INFO."""
     cdef DebugInfo link
     cdef int i, j
     for i in range(FARTHEST_SHARED_INFO):

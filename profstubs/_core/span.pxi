@@ -1,16 +1,16 @@
-# One range, mark or scope, and its place among the others.
+# Span: one live range, mark or scope, and its position in the tree of scopes.
 
 cdef enum:
-    # A callback that schedules itself inside a range makes an endless chain of finished parents.
-    # Memory lets go of it at this depth; the log keeps all of it.
+    # A callback that reschedules itself inside a range makes an endless chain of finished parents.
+    # To free them, the chain in memory is cut at each multiple of this depth. The log keeps it all.
     LONGEST_FINISHED_CHAIN = 1024
 
 
-cdef enum Sampling:  # What Sample has done with it, if it is outermost there.
+cdef enum Sampling:  # What the mode Sample decided, if the range is outermost under that mode.
     NOT_SAMPLED, KEPT_SAMPLE, SKIPPED_SAMPLE
 
 
-cdef struct Origin:  # A range of any process's log.
+cdef struct Origin:  # Identifies a range in the log of any process.
     uint64_t token, address
 
 
@@ -26,36 +26,36 @@ cdef class Span:
     cdef readonly str location
     cdef readonly object error
     cdef DebugInfo chain
-    cdef dict own_fields  # None while the block's fields are what is recorded.
-    cdef tuple modes  # Those in force where it began, if any.
-    cdef object events  # On the devices that time it.
-    cdef Opened opened  # On the last of its backends.
-    cdef Span beneath  # On its thread's native stack.
-    cdef Run timekeeper  # The decorated generator or coroutine whose clock gives its busy time.
-    cdef Span shadow
+    cdef dict own_fields  # Set once fields may be added. Until then the block's fields apply.
+    cdef tuple modes  # The modes in force where it began, if any.
+    cdef object events  # Its start event on each device that times it.
+    cdef Opened opened  # Its state on the last backend, which links to that on the others.
+    cdef Span beneath  # The span below it on its thread's native stack. See backends.pxi.
+    cdef Run timekeeper  # The decorated generator or coroutine that measures its busy time.
+    cdef Span shadow  # See shadows.pxi.
     cdef SampledChildren sampled_children
-    cdef Identity thread  # On which it was recorded.
+    cdef Identity thread  # The thread on which it was recorded.
 
-    # wipe() needs the numbers to follow the references.
+    # For wipe(), all the plain C fields must come after the object references.
     cdef readonly uint32_t number
-    cdef readonly bint suspendable, muted
+    cdef readonly bint suspendable, muted  # `muted`: a mode dropped it or an ancestor.
     cdef bint holds_window, is_on_backends
     cdef Sampling sampling
-    cdef int64_t resumed_ns  # The end of the last block of the event loop that has held it up.
-    cdef bint is_dropped  # It is a function's, which is no longer traced.
-    cdef int64_t callees_ns  # In the traced functions that it has called.
-    cdef int64_t overhead_ns  # Ours, within its self time, and not for any range.
-    cdef uint32_t ended  # How often it has been told to end.
+    cdef int64_t resumed_ns  # When the last stall of the event loop that delayed it ended.
+    cdef bint is_dropped  # It is the call of a function that is no longer traced.
+    cdef int64_t callees_ns  # Time spent in the traced functions that it has called.
+    cdef int64_t overhead_ns  # Tracing overhead in its self time, for calls that got no range.
+    cdef uint32_t ended  # How many times end() has been called for it.
     cdef int disabled
     cdef uint32_t children, depth
-    cdef Py_ssize_t first_mode  # The modes from this one on have let it start.
+    cdef Py_ssize_t first_mode  # The modes from this index on have let it start.
     cdef uint64_t forks, switches
     cdef int64_t start_ns, busy_before_ns
-    cdef bint recorded, awaits_end, is_not_carried  # In `route.log`.
+    cdef bint recorded, awaits_end, is_not_carried  # Its status in `route.log`.
     cdef uint32_t place_among_open
     cdef uint64_t address  # Where this process first wrote it.
-    cdef Origin origin  # If it came from another process.
-    cdef uint64_t outside_window_of  # The id of a recording whose window it has missed.
+    cdef Origin origin  # Set if it came from another process.
+    cdef uint64_t outside_window_of  # The id of a recording whose capture window it lies outside.
 
     @property
     def parent(self):
@@ -92,7 +92,7 @@ cdef class Span:
 
     @property
     def values(self):
-        """Its fields and debug info as a tuple of key, value, key, value, fit for a C library."""
+        """The fields and debug info as a tuple of key, value, key, value, for a C library."""
         return values_of(self)
 
     @property
@@ -120,7 +120,10 @@ cdef inline bint is_function(Span span) noexcept:
 
 
 cdef inline Span past_functions(Span span):
-    """The program sees the scopes, numbers and fields that it would see if none were traced."""
+    """The nearest span that is not a traced function's.
+
+    Tracing must not change the scopes, numbers and fields that the program sees.
+    """
     while span is not None and is_function(span):
         span = parent_of(span)
     return span
@@ -162,6 +165,7 @@ def unpack_scope(tuple packed, /):
     return span
 
 
+# The placeholder for ancestors that have been cut from a chain.
 cdef Span forgotten = Span.__new__(Span)
 forgotten.block = new_annotation(None, "…")
 
@@ -191,11 +195,11 @@ cdef dict locations = {}
 
 
 cdef str locate():
-    """The source line of the innermost frame that is not ours."""
+    """The source location of the innermost frame that is not profstubs' own."""
     frame = <object>PyEval_GetFrame() if PyEval_GetFrame() != NULL else None
     while frame is not None:
         code = PyFrame_GetCode(<PyFrameObject*>frame)
-        # The address of an instruction. The cache keeps the code, so no other can have it.
+        # The key is the instruction's address. The cache keeps the code alive, so it stays unique.
         place = <size_t><PyObject*>code + PyFrame_GetLasti(<PyFrameObject*>frame)
         found = locations.get(place)
         if found is None:

@@ -1,7 +1,7 @@
-# The four parts of the context, as values.
+# The values that make up a context: its scope, debug info, dispatch keys and modes.
 
 cdef enum:
-    # How many pushes may await their pop, and how long a chain of debug info or of modes may be.
+    # The most pushes that may be waiting for a pop, and the longest chain of debug info or modes.
     DEPTH_LIMIT = 1000
 
 cdef enum:  # The disabled states of modes.
@@ -61,7 +61,7 @@ cdef inline State copy_of(State state):
 
 
 cdef int overlay(State state, State over) except -1:
-    """Lay what a work item carries over what its worker has."""
+    """Apply the state that a work item carries (`over`) on top of its worker's `state`."""
     cdef DebugInfo link
     if over.scope is not None:
         state.scope = over.scope
@@ -85,27 +85,31 @@ cdef int overlay(State state, State over) except -1:
 @cython.freelist(16)
 @cython.trashcan(True)
 cdef class DebugInfo:
-    """One link of a debug-info chain, which also stands for the chain that ends in it."""
+    """One (kind, value) link of debug info. With its parents, it is a whole chain."""
 
     cdef readonly str kind
     cdef readonly object value
     cdef readonly DebugInfo parent
     cdef DebugInfo shortened
     cdef uint32_t growth  # Links added since the chain was last shortened.
-    cdef tuple described  # A log's token, and the value that this link has there.
-    cdef tuple for_c  # The whole chain, once a backend has asked for it.
-    cdef uint64_t address  # Where it was first written.
+    cdef tuple described  # (a log's token, the value as that log recorded it)
+    cdef tuple for_c  # The cached result of info_for_c().
+    cdef uint64_t address  # Where a log first wrote this link, or 0.
 
     def __init__(self, kind, value, DebugInfo parent):
         self.kind, self.value, self.parent = checked_name(kind), value, parent
 
     def as_dict(self):
-        """The nearest value of each kind."""
+        """The most recently added value of each kind."""
         return {link.kind: link.value for link in reversed(links_of(self, sys.maxsize))}
 
 
 cdef list links_of(DebugInfo chain, Py_ssize_t whole):
-    """Its links, nearest first. After the first `whole`, hidden ones are left out."""
+    """The chain's links, newest first.
+
+    A link is hidden if a newer one has the same kind. Hidden links are left out once `whole` links
+    have been listed.
+    """
     cdef list links = []
     cdef set kinds = set()
     while chain is not None:
@@ -126,9 +130,10 @@ cdef inline DebugInfo extended(DebugInfo chain, str kind, value):
 
 
 cdef DebugInfo shortened(DebugInfo chain):
-    """The chain without its old, hidden values.
+    """The chain without its old, hidden links.
 
-    A callback that schedules itself under a label inherits a longer chain each time.
+    A callback that reschedules itself inside `debug_info` inherits a longer chain each time, which
+    would otherwise grow without limit.
     """
     cdef DebugInfo link, result = None
     with cython.critical_section(lock_of(chain)):
@@ -146,7 +151,9 @@ cdef class KeyChange:
     cdef int side
     cdef frozenset keys
     cdef bint wanted
-    cdef tuple before, after  # The last answer. A domain knows its route by that very tuple.
+    # The last input and result. A domain caches its route by the identity of the keys tuple, so the
+    # same input must give the same tuple.
+    cdef tuple before, after
 
     def __init__(self, int side, frozenset keys not None, bint wanted):
         self.side, self.keys, self.wanted = side, keys, wanted

@@ -1,10 +1,10 @@
-# Process-wide switches, and the plain Python that the layers above plug in.
+# Process-wide state: the switches, the routes, and the hooks that the Python layers plug in.
 
 prepare_locks()
 
-cdef object shared_lock = object()  # For what belongs to the whole process, and seldom changes.
-cdef bint monitoring = False  # The events of sys.monitoring are wanted.
-cdef bint armed = False  # They are all on, so a range that begins is sure to end.
+cdef object shared_lock = object()  # Guards process-wide state that seldom changes.
+cdef bint monitoring = False  # Whether the events of sys.monitoring are wanted.
+cdef bint armed = False  # Whether all those events are on, so that a range that begins will end.
 cdef bint frames = False
 cdef uint64_t forks = 0
 cdef tuple key_changes = ({}, {}, {}, {})  # See key_change().
@@ -32,9 +32,10 @@ cdef Py_ssize_t immortals = 0
 
 
 def share(*objects):
-    """Without a GIL, keep them for ever, so that all threads can use them at full speed.
+    """Without a GIL, make the objects immortal, so that threads do not contend on their counts.
 
-    No other thread may have seen them yet. A program that makes them without end gets no more.
+    No other thread may have seen the objects yet. Immortal objects are never freed, so this stops
+    working after MOST_REMEMBERED of them.
     """
     global immortals
     for shared in () if HAS_GIL or immortals > MOST_REMEMBERED else objects:
@@ -44,7 +45,7 @@ def share(*objects):
 
 @cython.final
 cdef class Hooks:
-    """Set in `profstubs/_wiring.py`."""
+    """The Python functions that the core calls. `profstubs/_wiring.py` sets them."""
 
     cdef public object route, check_keys, describe, locate, wrap, reduce_state, unused_mode_hook
     cdef public object decorate, call_hidden, unstarted_in, monitor, follow, answer
@@ -64,7 +65,7 @@ cdef class Route:
     cdef readonly tuple backends
     cdef tuple ways  # See ways_for().
     cdef object timer
-    cdef tuple keys  # What a domain's own copy was found for.
+    cdef tuple keys  # In a domain's copy, the keys and `routes_version` that it is valid for.
     cdef int64_t version
 
     def __init__(self, Log log, tuple backends, timer):
@@ -86,6 +87,7 @@ share(no_route)
 
 
 def reroute(bint anything_listens):
+    """Invalidate every cached route, and set whether any recording or backend is active."""
     global listening, routes_version
     with cython.critical_section(shared_lock):
         listening = anything_listens or doorbell.rung
@@ -97,7 +99,7 @@ def reroute(bint anything_listens):
 
 
 def is_listening():
-    """Whether any range may go somewhere. False while torch.compile traces the caller."""
+    """Whether any recording or backend is active. False while torch.compile traces the caller."""
     return listening
 
 
@@ -108,12 +110,12 @@ def set_frames(bint enabled):
 
 
 def frames_enabled():
-    """Whether ranges take their source location."""
+    """Whether ranges record their source location."""
     return frames
 
 
 cdef void after_fork() noexcept nogil:
-    # This runs before any Python does in the child, so nothing can write to the parent's log.
+    # This runs in the child before any Python code, so nothing can write to the parent's log.
     global forks, monitoring
     forks += 1
     doorbell.visited = native_thread.turn_ns = native_thread.in_task = 0

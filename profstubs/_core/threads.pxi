@@ -1,9 +1,9 @@
-# The little that belongs to a thread, and not to a context.
+# The state that belongs to a thread, and not to a context.
 
 cdef enum:
     MOST_LANES = 64
 
-# With a GIL only one thread writes at a time, so one lane does for all.
+# With a GIL only one thread writes at a time, so one lane is enough.
 cdef size_t lane_count = 1 if HAS_GIL else min(2 * (os.cpu_count() or 1), MOST_LANES)
 cdef int64_t[MOST_LANES] lane_users
 cdef int64_t threads_identified = 0
@@ -12,7 +12,7 @@ cdef int64_t threads_identified = 0
 @cython.final
 @cython.no_gc
 cdef class Identity:
-    """What one log says of a thread."""
+    """A thread's name and ids, as one log records them."""
 
     cdef str name
     cdef object native_id
@@ -21,24 +21,25 @@ cdef class Identity:
 
 @cython.final
 cdef class Thread:
-    cdef Span top  # Of the ranges that backends hold on this thread's native stack.
+    cdef Span top  # The top of this thread's native stack. See backends.pxi.
     cdef uint64_t forks
     cdef bint in_backend
-    cdef int64_t quiet_in  # The epoch of tracing in which it runs a QUIET function, in that frame.
+    # While a QUIET function runs: the `tracing_epoch`, and that call's frame.
+    cdef int64_t quiet_in
     cdef void* quiet_frame
     cdef Stack recent
     cdef Identity identity
-    cdef uint64_t identified_in  # The token of that log.
-    cdef size_t lane  # Its number + 1, once it has one.
+    cdef uint64_t identified_in  # The token of the log that `identity` was made for.
+    cdef size_t lane  # The number of its lane plus 1, or 0 until it has one.
     cdef Run resumed  # The decorated generator or coroutine now running.
-    cdef bint in_greenlet  # In any but the main one, when it had made `switches` switches.
+    cdef bint in_greenlet  # Cached by in_greenlet(). Valid while context_switches() is `switches`.
     cdef uint64_t switches
-    cdef dict skips  # By name.
-    cdef list suspects  # The ranges that have run for long in that turn of its event loop.
-    cdef int64_t suspects_turn_ns
-    cdef set streak  # The first contexts of its latest long turns in a row.
+    cdef dict skips  # The running sums of skipped ranges, by name. See skips.pxi.
+    cdef list suspects  # (span, ns) of the ranges that ran long in the current event-loop turn.
+    cdef int64_t suspects_turn_ns  # When that turn began. See turns.pxi for these and the rest.
+    cdef set streak  # The ids of the contexts in the current series of long turns.
     cdef int64_t streak_ns, streak_until_ns
-    cdef list catch_ups  # Weak references, for the recent blocks of its event loop.
+    cdef list catch_ups  # Weak references to the CatchUp of each recent stall of its event loop.
     cdef int64_t blocked_until_ns
 
     def __dealloc__(self):
@@ -92,7 +93,7 @@ cdef int identify(Thread thread, Log log) except -1:
 
 
 cdef inline size_t lane_number(Thread thread) noexcept:
-    """A thread takes the lane that has the fewest, and keeps it."""
+    """The thread's lane. On first use it takes the lane with the fewest threads, and keeps it."""
     cdef size_t lane, best = 0
     if not thread.lane:
         for lane in range(lane_count):

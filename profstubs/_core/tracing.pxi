@@ -1,12 +1,12 @@
-# From the interpreter's events to the ranges of the source `functions`.
+# Turning the interpreter's call events into the ranges of the source `functions`.
 
 cdef enum:
-    RECURSION_ROOM = 100  # For our Python, which may have to run at the program's deepest point.
+    RECURSION_ROOM = 100  # Extra frames for our Python code, which may run at the recursion limit.
     AWAITING_CODE = CO_COROUTINE | CO_ITERABLE_COROUTINE | CO_ASYNC_GENERATOR
 
 
 cdef inline bint trace(Event event, PyObject* code, PyObject* value, PyThreadState* ts) except -1:
-    """Returns whether that code's events are of no more use."""
+    """Handle one event. Returns whether this event can be disabled for the code."""
     cdef PyObject* known = known_function(code)
     if known != NULL and is_done_with(known, event):
         return True
@@ -27,12 +27,13 @@ cdef bint trace_safely(Event event, code, value, PyThreadState* ts) except -1:
     if not epoch & 1:
         return False
     add_recursion_room(ts, RECURSION_ROOM)
-    compiler = swap_compiler(None) if PY_VERSION_HEX < 0x030C0000 else None  # Later, it knows.
+    # From Python 3.12 on, torch.compile leaves the frames of a callback alone by itself.
+    compiler = swap_compiler(None) if PY_VERSION_HEX < 0x030C0000 else None
     try:
         function = meet(code, ts) if known == NULL else <Function>known
         with cython.critical_section(own_lock()):
             trace_function(function, event, (<PyCodeObject*>code).co_flags, value, ts)
-        # Tracing may have begun anew meanwhile, and would then lose this event for good.
+        # If tracing has restarted meanwhile, disabling the event would lose it for the new epoch.
         is_done = epoch == tracing_epoch and function.treatment in (IGNORED, RETIRED)
     except BaseException as error:
         if is_the_programs(error):
@@ -46,7 +47,10 @@ cdef bint trace_safely(Event event, code, value, PyThreadState* ts) except -1:
 
 
 cdef inline object swap_compiler(callback):
-    """With None, torch.compile does not take this thread's next frames, which are ours."""
+    """Set torch.compile's frame callback for this thread, and return the previous one.
+
+    Setting None keeps it from compiling our own Python code.
+    """
     return None if _hooks.set_compiler is None else _hooks.set_compiler(callback)
 
 
@@ -69,7 +73,8 @@ cdef inline int trace_function(
             thread.quiet_in = 0
         return 0
 
-    # Its trial goes on while nothing records it, or it would cost as much as ever there.
+    # The trial goes on even where ranges go nowhere. Otherwise a short function that runs there
+    # would never be retired, and would keep its full cost.
     if event <= IS_THROWN_INTO:
         is_short = enter_frame(function, event, flags, frame, thread, ts)
     else:
@@ -80,7 +85,7 @@ cdef inline int trace_function(
 
 
 cdef inline Run running(Function function, PyThreadState* ts):
-    """That of the innermost generator or coroutine, if it has one."""
+    """The function's Run for the innermost running generator or coroutine, or None."""
     cdef Tag tag = tag_on(innermost_runner(ts))
     cdef Run run = tag.runs[-1] if tag is not None and tag.runs else None
     return run if run is not None and run.function is function else None
@@ -89,7 +94,7 @@ cdef inline Run running(Function function, PyThreadState* ts):
 cdef inline bint enter_frame(
     Function function, Event event, int flags, void* frame, Thread thread, PyThreadState* ts
 ) except -1:
-    """Returns whether it should be retired."""
+    """Handle a start or a resumption. Returns whether the function should be retired."""
     cdef Run run
     cdef bint has_yielded_item = flags & CO_ASYNC_GENERATOR and function.latest == NULL
     function.enters(frame, event == STARTS or not flags & AWAITING_CODE or has_yielded_item)
@@ -105,7 +110,7 @@ cdef inline bint enter_frame(
 cdef inline bint leave_frame(
     Function function, Event event, int flags, void* frame, value, PyThreadState* ts
 ) except -1:
-    """Returns whether it should be retired."""
+    """Handle a yield, a return or an unwind. Returns whether the function should be retired."""
     cdef int64_t now = now_ns()
     cdef bint ends_call = event != YIELDS or not flags & AWAITING_CODE or is_async_yield(value)
     cdef Run run
@@ -127,7 +132,7 @@ cdef inline bint leave_frame(
 cdef inline bint begin_function(
     Function function, int flags, void* frame, PyThreadState* ts
 ) except -1:
-    """Returns whether it is nested too deeply in itself."""
+    """Open the range of a call. Returns whether the function has recursed too deeply."""
     cdef Entry entry
     cdef Run run
     cdef Span span
@@ -139,7 +144,7 @@ cdef inline bint begin_function(
         span = <Span>entry.value
         lost = function.calls.pop(<size_t>frame, None) if function.calls else None
         function.calls[<size_t>frame] = entry
-        if lost is not None:  # Its end had no event.
+        if lost is not None:  # An earlier call at this frame address ended without an event.
             drop_call(lost, False, ts)
     elif (run := begin_run(function, ts)) is not None:
         span = run.span
@@ -152,7 +157,8 @@ cdef inline bint begin_function(
         function.is_a_root = True
     if span.recorded and span.route.log.token != sighted_for:
         begin_sightings(span.route.log.token)
-    if function.treatment == RETIRED or function.epoch != tracing_epoch:  # It came just too late.
+    # The function was retired, or tracing stopped, while this range was being opened.
+    if function.treatment == RETIRED or function.epoch != tracing_epoch:
         drop_calls([function], function.treatment == RETIRED, ts)
     return function.recurses_past(DEEPEST_RUNS if flags & RESUMABLE_CODE else DEEPEST_CALLS, span)
 
@@ -180,7 +186,8 @@ cdef inline Run begin_run(Function function, PyThreadState* ts):
 
 
 cdef inline int end_function(Entry entry, error, PyThreadState* ts) except -1:
-    entry.pushes_before = pushes  # What it has pushed outlives an exception, as it would untraced.
+    # Ranges that the function pushed must survive an exception, as they would with no tracing.
+    entry.pushes_before = pushes
     return leave(entry, error, ts)
 
 

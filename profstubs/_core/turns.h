@@ -1,8 +1,9 @@
 /* Timing the turns of an event loop. A turn is one resumption of a task, or one callback.
 
-   Under asyncio and uvloop alike, a task resumes its coroutine through `am_send` or throw().
-   asyncio runs each callback through Context.run(), and uvloop those of protocols. Ours go in front
-   of the three when the first recording starts. They are in C so that no traceback shows them. */
+   Under both asyncio and uvloop, a task resumes its coroutine through `am_send` or throw(). asyncio
+   runs every callback through Context.run(), and uvloop does so for protocols' callbacks. We wrap
+   those three when the first recording starts. The wrappers are in C so that no traceback shows
+   them. */
 #define LEAST_NOTED_NS 1000000
 
 static int times_turns;
@@ -21,7 +22,7 @@ static inline int64_t begin_turn(int is_task) {
 
 static inline void end_turn(int64_t start_ns, PyObject *context, PyObject *what) {
     PyObject *type, *value, *traceback;
-    if (native_thread.turn_ns != start_ns) return; /* There were turns inside it, so it was none. */
+    if (native_thread.turn_ns != start_ns) return; /* Turns ran inside it, so it was not one. */
     native_thread.turn_ns = native_thread.in_task = 0;
     if (now_ns() - start_ns < LEAST_NOTED_NS) return;
     PyErr_Fetch(&type, &value, &traceback);

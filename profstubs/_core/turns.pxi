@@ -1,8 +1,10 @@
-# Recording a turn that blocks the event loop, who is to blame, and which ranges it has held up.
+# Recording a turn that blocks the event loop, the range to blame, and the ranges that it delayed.
 #
-# A task that was ready during a block is resumed within two more rounds of the loop. One that is
-# resumed later was waiting for something else. So a block is followed by a few empty callbacks
-# that count those rounds, and each range that is resumed meanwhile gets a slot that says so.
+# In this file a "block" is such a stall, and not a `with` block. turns.h times the turns.
+#
+# A task that became ready during a block is resumed within two more rounds of the loop. A task that
+# is resumed later was waiting for something else. So after a block we schedule a callback that
+# counts the rounds, and each range that is resumed in those rounds gets a RESUMED slot.
 
 cdef extern from "turns.h":
     enum:
@@ -20,7 +22,7 @@ cdef Domain waits_domain = Domain("waits")
 cdef bint write_wait(
     Kind kind, str name, State state, int64_t since_ns, uint64_t at_work=0
 ) except -1:
-    """Returns whether it is recorded."""
+    """Write a wait that began at `since_ns` and ends now. Returns False if nothing is recording."""
     cdef Route route = waits_domain.route_for(state.keys)
     cdef Span span = new_span(new_annotation(waits_domain, name), state.scope)
     span.route, span.chain, span.disabled = route, state.info, state.disabled
@@ -41,7 +43,10 @@ def time_turns(bint wanted, /):
 
 
 cdef void set_aside_turn(error) noexcept:
-    """A hook of a turn must not raise: the task would take that for its coroutine's exception."""
+    """Warn of an error in a turn's hook, or raise a signal handler's error later.
+
+    The hook itself must not raise, as the task would take that for its coroutine's exception.
+    """
     try:
         if not isinstance(error, Exception):
             raise error
@@ -51,10 +56,10 @@ cdef void set_aside_turn(error) noexcept:
         raise_later(signalled)
 
 
-# The culprit.
+# Finding the range to blame.
 
 cdef inline int note_running(Span span, int64_t from_ns, int64_t now) except -1:
-    """A range stops running. If it has had much of the present turn, it may be to blame."""
+    """Call this when a range ends or is suspended. If it ran long in this turn, it is a suspect."""
     if 2 * (now - from_ns) >= LEAST_NOTED_NS and native_thread.turn_ns:
         add_suspect(span, now - max(from_ns, native_thread.turn_ns))
     return 0
@@ -67,7 +72,7 @@ cdef int add_suspect(Span span, int64_t ran_ns) except -1:
     if thread.suspects_turn_ns != native_thread.turn_ns:
         previous, thread.suspects = thread.suspects, []
         thread.suspects_turn_ns = native_thread.turn_ns
-    # An inner range comes first. One that adds little to it is of no interest.
+    # Inner ranges stop first. An outer one that ran little longer is not worth keeping.
     if not thread.suspects or ran_ns > 1.1 * thread.suspects[-1][1]:
         thread.suspects.append((span, ran_ns))
     return 0
@@ -110,9 +115,10 @@ cdef int record_block(context, what, int64_t start_ns, Thread thread) except -1:
 
 
 cdef int64_t held_ns(Thread thread, context, int64_t start_ns, int64_t now) except -1:
-    """How long this turn and those just before it have held the loop.
+    """How long this turn, and the long turns just before it, have kept the loop from polling I/O.
 
-    A task that comes again shows that the loop has begun a new round, and so has looked at its I/O.
+    If the same task runs again, the loop has begun a new round and has polled, so the count
+    restarts.
     """
     task = <size_t><PyObject*>context
     if start_ns - thread.streak_until_ns > LEAST_NOTED_NS or task in thread.streak:
@@ -124,7 +130,10 @@ cdef int64_t held_ns(Thread thread, context, int64_t start_ns, int64_t now) exce
 
 
 cdef str blame_turn(what, State state, int64_t middle_ns):
-    """Name a turn that no range fills, and take its state out of the ranges that came after."""
+    """Name a turn that no range is to blame for.
+
+    This also moves `state.scope` out of any ranges that began in the second half of the turn.
+    """
     while state.scope is not None and state.scope.start_ns > middle_ns:
         state.scope = parent_of(state.scope)
     cdef Span span = state.scope
@@ -143,7 +152,7 @@ cdef Span culprit_among(list suspects, int64_t turn_ns):
 
 
 cdef str name_of_turn(what):
-    """That of a coroutine or a callback, found without running any of the program's code."""
+    """The name of a coroutine or a callback, found without running any of the program's code."""
     if type(what) is getattr(modules.get("functools"), "partial", None):
         what = what.func
     what = what.__func__ if type(what) is MethodType else what
@@ -151,11 +160,11 @@ cdef str name_of_turn(what):
     return PyUnicode_FromObject((what if is_named else type(what)).__qualname__)
 
 
-# The victims.
+# Finding the ranges that were delayed.
 
 @cython.final
 cdef class CatchUp:
-    """The callback that counts the rounds after a block. It lives as long as its loop keeps it."""
+    """The callback that counts the loop's rounds after a block. Only the loop keeps it alive."""
 
     cdef int64_t from_ns
     cdef int rounds
@@ -168,7 +177,7 @@ cdef class CatchUp:
         thread.in_backend = True  # So that the source `functions` does not see the call.
         try:
             if self.rounds <= CATCH_UP_ROUNDS and (loop := running_loop()) is not None:
-                # Through the class, so that a test's spy on the loop does not see it.
+                # Called through the class, so that a test's spy on the loop does not see the call.
                 type(loop).call_soon(loop, self, context=_contextvars.Context())
         finally:
             thread.in_backend = was_quiet
@@ -208,7 +217,7 @@ cdef inline bint is_late_turn() noexcept:
 
 
 cdef int note_resumed(Span span) except -1:
-    """Say that the nearest range was resumed in this turn, if it was open in a recent block."""
+    """Write a RESUMED for the nearest recorded range, if it was open during a recent block."""
     cdef Thread thread = this_thread(PyThreadState_Get())
     cdef CatchUp oldest = oldest_catch_up(thread)
     while span is not None and not span.recorded and not span.muted:

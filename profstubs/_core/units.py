@@ -1,4 +1,4 @@
-"""Durations and sizes as people type them. Each function raises ValueError for anything else."""
+"""Parsing durations and sizes as people type them. Bad input raises ValueError."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def _total(text: str, units: Mapping[str, int], what: str) -> float:
 
 
 def nanoseconds(text: str, needs_unit: bool = False) -> int:
-    """A number with no unit is seconds."""
+    """Parse a duration. A number with no unit is seconds, unless `needs_unit` forbids that."""
     if needs_unit and text.strip() != "0":
         return round(_total(text, _NANOSECONDS, "a duration with its unit, such as 100ms"))
     return round(_total(text, {"": 10**9, **_NANOSECONDS}, "an amount such as 30s, 5ms or 1m30s"))

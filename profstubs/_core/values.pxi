@@ -1,5 +1,5 @@
-# A span's fields and debug info as a C library can take them: one tuple of key, value, key, value,
-# in which each value is a 64-bit int, a float, or text as c_text() makes it.
+# Converting a span's fields and debug info for a C library. The result is one tuple of key, value,
+# key, value, in which each value is a 64-bit int, a float, or text from c_text().
 
 cdef Py_ssize_t LONGEST_TEXT = MAX_TEXT
 
@@ -32,7 +32,10 @@ cdef inline tuple fields_for_c(Span span):
 
 
 cdef tuple info_for_c(DebugInfo chain, int disabled, int depth):
-    """A chain never changes, so it keeps the answer. A short one extends that of its parent."""
+    """The chain's pairs, cached on the chain because it is immutable.
+
+    Up to `depth` links are handled by extending the parent's cached pairs.
+    """
     cdef DebugInfo link
     cdef tuple pairs = None
     if chain is None or chain.for_c is not None:
@@ -53,7 +56,10 @@ cdef tuple info_for_c(DebugInfo chain, int disabled, int depth):
 
 
 cdef object last_described(DebugInfo link, int disabled):
-    """An object may have changed since a recording described it. Both then show one value."""
+    """The link's value, reusing the description that a recording has made of it.
+
+    The object may have changed since, and the backend and the log should show the same value.
+    """
     if is_plain(link.value):
         return link.value
     with cython.critical_section(lock_of(link)):
@@ -106,7 +112,10 @@ cdef inline tuple joined(tuple first, tuple second):
 
 
 cdef tuple with_shared_names(tuple fields, tuple info):
-    """A field keeps its name, as in a report. The debug info that it hides gets a prefix."""
+    """Merge fields and debug info that have a key in common.
+
+    The field keeps the key, as in a report, and the debug info becomes `info.KEY`.
+    """
     cdef dict values = as_dict(fields)
     for key, value in as_dict(info).items():
         while key in values:

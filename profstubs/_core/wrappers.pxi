@@ -1,7 +1,7 @@
-# What the wrappers in annotating/wrappers.py call.
+# The compiled helpers that the generated wrappers of annotating/wrappers.py call.
 
 cdef enum:
-    MOST_NESTED_DRIVERS = 100  # Each takes C stack, on which a deep recursion may be counting.
+    MOST_NESTED_DRIVERS = 100  # Each Driver uses C stack, which a deep recursion could exhaust.
 
 
 def begin_call(Block block not None, /):
@@ -19,7 +19,10 @@ def end_call(entry, /):
 
 
 def fail_call(block, /):
-    """A signal handler may raise before the wrapper has stored its entry, so it is looked up."""
+    """End a wrapper's range with the exception that is being handled.
+
+    The entry is looked up, because a signal handler may raise before the wrapper has stored it.
+    """
     cdef PyThreadState* ts = PyThreadState_Get()
     error = sys.exception()
     with cython.critical_section(own_lock()):
@@ -28,7 +31,7 @@ def fail_call(block, /):
 
 
 cdef inline Entry entry_of_call(maker, PyThreadState* ts):
-    """The entry that the running frame has from that maker, if any."""
+    """The entry that `maker` made for the running frame, or None."""
     cdef Entry entry = in_force(ts).top
     while entry is not None and (entry.maker is not maker or entry.frame != frame_address(ts)):
         entry = entry.below
@@ -36,7 +39,7 @@ cdef inline Entry entry_of_call(maker, PyThreadState* ts):
 
 
 def begin_hidden(Block block not None, /):
-    """Begin at a call that may return a generator."""
+    """Begin the range of a plain call that may return a generator or coroutine."""
     with cython.critical_section(own_lock()):
         return new_run(block, PyThreadState_Get())
 
@@ -52,9 +55,10 @@ def detach_hidden(Run run not None, /):
 
 
 def drive(start, inner, /):
-    """What a wrapper delegates to, given a Block to begin or a Run to go on with.
+    """Return what a wrapper should delegate to in order to time the generator or coroutine `inner`.
 
-    It is `inner` itself if the range goes nowhere.
+    `start` is a Block whose range is to begin, or a Run to continue. If the range goes nowhere, the
+    result is `inner` itself.
     """
     if type(start) is Block and not listening:
         return inner
@@ -64,7 +68,8 @@ def drive(start, inner, /):
     cdef Run run
     with cython.critical_section(own_lock()):
         if kind_of(wrapper.at) != COROUTINE or is_driven_by_hand(wrapper.at, ts):
-            # The two are one owner, as throw() and close() run the inner one alone.
+            # The wrapper and `inner` share one tag, and so are one owner, because throw() and
+            # close() run `inner` without the wrapper.
             tag = known(wrapper)
             if type(inner) is type(<object>generator_of(wrapper.at)):
                 setattr(inner, "__name__", tag)
@@ -77,7 +82,7 @@ def drive(start, inner, /):
         if run.depth > MOST_NESTED_DRIVERS and type(inner) is CoroutineType:
             run.timed = False
             run.suspend(ts)
-            attach(run, inner)  # It ends when the wrapper lets go of the coroutine.
+            attach(run, inner)  # The range ends when the wrapper drops the coroutine.
             return inner
         run.wrapped = True
         driver = Driver.__new__(Driver)
@@ -88,14 +93,14 @@ def drive(start, inner, /):
 
 @cython.final
 cdef class Driver:
-    """Passes each resumption on to a generator or coroutine, and tells its Run of them."""
+    """Forwards each resumption to a generator or coroutine, and resumes and suspends its Run."""
 
     cdef Run run
     cdef object iterator
     cdef bint by_steps  # The iterator is one step of an async generator, not the whole run.
 
     def __del__(self):
-        # A signal handler may raise in the wrapper, which then never comes back here.
+        # If a signal handler raises in the wrapper, the driver is never resumed to end the run.
         if self.run is not None and self.run.running:
             with cython.critical_section(own_lock()):
                 self.run.finish(None, PyThreadState_Get())
@@ -160,7 +165,7 @@ cdef class Driver:
 
 
 cdef int send_through(Driver driver, value, PyObject** result) except -1:
-    """Its `am_send`, through which a result comes back without a StopIteration."""
+    """The Driver's `am_send` slot, which returns a result without raising StopIteration."""
     cdef int status
     result[0] = NULL
     driver.resume()
@@ -182,7 +187,7 @@ enable_send(<PyTypeObject*>Driver, <void*>send_through)
 
 
 cdef class Calling:
-    """Calls an object that is no Python function inside a range, with no frame of its own."""
+    """Calls a callable that is not a Python function inside a range, without adding a frame."""
 
     cdef Block block
     cdef readonly object __wrapped__
