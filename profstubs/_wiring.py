@@ -1,4 +1,4 @@
-"""The one place where the layers above are plugged into the core."""
+"""The one place where the Python layers are plugged into the compiled core, at import."""
 
 from __future__ import annotations
 

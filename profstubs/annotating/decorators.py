@@ -13,7 +13,7 @@ from profstubs._core import hot
 from profstubs.annotating import monitoring, wrappers
 from profstubs.context.scopes import SourceLocation
 
-_MARK = "_profstubs"  # An attribute of each decorated function.
+_MARK = "_profstubs"  # The attribute that marks a function as decorated.
 
 _MANAGERS: list[Any] = [contextlib.contextmanager, contextlib.asynccontextmanager]
 _MANAGER_BY_CODE = {manager(iter).__code__: manager for manager in _MANAGERS}

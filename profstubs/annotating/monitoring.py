@@ -92,7 +92,8 @@ class Watched:
             self._code = weakref.ref(code, self._watch)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if (function := self._function()) is None:  # Another decorator copied this attribute.
+        # The function is gone, and another decorator has copied this attribute from it.
+        if (function := self._function()) is None:
             return type(None), ()
         return Watched, (function, self._blocks, self._hides)
 

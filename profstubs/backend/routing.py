@@ -40,7 +40,7 @@ def refresh() -> None:
 
 
 def listeners() -> tuple[int | None, frozenset[str]]:
-    """The id of the recording, and the backends that are switched on for every thread."""
+    """The active recording's id, and the backends that are switched on for every thread."""
     return None if _recorder is None else _recorder.recording, frozenset(_named)
 
 

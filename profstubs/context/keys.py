@@ -28,7 +28,7 @@ def is_included(key: str) -> bool:
 
 
 def is_excluded(key: str) -> bool:
-    """Whether this context excludes the key, by itself or through `PROFSTUBS_EXCLUDE`."""
+    """Whether the key is excluded, by this context or by `PROFSTUBS_EXCLUDE`."""
     return hot.has_key(_EXCLUDED, key) or (
         bool(PROCESS_EXCLUDED) and clean_key(key) in PROCESS_EXCLUDED
     )

@@ -45,7 +45,10 @@ class Mode:
     _failed = False
 
     def on_start(self, span: hot.Span) -> bool | None:
-        """Return False to drop the range with its subtree. May add to `span.fields`."""
+        """Called as a range starts. Return False to drop it and all that is inside it.
+
+        The hook may add to `span.fields`.
+        """
         return None
 
     def on_end(self, span: hot.Span) -> None:

@@ -40,6 +40,8 @@ def reset_scopes() -> None:
 
 
 class SourceLocation:
+    """A function, a file and a line. It prints as `function@file.py:12`."""
+
     __slots__ = ("file", "function", "line")
 
     def __init__(self, function: str, file: str, line: int) -> None:
@@ -52,6 +54,8 @@ class SourceLocation:
 
 
 class Metadata:
+    """The result of `metadata()`: a scope's path, and source frames with the innermost first."""
+
     __slots__ = ("frames", "scope")
 
     def __init__(self, scope: str, frames: list[SourceLocation]) -> None:

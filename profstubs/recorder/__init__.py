@@ -1,1 +1,1 @@
-"""Writing recordings."""
+"""Writing recordings: their folders and files, and bringing processes into them."""

@@ -1,4 +1,9 @@
-"""Bringing a running process, and those below it, into a recording."""
+"""`profstubs attach`: bringing a running process and its descendants into a recording.
+
+There are three ways to reach a process. One that has imported profstubs has a doorbell to ring, and
+one that imports it later finds a note (both in ringing.py). One that may never do either is
+summoned: made to run a script that imports profstubs (summoning.py).
+"""
 
 from __future__ import annotations
 
@@ -21,9 +26,10 @@ _YAMA = "/proc/sys/kernel/yama/ptrace_scope"
 
 class Attachment:
     def __init__(self, pid: int, say: Callable[[str], None], has_sources: bool) -> None:
-        """Raises unless some process there can be recorded.
+        """Raises unless the process, or one of its descendants, can be recorded.
 
-        With sources there may be no range at which to answer, so each process is summoned.
+        With sources, the program may have no range at which to notice its doorbell. So then every
+        process is summoned too.
         """
         if not procfs.IS_PRESENT:
             raise RecordingError("attach needs Linux; start a recording with ps.profile instead")
@@ -60,7 +66,7 @@ class Attachment:
         return self._summonses.setdefault(process, Summons(process.pid))
 
     def _find_bell(self, process: Process) -> str | None:
-        """Returns what prevents it."""
+        """Look for the process's doorbell. Returns the reason if the process is out of reach."""
         try:
             if bell := Doorbell.of(process.pid):
                 self._bells[process] = bell
@@ -73,14 +79,15 @@ class Attachment:
         return None
 
     def visit(self, recording: Recording) -> bool:
-        """Invite each process that is new. False once there is none left to record."""
-        path = re.sub(r"^/proc/\d+/root(?=/)", "", recording.path)  # As a container sees it.
+        """Invite the processes that are new. Returns False once no process is left to record."""
+        # The path as a process in a container sees it.
+        path = re.sub(r"^/proc/\d+/root(?=/)", "", recording.path)
         self._notes = self._notes or Notes(path)
         family = self._family()
         for process in family:
             if process not in self._bells:
                 self._find_bell(process)
-            # A note is left only where the system would have allowed ringing.
+            # Leave a note only for a process whose doorbell we would be allowed to ring.
             if process not in self._notes and procfs.may_debug(process.pid):
                 self._notes.leave(process)
         self._notes.take_back(sparing=family)
@@ -97,12 +104,12 @@ class Attachment:
                 else:
                     answered.add(process)
                     self._hear_refusal(process, bell)
-            except OSError:  # It has ended, or runs another program.
+            except OSError:  # The process has ended, or has called exec.
                 self._bells.pop(process).close()
                 del self._visits[process]
-        # One that imports profstubs only now joins by its note.
+        # A summoned process that now has a doorbell has imported profstubs, and found its note.
         self._any_joined |= bool(answered or self._bells.keys() & self._summoned)
-        if self._has_sources:  # Last, so that a process finds its note, or its bell ringing.
+        if self._has_sources:  # Summon last, so that the process finds its note or a ringing bell.
             self._summonses = {p: self._summons(p) for p in family if p not in answered}
             for process, summons in self._summonses.items():
                 if process in self._summoned and not summons.deliveries:
@@ -133,7 +140,7 @@ class Attachment:
 
 
 def _hand_over(recording: Recording, process: Process) -> None:
-    """The process writes its own segments, so root gives the recording to its user."""
+    """If we are root, give the recording to the process's user, who has to write segments in it."""
     user = procfs.user_of(process.pid) if os.geteuid() == 0 else None
     if user and os.stat(recording.folder).st_uid == 0:
         for path in (recording.path, recording.folder):

@@ -1,3 +1,5 @@
+"""The types of backlog.pyx."""
+
 from typing import final
 
 from profstubs._core.hot import Log

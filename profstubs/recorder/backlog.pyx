@@ -1,10 +1,11 @@
 # cython: language_level=3, binding=False, auto_pickle=False, always_allow_keywords=False
 # cython: freethreading_compatible=True
-"""An event at each end of a range, and the ranges whose events the device has yet to pass.
+"""Device timing: recording an event at each end of a range, and reading the pair once it is done.
 
 Any thread adds a finished range to the inbox. Now and then one thread sweeps: it sorts the inbox by
-the device's queues, and reads the ranges that are done. Only `drain` waits for the device, unless
-the backend has no `event_done`: then waiting is the only way to make room.
+device queue, and settles the ranges that the device has passed. To settle a range is to write its
+device time, if it has one, and release its events. Only `drain` waits for the device, unless the
+backend has no `event_done`. Then waiting is the only way to make room.
 """
 
 cimport cython
@@ -24,7 +25,7 @@ LONGEST_SWEEP_SECONDS = 1
 
 @cython.final
 cdef class Backlog:
-    """One backend's finished ranges. Each is a tuple of its two events and its log address."""
+    """One backend's unsettled ranges. Each is a tuple: (start event, end event, log address)."""
 
     cdef object backend
     cdef dict queues  # Deques, oldest first, by `(Event.queue,)` or else by the device.
@@ -34,7 +35,8 @@ cdef class Backlog:
     cdef object inbox, add_to_inbox, sweeping
     cdef object record_event, event_done, elapsed, release_event, write_device_time
     cdef dict labels
-    cdef Py_ssize_t held, most_held  # The ranges that have left the inbox, and are not settled.
+    # Ranges that are out of the inbox but not settled, and the limit.
+    cdef Py_ssize_t held, most_held
     cdef int64_t interval_ns, sweep_at_ns
 
     def __init__(self, backend, log):
@@ -59,7 +61,10 @@ cdef class Backlog:
         return event
 
     cdef record_again(self):
-        """The device may be out of events, and each range that is settled gives two back."""
+        """Retry a failed record().
+
+        The device may be out of events, and settling a range frees two.
+        """
         cdef Py_ssize_t waiting = self.held + len(self.inbox)
         event = None
         if waiting:
@@ -73,7 +78,8 @@ cdef class Backlog:
         return event
 
     cdef int finish(self, start, address) except -1:
-        cdef Py_ssize_t unsorted = len(self.inbox)  # It fills only while a sweep is stuck.
+        # The inbox fills up only while a sweep is stuck.
+        cdef Py_ssize_t unsorted = len(self.inbox)
         end = None
         if address and not self.is_closed and unsorted < self.most_held:
             end = self.record() if self.backend.failure is None else None
@@ -87,7 +93,11 @@ cdef class Backlog:
         return 0
 
     cdef int sweep(self, Py_ssize_t most_held, bint is_urgent) except -1:
-        """An urgent sweep waits for another thread's, which the others could otherwise outrun."""
+        """Settle what is done, and then more until at most `most_held` ranges are left.
+
+        If another thread is sweeping, only an urgent sweep waits for it. That keeps the other
+        threads from filling the inbox faster than it is emptied.
+        """
         if is_urgent and not self.is_sweep_stuck:
             if not self.sweeping.acquire(True, LONGEST_SWEEP_SECONDS):
                 self.is_sweep_stuck = True
@@ -138,7 +148,7 @@ cdef class Backlog:
         take = queue.popleft
         while (timed := taken(take)) is not None:
             try:
-                # With no name for the queue, the two events may be in different ones.
+                # If the backend does not name its queues, the two events may be in different ones.
                 is_done = self.event_done(timed[1]) and (is_named or self.event_done(timed[0]))
             except Exception as error:
                 self.fail(error)
@@ -150,7 +160,11 @@ cdef class Backlog:
             self.settle(timed, self.measure(timed))
 
     cdef bint make_room(self) except -1:
-        """Settle one range, in such a way that a slow queue costs the others nothing."""
+        """Settle one range early. Returns False if there is none.
+
+        If the backend can be polled, the longest queue loses its newest range's time, so a slow
+        queue does not affect the others. Otherwise this waits for the device.
+        """
         cdef tuple timed
         longest = max(self.queues.values(), key=len, default=deque())
         if not self.can_poll:
@@ -207,9 +221,9 @@ cdef class Backlog:
         self.sweep(self.most_held, True)
 
     def drain(self, patience_seconds=None):
-        """Wait for every range, or until one has taken that long.
+        """Settle every range. Once one has taken `patience_seconds`, stop waiting for the rest.
 
-        It takes no lock, as a sweep's own write may stop the recording.
+        This takes no lock, because a sweep's write may stop the recording, which calls this.
         """
         cdef tuple timed
         cdef bint is_patient = patience_seconds is None or not self.can_poll
@@ -235,7 +249,7 @@ cdef class Backlog:
 
 
 cdef inline tuple taken(take):
-    """None if the deque is empty, which another thread can make it at any moment."""
+    """The result of `take`, a deque's pop, or None if it is empty. Another thread may empty it."""
     timed = None
     try:
         timed = take()

@@ -1,4 +1,4 @@
-"""The control file, through which the processes of a recording start and stop in step."""
+"""The control file, through which the processes of a recording start and stop together."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ class Recording(hot.Control):
     def create(
         cls, folder: str, options: Options, job: object = None, leashed: bool = False
     ) -> Recording:
-        """If `leashed`, the recording stops when this process dies."""
+        """Create a control file. If `leashed`, the recording stops when this process dies."""
         is_open = not options.delay and options.window is None
         words = fmt.Control(identity.new_token(), identity.clock_id(), 0, is_open)
         disk = shutil.disk_usage(folder)  # Some network file systems give a total of 0.
@@ -75,7 +75,7 @@ class Recording(hot.Control):
             "leashed": leashed,
             "job": job,
         }
-        # By this name, profstubs.pth knows to import profstubs in a program that does not.
+        # profstubs.pth looks for this in the name, and then imports profstubs at start-up.
         kind = ".sources" * options.has_sources
         path = os.path.join(folder, f"{words.recording:016x}{kind}{fmt.CONTROL_SUFFIX}")
         try:
@@ -89,13 +89,14 @@ class Recording(hot.Control):
             raise
 
     def _map_for_this_host(self) -> hot.Mapping:
-        """Hosts do not see each other's mapped pages, so each further one has words of its own."""
+        """Map the control words. Hosts cannot share mapped pages, so each other host has a file."""
         if not self._is_elsewhere:
             with open(self.path, "r+b") as file:
                 return hot.Mapping(file, fmt.CONTROL_BYTES)
         name = f"{self.id:016x}-{identity.clock_id():016x}{fmt.CONTROL_SUFFIX}"
         with open(os.path.join(self.folder, name), "a+b", 0, opener=files.owner_only) as file:
-            if not file.tell():  # If two processes append them, the second copy is never read.
+            # If two processes both append the words, the second copy is ignored.
+            if not file.tell():
                 file.write(fmt.pack_control(fmt.Control(self.id, identity.clock_id())))
             return hot.Mapping(file, fmt.CONTROL_BYTES)
 
@@ -107,7 +108,7 @@ class Recording(hot.Control):
         except (FileNotFoundError, ValueError):
             super().stop()
         except OSError as error:
-            if error.errno is None:  # A signal handler's TimeoutError is the program's.
+            if error.errno is None:  # A TimeoutError from a signal handler belongs to the program.
                 raise
         else:
             self.is_open_elsewhere = self._is_elsewhere and words.windows_open > 0
@@ -115,16 +116,19 @@ class Recording(hot.Control):
                 super().stop()
             elif self._is_leashed and not is_held:
                 super().stop()
-                with suppress(OSError):  # The command that died could not take back its note.
+                with suppress(OSError):  # `profstubs attach` has died without removing its note.
                     if self.path in os.readlink(note := f"{hot.NOTE_PREFIX}{os.getpid()}"):
                         os.remove(note)
 
     def go_on_alone(self) -> None:
-        """The mapping has faulted. From now on it is only this process's, to count drops in."""
+        """After the mapping has faulted, it is private to this process and only counts drops."""
         self.is_polled = self._is_elsewhere = self.is_alone = True
 
     def save_own_counts(self) -> None:
-        """A full copy-on-write disk often still takes a new file that is this small."""
+        """After a fault, write this process's counts of dropped records to a new control file.
+
+        Even a full copy-on-write disk often accepts a file this small.
+        """
         if self.is_alone:
             name = f"{self.id:016x}-{identity.clock_id():016x}-{os.getpid()}{fmt.CONTROL_SUFFIX}"
             words = fmt.Control(self.id, identity.clock_id(), dropped=self.dropped)
@@ -137,7 +141,7 @@ class Recording(hot.Control):
         self._publish()
 
     def note_status(self, status: int) -> None:
-        """Add how the recorded command has ended to the JSON."""
+        """Add the recorded command's exit status to the control file's JSON."""
         with suppress(OSError, ValueError):
             facts = read(self.path).facts | {"status": status}
             with open(self.path, "r+b") as file:
@@ -149,15 +153,16 @@ class Recording(hot.Control):
         self._publish()
 
     def _publish(self) -> None:
-        """A network file system sends changed pages on when a writer closes the file."""
+        """Let other hosts see the mapped words. NFS sends changes when a writer closes the file."""
         with suppress(OSError), open(self.path, "r+b", buffering=0):
             os.utime(self.path)
 
     def keep_time(self, stop: Callable[[], object]) -> None:
-        """Open the recording after its delay, and call `stop` once it has been open long enough."""
+        """Open the recording after its delay, and call `stop` when its duration has passed."""
         delay, duration, window = self.options.delay, self.options.duration, self.options.window
         if duration is not None and window is None:
-            # The thread below ends with this process, which a daemon's parent does at once.
+            # The thread below dies with this process, which may be a daemon's parent that exits at
+            # once. A deadline in the control file still stops the other processes.
             seconds = min((delay or 0) + duration, _LONGEST_SECONDS)
             self.set_deadline(hot.monotonic_ns() + int(seconds * 1e9))
 

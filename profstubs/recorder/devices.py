@@ -14,12 +14,13 @@ from profstubs.recorder.backlog import Backlog
 
 SAMPLE_SECONDS = 0.2
 
-# A fork waits for a sample, or the child would inherit a vendor's library half imported or locked.
+# Held during a sample. A fork waits for it, so that the child does not inherit a vendor's library
+# that is half imported or locked.
 _sampling = threading.RLock()
 
 
 def _resume_sampling() -> None:
-    with suppress(RuntimeError):  # The wait timed out.
+    with suppress(RuntimeError):  # The acquire before the fork timed out.
         _sampling.release()
 
 

@@ -1,4 +1,4 @@
-"""How the recorder makes, holds and lists its files. It keeps no descriptor."""
+"""Creating, locking and listing the recorder's files, without keeping any descriptor open."""
 
 from __future__ import annotations
 
@@ -25,7 +25,10 @@ def existing_only(path: str, flags: int) -> int:
 
 
 def hold(file: IO[bytes], size: int) -> hot.Mapping:
-    """Map a new file, and lock it for as long as the mapping lives, to show a live writer."""
+    """Map a new file and lock it.
+
+    The lock lasts as long as the mapping, and shows a live writer.
+    """
     if sys.platform != "win32":
         try:
             fcntl.flock(file, fcntl.LOCK_EX)
@@ -52,7 +55,7 @@ def read_header(path: str) -> tuple[fmt.Header | None, bool]:
 
 
 def dated_folder(kind: str) -> str:
-    """Make a folder that is named after the time."""
+    """Make a new folder that is named after `kind` and the current time."""
     stem = time.strftime(f"{kind}-%Y%m%d-%H%M%S")
     for attempt in itertools.count(1):
         folder = f"{stem}.profstubs" if attempt == 1 else f"{stem}-{attempt}.profstubs"

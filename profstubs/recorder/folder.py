@@ -20,7 +20,7 @@ _MOST_CLOCK_SKEW_NS = 60 * 10**9
 
 
 class _Part:
-    """The files that belong to one control file."""
+    """The files of a folder that belong to one control file, and so to one rank or run."""
 
     job: Job | None = None
     stopped: bool = False
@@ -78,12 +78,15 @@ def _cannot_write(folder: str, error: OSError) -> RecordingError:
 
 
 def to_replace(folder: str, job: Job | None, overwrite: bool) -> list[str]:
-    """The files of an older recording. Raises if the folder may not be used."""
+    """The files of older recordings that have to be deleted.
+
+    Raises if the folder may not be used.
+    """
     if not os.path.isdir(folder):
         raise OutputExistsError(f"{folder} exists already, and is no folder; choose another output")
     is_empty, parts = not os.listdir(folder), _parts(folder)
     if not parts:
-        if is_empty and (overwrite or job):  # Another rank may have just made it.
+        if is_empty and (overwrite or job):  # Another rank may have just made the folder.
             return []
         reason = "holds no recording, so it is not overwritten" if overwrite else "exists already"
         raise OutputExistsError(f"{folder} {reason}; choose another output, or remove it")
@@ -112,7 +115,7 @@ def _not_of_this_job(parts: dict[int | None, _Part], job: Job | None) -> list[_P
         if not job:
             return False
         if part.is_running and inherited in map(os.path.basename, part.paths):
-            # One rank has started the others, as Lightning does.
+            # This process was started by the rank that is recording, as under Lightning.
             return part.job is None or part.job.member != job.member
         changed_ns = part.changed_ns + _MOST_CLOCK_SKEW_NS * part.is_elsewhere
         if part.job and job.attempt > part.job.attempt:  # A restart may change the job's port.
@@ -127,9 +130,9 @@ def _not_of_this_job(parts: dict[int | None, _Part], job: Job | None) -> list[_P
 
 
 def _parts(folder: str) -> dict[int | None, _Part]:
-    """By id. Files of another format, or that are damaged, are under None."""
+    """The folder's parts by recording id. Damaged files and other formats are under None."""
     parts: dict[int | None, _Part] = defaultdict(_Part)
-    # Segments first, so that none is seen without a control file that was made before it.
+    # List segments first. A control file is made before its segments, so none is then missed.
     for suffix in (fmt.SEGMENT_SUFFIX, fmt.CONTROL_SUFFIX, _FORMAT_1_CONTROL):
         for name in files.names_in(folder, suffix):
             if suffix != _FORMAT_1_CONTROL or name == suffix:
@@ -155,7 +158,7 @@ def _take_in(parts: dict[int | None, _Part], path: str) -> None:
             part, is_held = parts[None], False
     elif magic:
         return
-    else:  # It was cut short, or another rank is just making it.
+    else:  # The file is empty: it was truncated, or another rank is just creating it.
         part, is_held = parts[None], False
         if changed_ns >= _started_ns(os.getpid()) - _MOST_CLOCK_SKEW_NS * bool(this_job()):
             return

@@ -32,7 +32,7 @@ def process_facts() -> dict[str, Value]:
 
 
 def _process_name() -> Value:
-    # Modules that the program has not imported have nothing to tell, and stay unimported.
+    # Look only at modules that the program has imported. The others cannot apply.
     get_worker_info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
     if get_worker_info and (worker := get_worker_info()):
         return f"DataLoader worker {worker.id}"
@@ -46,7 +46,7 @@ def _process_name() -> Value:
 
 
 def thread_facts() -> tuple[str, int]:
-    # current_thread() would add a thread that is still starting to the program's list of them.
+    # For a thread that is still starting, current_thread() would add a dummy to the program's list.
     own, native_id = threading.get_ident(), threading.get_native_id()
     found = (thread for thread in reversed(threading.enumerate()) if thread.ident == own)
     return next((str(thread.name) for thread in found), f"Thread {native_id}"), native_id
@@ -54,7 +54,7 @@ def thread_facts() -> tuple[str, int]:
 
 @cache
 def clock_id() -> int:
-    """Equal for processes that share a monotonic clock, and see each other's mapped pages."""
+    """An id that is equal for processes that share a monotonic clock and mapped pages."""
     facts = platform.node().encode(errors="replace")
     for path in ("/proc/sys/kernel/random/boot_id", "/proc/self/timens_offsets"):
         with suppress(FileNotFoundError, PermissionError), open(path, "rb") as file:
@@ -63,7 +63,7 @@ def clock_id() -> int:
 
 
 def to_own_clock_ns(header: Header) -> int:
-    """What to add to a time in that segment to get one on this process's monotonic clock."""
+    """The offset that converts a segment's times to this process's monotonic clock."""
     return 0 if header.clock == clock_id() else header.wall_offset_ns - hot.wall_offset_ns()
 
 

@@ -29,13 +29,16 @@ class Job(NamedTuple):
     key: str
     member: str
     is_unique: bool
-    """No other run has this key."""
+    """Whether `key` is certain to differ from that of any other run."""
     attempt: int = 0
     """How often its launcher has restarted the job."""
 
 
 def this_job() -> Job | None:
-    """None unless this process is a rank, or a worker of `multiprocessing`."""
+    """The job that this process is part of.
+
+    None unless it is a rank or a multiprocessing worker.
+    """
     processes: Any = sys.modules.get("multiprocessing.process")
     is_worker = processes is not None and processes.current_process().name != "MainProcess"
     if any(map(os.getenv, _TORCH_RANKS if is_worker else _RANKS)):
@@ -43,7 +46,7 @@ def this_job() -> Job | None:
         restarts = os.getenv("TORCHELASTIC_RESTART_COUNT", "")
         attempt = int(restarts) if restarts.isdecimal() else 0
         return Job(_digest(key.encode(errors="replace")), member, False, attempt)
-    if is_worker:  # A program and all its workers have one random key.
+    if is_worker:  # A program and all its workers share one random authkey.
         family = _digest(processes.current_process().authkey)
         return Job(family, f"{identity.clock_id()} {os.getpid()}", True)
     return None

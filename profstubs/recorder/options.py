@@ -1,4 +1,4 @@
-"""What a recording is asked to do."""
+"""The options of a recording, and their validation."""
 
 from __future__ import annotations
 

@@ -1,16 +1,16 @@
 """What `sys.remote_exec` does, for Python 3.11 to 3.13: having another process run a script.
 
-It puts `PyRun_SimpleString(text)` into the interpreter's queue of pending calls, through
-/proc/PID/mem. The process must run the very same binary, so that all is where it is in this one,
-but for the address at which the binary was loaded.
+This writes a call of `PyRun_SimpleString(text)` into the interpreter's queue of pending calls,
+through /proc/PID/mem. The target must run the same binary as this process, so that its addresses
+differ from ours only by where the binary was loaded.
 
-The process is not stopped and its lock cannot be taken, so:
+The target is not stopped, and we cannot take the queue's lock. So:
 
-- The call goes in front of the queue, into the slot that the process would fill last.
-- A queue that the process uses itself is left alone. On 3.12 and 3.13 there is one that no public
-  function reaches.
-- Each word that the process may be reading changes by a single write, and the call counts only
-  once it is whole. So this command may be killed at any point.
+- The call goes at the front of the queue, into the slot that the target would fill last.
+- If the target uses the queue itself, we leave it alone. On 3.12 and 3.13 we use a queue that no
+  public function reaches.
+- Each word that the target may be reading is changed by a single write, and the call becomes
+  visible only once it is complete. So this command can be killed safely at any point.
 """
 
 from __future__ import annotations
@@ -27,8 +27,9 @@ from profstubs.recorder import procfs
 
 _CALL = struct.Struct("PP")  # A function and its argument.
 
-# The text runs in `__main__`, where it must neither bind a name nor rely on one. An exception that
-# left it would be printed and lost, so the script gets a second run to hand that to the program.
+# The text runs in `__main__`, where it must neither bind a name nor rely on one. If an exception
+# escaped from it, Python would print it and drop it. So after an exception the script runs a second
+# time, to pass that exception on to the program.
 _TEXT = """\
 try: __import__('builtins').exec({run!r}, {{}})
 except:
@@ -40,7 +41,7 @@ _RUN = "with open({path!a}, 'rb') as file: exec(compile(file.read(), file.name, 
 
 @cache
 def _own_places() -> tuple[dict[str, int], procfs.Region] | None:
-    """With the part of the binary by which to find it in another process."""
+    """This process's addresses, and the code region by which to find the binary in another one."""
     if places := pending.places():
         for region in procfs.code_regions("self"):
             if region.start <= places["run_text"] < region.end:
@@ -72,19 +73,25 @@ class _Interpreter:
             os.pwrite(self._memory, data, self._address(place) + offset)
 
     def is_running(self) -> bool:
-        """False before it has started and once it is finalising."""
+        """False before the interpreter has started, and once it is finalising."""
         is_in_place = self._number("main_interpreter", "P") == self._address("interpreter")
         return is_in_place and self._number("initialized") == 1
 
     def has_only_our_calls(self) -> bool:
-        """Python 3.11 does not clear a slot, so there this tells of the past too."""
+        """Whether the queue holds no calls but ours.
+
+        Python 3.11 does not clear a slot after use, so there any past call counts too.
+        """
         size = self._places["slot_bytes"]
         calls = self._read("calls", size * self._places["slots"])
         functions = {_CALL.unpack_from(calls, at)[0] for at in range(0, len(calls), size)}
         return functions <= {0, self._address("run_text"), self._address("is_true")}
 
     def queue(self, text: bytes) -> bool:
-        """False if it cannot be done now, or an earlier call is still waiting."""
+        """Queue the call.
+
+        False if that is not possible now, or an earlier call is still waiting.
+        """
         if len(text) > self._places["spare_bytes"]:
             return False
         if self._number("busy") or not self.has_only_our_calls():
@@ -104,7 +111,7 @@ class _Interpreter:
                 return False
             self._write("first", struct.pack("i", slot))
             self._write("count", b"\1")
-        # The breaker is first, as Python 3.11 clears it only when it finds a request.
+        # Set the eval breaker first, because Python 3.11 clears it only when it finds a request.
         self._write("breaker", bytes([self._places["breaker_bits"]]))
         self._write("requested", b"\1")
         return is_empty
@@ -112,27 +119,30 @@ class _Interpreter:
 
 @contextmanager
 def _interpreter_of(pid: int) -> Iterator[_Interpreter | None]:
-    # Opened first: if the process then runs another program, the descriptor reaches nothing.
+    # Open the memory first. If the process then calls exec, writes cannot reach the new program.
     with open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
         if own := _own_places():
             places, ours = own
             same = [region for region in procfs.code_regions(pid) if region.source == ours.source]
             if len(same) == 1:
                 found = _Interpreter(memory.fileno(), places, same[0].start - ours.start)
-                fcntl.flock(memory, fcntl.LOCK_EX)  # Against a second command.
+                fcntl.flock(memory, fcntl.LOCK_EX)  # Keeps out a second `profstubs attach`.
                 yield found if found.is_running() else None
                 return
         yield None
 
 
 def can_reach(pid: int) -> bool:
-    """It writes nothing. Raises OSError, as `run` does, if the memory is out of reach."""
+    """Whether `run` could work, found without writing. Raises OSError if access is refused."""
     with _interpreter_of(pid) as interpreter:
         return interpreter is not None and interpreter.has_only_our_calls()
 
 
 def run(pid: int, script: str) -> bool:
-    """Have it run the script when it next runs Python code. Returns whether a call was queued."""
+    """Make the process run the script at its next Python code.
+
+    Returns whether a call was queued.
+    """
     text = _TEXT.format(run=_RUN.format(path=script)).encode()
     with _interpreter_of(pid) as interpreter:
         return interpreter is not None and interpreter.queue(text)

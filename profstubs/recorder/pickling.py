@@ -1,4 +1,4 @@
-"""How a state crosses to another process."""
+"""Pickling a captured state, so that it can be sent to another process."""
 
 from __future__ import annotations
 
@@ -12,13 +12,13 @@ from profstubs.recorder import session
 
 
 def reduce_state(state: hot.State) -> tuple[Any, ...]:
-    """Values cross as they would be recorded, and modes stay behind."""
+    """Reduce a state for pickle. Debug info is sent as it would be recorded. Modes are not sent."""
     info, entry = [], state.info
     while entry is not None:
         info.append((entry.kind, describe(entry.value, not state.disabled)))
         entry = entry.parent
     log = session.active()
-    # A state that goes back and forth for ever would have an ever longer path.
+    # Limit the path, which would keep growing in a state that is passed back and forth.
     scope = hot.pack_scope(state.scope, MAX_TEXT)
     return _rebuild, (log and session.invitation_to(log), scope, info, state.keys)
 

@@ -15,12 +15,12 @@ _CODE = re.compile(rb"^(\w+)-(\w+) r-xp (\w+) (\S+) ([1-9]\d*)", re.MULTILINE)
 
 
 class Process:
-    """Not a dataclass, as importing those would hold up the start of every `profstubs run`."""
+    """One process. It is not a dataclass because that import would slow every `profstubs run`."""
 
     def __init__(self, pid: int, name: str, parent: int, started_ticks: int) -> None:
         self.pid, self.name, self.parent = pid, name, parent
         self.started_ticks = started_ticks
-        """Since the machine started. With the id, it tells a process from all others."""
+        """Its start time, in clock ticks since boot. With the pid, this identifies it uniquely."""
 
     def __hash__(self) -> int:
         return self.pid
@@ -31,7 +31,7 @@ class Process:
 
 
 def process(pid: int | str) -> Process | None:
-    """None if it has ended."""
+    """The process with that id, or None if it has ended."""
     try:
         with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
             head, _, tail = file.read(4096).rpartition(b") ")
@@ -45,7 +45,7 @@ def process(pid: int | str) -> Process | None:
 
 
 def descendants(pid: int) -> list[Process]:
-    """Parents come before their children."""
+    """All the processes below that one, with parents before their children."""
     children = defaultdict(list)
     for other in filter(None, map(process, filter(str.isdecimal, os.listdir("/proc")))):
         children[other.parent].append(other)
@@ -61,7 +61,7 @@ class Region(NamedTuple):
     start: int
     end: int
     source: tuple[bytes, ...]
-    """The offset, device and inode of the file that it shows."""
+    """The offset, device and inode of the mapped file."""
 
 
 def code_regions(pid: int | str) -> list[Region]:
@@ -71,7 +71,10 @@ def code_regions(pid: int | str) -> list[Region]:
 
 
 def user_of(pid: int) -> int | None:
-    """The one that it makes files as. /proc/PID itself is root's once a process changes user."""
+    """The user id that the process creates files as.
+
+    The owner of /proc/PID would not do, as that becomes root once a process changes its user.
+    """
     with suppress(OSError), open(f"/proc/{pid}/status", "rb") as file:
         return next(int(line.split()[4]) for line in file if line.startswith(b"Uid:"))
     return None
@@ -84,7 +87,7 @@ def may_debug(pid: int) -> bool:
 
 
 def has_children() -> bool:
-    """It is quick, and reaps none."""
+    """Whether this process has any child. This is fast, and reaps no child."""
     with suppress(ChildProcessError):
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         return True

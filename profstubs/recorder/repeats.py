@@ -25,7 +25,7 @@ def prepare(path: str | None, count: int, overwrite: bool) -> list[str]:
 
 
 def _empty(folder: str, overwrite: bool) -> None:
-    """All older runs go, as one that stayed would be compared along with the new ones."""
+    """Delete all the older runs. One that stayed would be compared along with the new ones."""
     names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
     runs = [os.path.join(folder, name) for name in names]
     runs = [run for run in runs if os.path.isdir(run)]

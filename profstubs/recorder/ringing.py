@@ -1,7 +1,8 @@
 """Asking a running process to join a recording, by writing into its memory.
 
-`_core/doorbell.pxi` is the other side. The system allows it only to someone who may debug that
-process. Both `profstubs attach` and the workers that are older than a recording depend on it.
+`_core/doorbell.pxi` is the receiving side. The system allows such a write only to a user who may
+debug the process. This is used by `profstubs attach`, and to reach the workers that were started
+before a recording.
 """
 
 from __future__ import annotations
@@ -19,8 +20,9 @@ from profstubs.recorder import control, identity, procfs
 
 _LAYOUT = hot.doorbell_layout()
 _OUR_DATA = re.compile(rb"^(\w+)-(\w+) rw-p .*/profstubs/_core/hot\.[^/\n]*$", re.MULTILINE)
-_OUT_OF_DATE = (0xFFFFFF00).to_bytes(4, "little")  # No instrumentation has had this version.
-_LONGEST_VISIT_NS = 500_000_000  # The other side waits for twice as long.
+# A version that CPython never gives to instrumentation.
+_OUT_OF_DATE = (0xFFFFFF00).to_bytes(4, "little")
+_LONGEST_VISIT_NS = 500_000_000  # The target waits twice as long for us: see lift_tripwire().
 
 
 class OtherVersionError(RecordingError):
@@ -28,7 +30,11 @@ class OtherVersionError(RecordingError):
 
 
 class Doorbell:
-    """The descriptor is bound to the process's memory, so it never reaches a later process."""
+    """The doorbell of another process.
+
+    The open /proc/PID/mem is bound to that process's memory, so it cannot reach a later process
+    that gets the same pid.
+    """
 
     def __init__(self, pid: int, regions: list[tuple[int, int]]) -> None:
         self._memory = os.open(f"/proc/{pid}/mem", os.O_RDWR)
@@ -40,7 +46,7 @@ class Doorbell:
 
     @classmethod
     def of(cls, pid: int) -> Doorbell | None:
-        """None if the process has not imported profstubs, or has ended."""
+        """The doorbell of a process, or None if it has not imported profstubs or has ended."""
         with suppress(FileNotFoundError, ProcessLookupError):
             with open(f"/proc/{pid}/maps", "rb") as file:
                 found = _OUR_DATA.findall(file.read())
@@ -76,7 +82,7 @@ class Doorbell:
         os.pwrite(self._memory, data, self._address + offset)
 
     def ring(self, path: str, inside: tuple[str, ...] = ()) -> None:
-        """The process joins at its next range. The arguments are those of `session.join`."""
+        """Ask the process to join at its next range. The arguments are those of `session.join`."""
         self._write("rung", 0)
         self._write("refusal", b"")
         self._write("message", json.dumps([path, inside]).encode())
@@ -84,7 +90,10 @@ class Doorbell:
         self.remind()
 
     def remind(self) -> None:
-        """Ringing has no lock, so the process may have overwritten one of these just then."""
+        """Set the words that make the process notice its doorbell.
+
+        There is no lock, so the process may overwrite one of them. Calling this again repairs that.
+        """
         self._write("routes_version", identity.new_token() >> 1)
         self._write("listening", 1)
         self._write("visited", 1)
@@ -106,7 +115,10 @@ class Doorbell:
 
     @property
     def is_ringing(self) -> bool:
-        """Raises ProcessLookupError once the process has ended, or runs another program."""
+        """Whether the process has yet to answer.
+
+        Raises ProcessLookupError after its exit or exec.
+        """
         return bool(self._word(self._address, "rung"))
 
     @property
@@ -115,10 +127,11 @@ class Doorbell:
 
 
 class Notes:
-    """For a process that has yet to import profstubs, and for the children that it will start.
+    """Invitations for processes that have not imported profstubs yet, and their future children.
 
-    A note is a symbolic link, named after the process, whose text is the message. The import looks
-    for its own, its parent's and its group leader's, which takes no open file.
+    A note is a symbolic link that is named after the process, with the message as its target. On
+    import, profstubs looks for a note for its process, its parent and its group leader. Checking
+    for a link opens no file.
     """
 
     def __init__(self, path: str, inside: tuple[str, ...] = ()) -> None:
@@ -147,7 +160,7 @@ def _remove_note(pid: int) -> None:
 
 
 def find_note() -> tuple[str, tuple[str, ...]] | None:
-    """The message for this process or its nearest ancestor. Another user's counts for nothing."""
+    """The note for this process or its nearest ancestor. Only our user's and root's notes count."""
     process = procfs.process("self")
     while process:
         note = f"{hot.NOTE_PREFIX}{process.pid}"
@@ -156,17 +169,20 @@ def find_note() -> tuple[str, tuple[str, ...]] | None:
                 started_ticks, (path, inside) = json.loads(os.readlink(note))
                 if started_ticks == process.started_ticks and control.is_running(path):
                     return path, tuple(inside)
-                _remove_note(process.pid)  # Whoever left it has died.
+                # The note is stale: its process or its recording has ended.
+                _remove_note(process.pid)
         process = procfs.process(process.parent)
     return None
 
 
 def invite_descendants(path: str, inside: tuple[str, ...]) -> Notes:
-    """Reach the workers that are older than a recording, whatever kind of pool they belong to."""
+    """Invite the processes that were started before the recording, such as any pool's workers."""
     notes = Notes(path, inside)
     has_children = procfs.IS_PRESENT and procfs.has_children()
     for process in procfs.descendants(os.getpid()) if has_children else ():
-        notes.leave(process)  # First, as the import hangs the doorbell and then looks for this.
+        # Leave the note first. An importing process sets up its doorbell and then looks for a note,
+        # so it cannot miss both.
+        notes.leave(process)
         try:
             if bell := Doorbell.of(process.pid):
                 with closing(bell):

@@ -26,7 +26,8 @@ from profstubs.sources import registry as sources
 if TYPE_CHECKING:
     from profstubs.recorder.ringing import Notes
 
-# When a recording ends in the middle of the program, the device may be waiting for the program.
+# How long to wait for a device if a recording ends while the program goes on. The wait has a limit
+# because the device may itself be waiting for the program.
 PATIENCE_SECONDS = 5
 
 
@@ -76,7 +77,7 @@ class Session(hot.Log):
         if next(self._ended) == self._last:
             self.own_window = 0
             self.control.add_windows(-1)
-            # It stays among the sessions, as other processes may have windows yet to come.
+            # Stay in `_sessions`, because the windows of other processes may not have opened yet.
             self.close(PATIENCE_SECONDS)
             with _lock:
                 _announce()
@@ -104,7 +105,8 @@ class Session(hot.Log):
             segments.give_up(fmt.Cause.FAULTED)
 
     def _flush_at_exit(self) -> None:
-        # Unlike atexit, this also runs in forked workers. They clear such hooks as they start.
+        # Unlike atexit, a multiprocessing finalizer also runs in forked workers. A worker clears
+        # the finalizers as it starts, so ours may need registering again.
         if self._exit_hook is None or not self._exit_hook.still_active():
             self._exit_hook = multiprocessing.util.Finalize(None, self._flush, exitpriority=-1000)
 
@@ -147,8 +149,8 @@ class Session(hot.Log):
                 warn_once(f"no range reached backend {name!r}. {reason}")
 
 
-# The last one that is open records. A recording that a program starts sets aside one that it
-# inherited, so that it runs under `profstubs run` as it does without.
+# Ranges go to the last session that is open. So a recording that the program starts takes over from
+# an inherited one, and the program behaves the same with or without `profstubs run`.
 _sessions: list[Session] = []
 _started: Session | None = None
 _frames_before = False
@@ -156,7 +158,7 @@ _lock = threading.RLock()
 
 
 def active() -> Session | None:
-    """The one that children are invited to."""
+    """The session that child processes are invited to."""
     return next(reversed(_sessions[:]), None)
 
 
@@ -169,12 +171,13 @@ def require_none_started() -> None:
 
 
 def _recording() -> Session | None:
-    """The one that this process's ranges go to."""
+    """The session that this process's ranges go to."""
     return next((session for session in reversed(_sessions) if not session.closed), None)
 
 
 def start(path: str | os.PathLike[str] | None, options: Options, overwrite: bool) -> Recording:
-    from profstubs.recorder import folder, ringing  # A process that only joins needs neither.
+    # Imported late, as a process that only joins needs neither.
+    from profstubs.recorder import folder, ringing
 
     global _started
     with _lock:
@@ -202,21 +205,22 @@ def stop(recording_id: int) -> None:
 
 
 def join(path: str, inside: tuple[str, ...] = ()) -> Invitation:
-    """Take part in another process's recording, unless that is over or this one is busy.
+    """Join another process's recording, unless it has stopped or this process is in another.
 
-    `inside` names the recordings that it has set aside, which give way to it here too.
+    `inside` lists the recordings that the new one has taken over from in the inviting process. It
+    takes over from those here too.
     """
     try:
         _join(path, inside)
     except (FileNotFoundError, NotADirectoryError):
-        pass  # It was deleted, or it is on another host's own disk.
+        pass  # The recording was deleted, or is on another host's local disk.
     except (OSError, ValueError, TypeError, KeyError) as error:
         warn_once(f"cannot join the recording {path}: {error}")
     return Invitation(path, inside)
 
 
 def answer(message: bytes) -> str | None:
-    """Another process has rung the doorbell. Returns the reason if this one does not join it."""
+    """Join the recording that the doorbell's message names. Returns the reason for a refusal."""
     try:
         path, inside = json.loads(message)
         busy_with = _join(path, tuple(inside))
@@ -230,7 +234,7 @@ def answer(message: bytes) -> str | None:
 
 
 def _join(path: str, inside: tuple[str, ...]) -> str | None:
-    """Returns the folder of the recording that keeps it from joining, if any."""
+    """Join a recording. If another recording prevents that, returns that one's folder."""
     with _lock:
         if any(session.control.path == path for session in _sessions):
             return None
@@ -256,14 +260,14 @@ def leave(session: Session, patience_seconds: float | None = None) -> None:
         if session not in _sessions:
             return
         _sessions.remove(session)
-        for segments in session.segments:  # While its sources still run.
+        for segments in session.segments:  # Do this before _announce() stops the sources.
             segments.write_facts()
         _announce()
     session.close(patience_seconds)
 
 
 class Invitation:
-    """Makes the process that unpickles it join."""
+    """Unpickling this makes a process join the recording."""
 
     def __init__(self, path: str, inside: tuple[str, ...]) -> None:
         self.arguments = path, inside
@@ -286,16 +290,16 @@ def _add(session: Session) -> None:
 
 
 def _announce() -> None:
-    """Point this process, and the children that it starts from now on, at their sessions."""
+    """Send this process's ranges to the current session, and tell future children to join it."""
     recording = _recording()
     routing.set_recorder(recording)
     hot.set_frames(_frames_before or (recording is not None and recording.control.options.frames))
-    # Each new multiprocessing.Process copies this dict. That reaches the children of a fork
-    # server, which have the environment from the time when the server started.
+    # Each new multiprocessing.Process copies this dict. That is how we reach the children of a fork
+    # server, whose environment dates from when the server started.
     config = multiprocessing.process.current_process()._config  # type: ignore[attr-defined]
     if (session := active()) is None:
-        # Emptied and not removed: a thread that is copying the environment has listed the names
-        # already, and would get a KeyError.
+        # Empty the variable instead of deleting it. A thread that is copying the environment may
+        # have listed its name already, and would get a KeyError.
         os.environ[VARIABLE] = ""
         config.pop(VARIABLE, None)
     else:

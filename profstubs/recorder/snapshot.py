@@ -15,7 +15,7 @@ _MOST_PASSES = 8
 
 
 def take(folder: str, path: str | os.PathLike[str] | None) -> str:
-    """Returns the new folder."""
+    """Copy the recording in `folder`, and return the path of the copy."""
     try:
         if not any(name.endswith((fmt.SEGMENT_SUFFIX, "control")) for name in os.listdir(folder)):
             raise RecordingError(f"{folder} is not a profstubs recording")
@@ -38,8 +38,9 @@ def take(folder: str, path: str | os.PathLike[str] | None) -> str:
 
 
 def _copy_all(folder: str, target: str) -> None:
-    # A segment may be deleted or continued meanwhile. Another pass then brings the one that says
-    # so. Finished segments go first, as the oldest are about to be deleted.
+    # While we copy, a segment may be deleted or continued in a new one. Another pass then picks up
+    # the newer segment, which records that. Finished segments are linked first, because the oldest
+    # may be about to be deleted.
     done: set[str] = set()
     for _ in range(_MOST_PASSES):
         names = set(files.names_in(folder, fmt.SEGMENT_SUFFIX)) - done
@@ -60,7 +61,7 @@ def _copy_all(folder: str, target: str) -> None:
 
 
 def _link(source: str, target: str) -> bool:
-    """A segment that is no longer open never changes, so it needs no copy on the same disk."""
+    """Hard-link a finished segment, which never changes. False if it has to be copied instead."""
     with suppress(OSError):
         header, _ = files.read_header(source)
         if header and header.state != fmt.State.OPEN:
@@ -70,13 +71,14 @@ def _link(source: str, target: str) -> bool:
 
 
 def _copy_segment(source: str, target: str) -> bool:
-    """False if it has been deleted."""
+    """Copy a segment as far as it has been written. False if it has been deleted."""
     try:
-        # No buffer: the slots must be read after their count, and one read is in no set order.
+        # Unbuffered, because the slots must be read after the header's count. One large read could
+        # fetch its bytes in any order.
         with open(source, "rb", buffering=0) as file:
             now_ns, data = hot.monotonic_ns(), file.read(fmt.HEADER_BYTES)
             if not (header := fmt.unpack_header(data)):
-                if data:  # Of another format, or damaged. An empty one is only being made.
+                if data:  # Another format, or damaged. An empty file is still being created.
                     files.write(target, data + file.read())
                 return True
             slots = file.read(max(header.count * fmt.SLOT_BYTES - fmt.HEADER_BYTES, 0))

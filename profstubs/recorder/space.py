@@ -1,4 +1,4 @@
-"""How much more a folder may hold, and under `keep_last`, making room in it."""
+"""Enforcing a recording's size limit, and under `keep_last`, deleting the oldest segments."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _LEAVE_FREE_BYTES = 64 * 2**20
 _SEGMENT_BYTES = 4 * 2**20
 _LEAST_SEGMENT_BYTES = 2048
 _SEGMENTS_PER_LANE = 8
-_MOST_FILES = 1024  # Under keep_last. Each takes a block of the disk, and time to look at.
+_MOST_FILES = 1024  # Under keep_last. Each file takes a disk block, and time to scan.
 _MEASURE_EVERY_NS = 10**9
 
 
@@ -27,7 +27,11 @@ class NoRoomError(Exception):
 
 
 class Space:
-    """The control file has a running total, which now and then is checked against the folder."""
+    """One lane's view of how much room the folder has left.
+
+    The control file keeps a running total of the folder's size. Now and then that is checked by
+    measuring the files.
+    """
 
     def __init__(self, control: Recording) -> None:
         self._control, options = control, control.options
@@ -45,7 +49,7 @@ class Space:
 
     @property
     def segment_bytes(self) -> int:
-        """Open segments cannot be deleted, so under `keep_last` they stay a small share."""
+        """The size of a segment. Under `keep_last` it is small, as open ones cannot be deleted."""
         if not self.is_ring:
             return _SEGMENT_BYTES
         share = self.limit_bytes // (_SEGMENTS_PER_LANE * max(self._lanes, 2))
@@ -56,15 +60,15 @@ class Space:
         self._unmeasured_bytes += max(size, 0)
 
     def doubt_total(self) -> None:
-        """An exception may have come between a change to the folder and its count."""
+        """Have the folder measured again, as an exception may have left a change uncounted."""
         self._control.set_bytes(self._control.used_bytes, 0)
 
     def grant(self, least: int, wanted: int, lane: hot.Lane) -> int:
-        """How many bytes the lane may add, in whole slots."""
+        """How many bytes the lane may add, in whole slots. Raises NoRoomError if under `least`."""
         try:
             return self._grant(least, wanted, lane)
         except NoRoomError:
-            self._measure()  # Nothing is dropped on the word of the running total alone.
+            self._measure()  # The running total may be wrong, so measure before dropping anything.
             return self._grant(least, wanted, lane)
 
     def _grant(self, least: int, wanted: int, lane: hot.Lane) -> int:
@@ -79,9 +83,10 @@ class Space:
         free = disk.free - min(_LEAVE_FREE_BYTES, disk.total // 20) if disk.total else math.inf
         room = self.limit_bytes - control.used_bytes
         if self.is_ring:
-            # The other lanes may be growing just now.
+            # Also leave room for the other lanes, which may be growing at the same time.
             short = wanted + min((self._lanes - 1) * wanted, self.limit_bytes // 8) - room
-            if free > -wanted:  # If others have filled the disk, deleting would only lose history.
+            # If something else has filled the disk, deleting only loses history.
+            if free > -wanted:
                 short = max(short, int(min(max(wanted - free, 0), 2 * wanted)))
             if short > 0:
                 freed = self._delete_oldest(max(short, self.limit_bytes // 64), lane)

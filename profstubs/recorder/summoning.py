@@ -1,4 +1,4 @@
-"""Having another process run summons.py, by whichever means its Python has."""
+"""Making another process run summons.py, by whichever means its version of Python has."""
 
 from __future__ import annotations
 
@@ -31,7 +31,10 @@ else:
 
 
 class Summons:
-    """For one process. It declines at a bad moment, or if it cannot import profstubs."""
+    """Sends the script to one process, repeatedly if need be.
+
+    The script does nothing if it runs at a bad moment, or if profstubs cannot be imported there.
+    """
 
     def __init__(self, pid: int) -> None:
         self._pid = pid
@@ -42,16 +45,17 @@ class Summons:
         return os.path.exists(f"/proc/{self._pid}/root{_SCRIPT}")
 
     def is_possible(self, has_sources: bool) -> bool:
-        """Whether the process can be made to import profstubs. It may be tried, to find out."""
+        """Whether the process can be made to import profstubs. May send the script to find out."""
         with suppress(OSError):
             if has_sources and self._sees_script() and _is_our_python(self._pid):
                 return True
-        if sys.version_info >= (3, 14):  # It also reaches another build of the same version.
+        # sys.remote_exec also reaches other builds of this version.
+        if sys.version_info >= (3, 14):
             self.send()
         return self.deliveries > 0
 
     def send(self) -> None:
-        """Call it for as long as the process has not answered."""
+        """Send the script, if it is time to. Call this until the process has answered."""
         is_due = self.deliveries < _MOST_DELIVERIES and time.monotonic() >= self._next_time
         with suppress(RuntimeError, OSError):
             if is_due and self._sees_script() and _deliver(self._pid):

@@ -1,7 +1,7 @@
 """The script that `profstubs attach` runs in a process, so that it imports profstubs and joins.
 
-It runs between two instructions of the program, as a signal handler does, and profstubs may be
-missing there. It prints nothing. Of the exceptions, only the program's own get out.
+It runs between two instructions of the program, as a signal handler does, and profstubs may not be
+installed there. It prints nothing, and lets only the program's own exceptions escape.
 """
 
 import _imp
@@ -16,25 +16,25 @@ _MOST_TRIES = 100
 
 
 def _programs_frames() -> "list[FrameType]":
-    """Innermost first."""
+    """The frames of the program that this script has interrupted, innermost first."""
     frames = []
     frame: FrameType | None = sys._getframe()
     while frame is not None:
         frames.append(frame)
         frame = frame.f_back
     last_own = max(at for at, frame in enumerate(frames) if frame.f_globals is globals())
-    # The text of a pending call has a frame too.
+    # Before 3.14, the text that pendingcalls.py queued has a frame too.
     return frames[last_own + 1 + (sys.version_info < (3, 14)) :]
 
 
 def _is_good_moment() -> bool:
-    """If it is not, the command summons again."""
+    """Whether it is safe to import profstubs now. If not, `attach` sends the script again."""
     frames = _programs_frames()
     if not frames or _imp.lock_held():  # With no frame, the interpreter is exiting.
         return False
     if frames[0].f_code.co_filename.startswith("<frozen importlib"):
         return False
-    for frame in frames:  # We would import a module that is only half there.
+    for frame in frames:  # A module that profstubs needs must not be half imported.
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         is_needed = package in sys.stdlib_module_names or package == "profstubs"
         if is_needed and frame.f_code.co_name == "<module>":
@@ -44,7 +44,10 @@ def _is_good_moment() -> bool:
 
 
 def _is_the_programs(error: BaseException) -> bool:
-    """Whether a signal handler raised it. A handler is given the frame that it interrupts."""
+    """Whether a signal handler raised the error.
+
+    A handler is recognised by its argument, which is the frame that it interrupted.
+    """
     traceback = error.__traceback__
     while traceback is not None:
         frame, traceback = traceback.tb_frame, traceback.tb_next
@@ -58,17 +61,18 @@ def _is_the_programs(error: BaseException) -> bool:
 def _join() -> None:
     try:
         if _is_good_moment():
-            __import__("profstubs").enabled()  # The import reads a note; this answers the bell.
+            # The import finds a note, and enabled() answers the doorbell.
+            __import__("profstubs").enabled()
     except Exception as error:
         if _is_the_programs(error):
             raise
 
 
 class _Later:
-    """Raises an error in the program, or else joins, once this script has ended.
+    """Raises an error in the program, or given None joins the recording, after this script ends.
 
-    Whatever runs the script would print an error and drop it. But the interpreter passes on the
-    error of a pending call, and `PyObject_IsTrue` can be one.
+    Whatever runs the script would print an error and drop it. But the interpreter does propagate an
+    error from a pending call. So this queues `PyObject_IsTrue(self)`, which calls `__bool__`.
     """
 
     def __init__(self, error: BaseException | None) -> None:
@@ -76,9 +80,9 @@ class _Later:
 
         self._to_do = [error]
         self._api, self._self = ctypes.pythonapi, ctypes.py_object(self)
-        self._api.Py_IncRef(self._self)  # The queue holds no reference.
+        self._api.Py_IncRef(self._self)  # The queue of pending calls holds no reference.
         self._queue()
-        self._queue()  # Python 3.14 overlooks a lone call that has queued itself again.
+        self._queue()  # Twice, as Python 3.14 misses a lone call that queues itself again.
 
     def _queue(self) -> None:
         self._api.Py_AddPendingCall(self._api.PyObject_IsTrue, self._self)
@@ -87,7 +91,7 @@ class _Later:
         frame = sys._getframe().f_back
         while frame is not None and frame.f_globals is not globals():
             frame = frame.f_back
-        if self._to_do and frame is not None:  # Under sys.remote_exec, it is still in the script.
+        if self._to_do and frame is not None:  # Under sys.remote_exec, the script is still running.
             self._queue()
         elif self._to_do:
             if (error := self._to_do.pop()) is not None:
@@ -102,7 +106,8 @@ try:
     if sys.version_info < (3, 14):
         _join()
     elif _is_good_moment():
-        # From here an error could only be raised some instructions late, perhaps past its `try`.
+        # Join after the script ends. A signal handler's error inside the script could only be
+        # re-raised some instructions late, perhaps outside the program's `try`.
         try:
             _Later(None)
         except ImportError:

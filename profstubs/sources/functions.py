@@ -91,7 +91,7 @@ class Functions(Source):
             raise RuntimeError("other tools have taken the ids 3 and 4 of sys.monitoring")
         else:
             self._tool, hot.hooks.restart_events = tool, sys.monitoring.restart_events
-            sys.monitoring.restart_events()  # An earlier recording may have disabled some.
+            sys.monitoring.restart_events()  # An earlier recording may have disabled some events.
             events = (getattr(sys.monitoring.events, name) for name in _CALLBACKS)
             sys.monitoring.set_events(tool, sum(events))
 

@@ -22,7 +22,7 @@ _serial = itertools.count(1)
 
 @dataclass
 class Captured:
-    """A range, mark or counter sample. `duration_ns` is None until a range ends."""
+    """A range, mark or counter sample that was received. An open range has no `duration_ns`."""
 
     name: str
     domain: str = DEFAULT_DOMAIN

@@ -32,10 +32,10 @@ _NEEDS = {
 
 
 class Conformance:
-    """Subclass it under a name that starts with `Test`, and define `make_stubs`.
+    """Tests for a backend. Subclass this under a name that starts with `Test`.
 
-    The hooks `queue_work` and `open_ranges` are optional. If one is not defined, the tests that
-    need it are left out.
+    Define `make_stubs`. The hooks `queue_work` and `open_ranges` are optional. If one is not
+    defined, the tests that need it are left out.
     """
 
     def __init_subclass__(cls) -> None:
