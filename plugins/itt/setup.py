@@ -1,3 +1,5 @@
+"""Builds the ITT extension, on Linux only."""
+
 import sys
 
 from Cython.Build import cythonize

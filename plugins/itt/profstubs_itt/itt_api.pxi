@@ -1,5 +1,7 @@
-# The types and functions that we use of Intel's ittnotify.h, under the same names less `__itt_`.
-# The library may change a pointer at any time, and it is NULL if the collector lacks the function.
+# The parts of Intel's ittnotify.h that we use, under the same names without `__itt_`.
+#
+# Each function is reached through a pointer that the library may change at any time. The pointer is
+# NULL if the collector lacks that function.
 
 cdef struct domain_t:
     int flags  # Zero while the collector does not want this domain.

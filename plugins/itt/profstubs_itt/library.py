@@ -1,7 +1,8 @@
-"""Intel's library, which loads the collector and holds a pointer to each of its functions.
+"""Finding Intel's ITT library, which loads the collector and points to each of its functions.
 
-The packages `ittapi` and `pyitt` have it linked into a module. Their Python interfaces have no
-metadata, markers or counters, so the module is never imported and only those pointers are used.
+The packages `ittapi` and `pyitt` link that library into an extension module. Their Python
+interfaces have no metadata, markers or counters. So we load the module with ctypes, without
+importing it, and use only the pointers.
 """
 
 from __future__ import annotations

@@ -1,11 +1,14 @@
-# Ranges that can be suspended, as overlapped tasks.
+# Sending ranges that can be suspended to ITT, as overlapped tasks.
 #
-# Intel has a task begin and end on one thread. So when another thread ends the range, the task's
-# own thread ends the task at its next call or as it exits, and gives the true time. A thread that
-# exits first ends its open tasks there, and the thread that ends the range adds the rest. A daemon
-# thread may never call or exit, so it begins no task, and the thread that ends the range adds all.
+# ITT requires a task to begin and end on the same thread. If another thread ends the range:
+#
+# - The starting thread ends the task at its next call or when it exits, with the true end time.
+# - If the starting thread exits first, it ends the task then. The thread that ends the range sends
+#   the remainder as a second task.
+# - A daemon thread may never call again or exit, so it begins no task. The thread that ends the
+#   range sends the whole of it.
 
-cdef object lock = object()  # For the lists below. It is free where there is a GIL.
+cdef object lock = object()  # Guards the lists below. It costs nothing where there is a GIL.
 cdef uint64_t ids_made = 0
 
 
@@ -14,7 +17,7 @@ cdef class Thread:
     cdef unsigned long ident
     cdef int pid
     cdef bint is_daemon
-    cdef dict open_tasks  # The label of each, by its number.
+    cdef dict open_tasks  # The Label of each open task, by the task's number.
     cdef list ended_elsewhere  # As (number, label, time).
     cdef uint64_t exit_ns
 
@@ -40,18 +43,18 @@ cdef class Thread:
 @cython.final
 @cython.no_gc
 cdef class Watch:
-    """Only the thread's state refers to it, so it is freed as the thread exits."""
+    """Detects a thread's exit. Only the thread's state refers to it, so it is freed then."""
 
     cdef Thread thread
 
     def __dealloc__(self):
-        # Another thread frees it after a fork, and for a daemon thread at the program's end.
+        # After a fork, and for a daemon thread at shutdown, a different thread frees this object.
         if self.thread.ident == PyThread_get_thread_ident() and self.thread.pid == getpid():
             self.thread.exit()
 
 
 cdef inline Thread this_thread():
-    """Also tells the collector what it has yet to hear from this thread."""
+    """The current Thread. First it ends any of its tasks whose ranges other threads have ended."""
     cdef Watch watch = (<dict>PyThreadState_GetDict()).get(Watch)
     cdef Thread thread = meet_thread() if watch is None else watch.thread
     with cython.critical_section(lock):
@@ -68,8 +71,9 @@ cdef Thread meet_thread():
     cdef Watch watch = Watch.__new__(Watch)
     watch.thread = thread
     (<dict>PyThreadState_GetDict())[Watch] = watch
-    # current_thread() would add a thread that C has started to the program's list of them.
-    # Under gevent `ident` is a greenlet's, and in a forked child `native_id` may be the parent's.
+    # For a thread that C code started, current_thread() would add a dummy to the program's list.
+    # Both ids are tried: under gevent `ident` is a greenlet's, and in a forked child `native_id`
+    # may be the parent's.
     thread.is_daemon = True
     for known in threading.enumerate():
         if known.ident == thread.ident or known.native_id == threading.get_native_id():
@@ -91,10 +95,10 @@ os.register_at_fork(after_in_child=_forget_thread)
 @cython.no_gc
 cdef class Task:
     cdef Thread thread
-    cdef object number  # None if it was left to the thread that ends the range.
-    cdef uint64_t start_ns  # Only then.
+    cdef object number  # None on a daemon thread, where no ITT task is begun.
+    cdef uint64_t start_ns  # Set only on a daemon thread.
 
-    def __dealloc__(self):  # It may never have been ended.
+    def __dealloc__(self):  # The range may never have been ended.
         with cython.critical_section(lock):
             self.thread.open_tasks.pop(self.number, None)
 
@@ -114,7 +118,7 @@ cdef Task start_task(Label label, tuple values):
         task_begin_overlapped[0](label.domain, id, NO_ID, label.name)
     try:
         add_metadata(label.domain, id, values)
-    except:  # A signal handler has raised, and nobody else will end it.
+    except:  # A signal handler raised, so the caller will never get this task to end it.
         finish_task(label, task, (), ())
         raise
     return task
@@ -181,7 +185,7 @@ cdef void end_task_at(domain_t* domain, Id id, uint64_t time_ns) noexcept:
     free_id(domain, id)
 
 
-# A clock domain lets a call carry a time of our own. It is made before any such time is read.
+# A clock domain lets a call carry our own timestamp. It must exist before any is taken.
 
 cdef void read_clock(clock_info_t* info, void* _data) noexcept nogil:
     info.clock_freq, info.clock_base = 1_000_000_000, monotonic_ns()

@@ -1,4 +1,4 @@
-"""The backend. Without a collector it does nothing."""
+"""The ITT backend's implementation of the backend interface. With no collector it does nothing."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def pause() -> None:
 
 
 def resume() -> None:
-    """Resume the collector, which `vtune -start-paused` also waits for."""
+    """Resume the collector. This also starts collection under `vtune -start-paused`."""
     if tasks := _load_tasks():
         tasks.set_paused(False)
 

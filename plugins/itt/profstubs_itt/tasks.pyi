@@ -1,3 +1,5 @@
+"""The types of tasks.pyx."""
+
 from typing import final
 
 from profstubs import Span

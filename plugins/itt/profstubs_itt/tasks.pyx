@@ -22,12 +22,12 @@ cdef extern from "Python.h":
 include "itt_api.pxi"
 include "overlapped.pxi"
 
-cdef enum:  # ITT frees none of these, and compares each new one with all the others.
+cdef enum:  # ITT never frees these objects, and compares each new one with all the others.
     MOST_NAMES = 50_000
     MOST_DOMAINS = 1000
     MOST_COUNTERS = 1000
 
-# The address of each, by its text.
+# The addresses of ITT's objects, by name.
 cdef dict range_names = {}
 cdef dict key_names = {}
 cdef dict domains = {}
@@ -62,7 +62,7 @@ cdef domain_t* domain_for(str text) except? NULL:
 
 
 cdef int add_metadata(domain_t* domain, Id id, tuple values) except -1:
-    """With no id, it goes to the thread's innermost task."""
+    """Add key, value pairs to a task. With NO_ID, they go to the thread's innermost task."""
     cdef Py_ssize_t i, size
     cdef int64_t integer
     cdef double real
@@ -87,7 +87,7 @@ cdef int add_metadata(domain_t* domain, Id id, tuple values) except -1:
 @cython.final
 @cython.no_gc
 cdef class Label:
-    """A name in one domain, ready to be sent."""
+    """The ITT handles for one name in one domain."""
 
     cdef domain_t* domain
     cdef Name name
@@ -110,7 +110,7 @@ cdef class Label:
             task_begin[0](self.domain, NO_ID, NO_ID, self.name)
         try:
             add_metadata(self.domain, NO_ID, values)
-        except:  # A signal handler has raised, and nobody else will end it.
+        except:  # A signal handler raised, so the caller will never pop this task.
             self.pop(None, (), ())
             raise
 

@@ -12,7 +12,7 @@ __all__ = ["DeviceModuleStubs", "OpenCLStubs"]
 
 @profstubs.hookimpl
 def profstubs_register_backends() -> str | None:
-    """Register PyTorch's PrivateUse1 device, once the program has imported both."""
+    """Register PyTorch's PrivateUse1 device, once the program has imported its extension."""
     torch = sys.modules.get("torch")
     get_name = getattr(getattr(torch, "_C", None), "_get_privateuse1_backend_name", None)
     module = get_name and vars(torch).get(get_name())

@@ -20,7 +20,10 @@ _MPS_REFUSAL = (
 
 
 class DeviceModuleStubs(TimingOnlyStubs):
-    """`name` is what reports call the device type. By default it is the module's own."""
+    """A backend for a PyTorch-style device module.
+
+    `name` is what reports call the device type. By default it is the module's own name.
+    """
 
     def __init__(self, module: Any, name: str | None = None) -> None:
         self._module = module
@@ -28,7 +31,7 @@ class DeviceModuleStubs(TimingOnlyStubs):
         self._name = name or self._kind
         self._free: dict[int, list[Any]] = defaultdict(list)
         if "npu" in (self._kind, self._name):
-            # Its elapsed_time() first empties the queue of launches, even for finished events.
+            # torch.npu's elapsed_time() first drains its launch queue, even for finished events.
             self.read_interval_seconds = 0.25
 
     def _ask(self, function: str, default: Any, *arguments: object) -> Any:
@@ -36,7 +39,7 @@ class DeviceModuleStubs(TimingOnlyStubs):
         return default if found is None else found(*arguments)
 
     def _is_running(self) -> bool:
-        """Until it is, most of the module's functions would start it."""
+        """Whether the device is initialised. If not, most of the module's calls would do that."""
         return bool(self._ask("is_initialized", True))
 
     def enabled(self) -> bool:
@@ -70,7 +73,8 @@ class DeviceModuleStubs(TimingOnlyStubs):
             event = self._module.Event(enable_timing=True)
         event.record()
         stream = self._ask("current_stream", None)
-        # Not the stream itself: torch.npu hashes its handle, and reading that empties the queue.
+        # Not the stream itself: torch.npu hashes its handle, and reading that drains the launch
+        # queue.
         queue = (device, stream.stream_id) if hasattr(stream, "stream_id") else None
         return Event(device, (event, stream), time.perf_counter_ns(), queue)
 
@@ -106,7 +110,10 @@ class DeviceModuleStubs(TimingOnlyStubs):
             self._module.synchronize()
 
     def synchronize_queue(self) -> None:
-        """A wait for the whole device would spoil a graph that another thread is capturing."""
+        """Wait for the current stream only.
+
+        Waiting for the whole device would break a graph that another thread is capturing.
+        """
         if self._is_running():
             self._refuse_during_capture()
             stream = self._ask("current_stream", None)
@@ -126,7 +133,7 @@ class DeviceModuleStubs(TimingOnlyStubs):
         return {name: str(version) for name, version in sorted(found.items()) if version}
 
     def check_work(self) -> Iterator[Callable[[], object]]:
-        """The work fills a tensor, if the module is one of PyTorch's."""
+        """Yield a call that fills a tensor on each device, if the module is one of PyTorch's."""
         self._ask("init", None)
         torch: Any = sys.modules.get("torch")
         if torch is not None and vars(torch).get(self._name) == self._module:

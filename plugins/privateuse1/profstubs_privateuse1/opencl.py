@@ -18,7 +18,10 @@ _MOST_FILLED_BYTES = 2**28
 
 
 class OpenCLStubs(TimingOnlyStubs):
-    """Each `pyopencl.CommandQueue` is one device. The first is current; see `use`."""
+    """A backend in which each `pyopencl.CommandQueue` is one device.
+
+    The first queue is the current one, unless `use` selects another.
+    """
 
     def __init__(self, queue: Any, *others: Any) -> None:
         self._cl = cl = import_module("pyopencl")
@@ -45,7 +48,7 @@ class OpenCLStubs(TimingOnlyStubs):
             self._current.reset(token)
 
     def _queue(self) -> Any:
-        if os.getpid() != self._pid:  # Its threads are gone, so waiting on it would never end.
+        if os.getpid() != self._pid:  # The driver's threads are gone, so a wait would never end.
             raise EventUnavailableError("an OpenCL queue does not survive a fork")
         return self._queues[self._current.get()]
 
@@ -92,7 +95,7 @@ class OpenCLStubs(TimingOnlyStubs):
         return found
 
     def check_work(self) -> Iterator[Callable[[], object]]:
-        """The work fills a buffer, for which the device needs no compiler."""
+        """Yield a call that fills a buffer on each device, which needs no OpenCL compiler."""
         cl, pattern = self._cl, import_module("numpy").uint32(0x01020304)
         for queue in self._queues:
             size = min(queue.device.max_mem_alloc_size // 16 * 4, _MOST_FILLED_BYTES)
@@ -103,7 +106,7 @@ class OpenCLStubs(TimingOnlyStubs):
 
 
 def queue_on_each_device() -> list[Any]:
-    """No queues if pyopencl is not installed, or finds no platform."""
+    """A profiling queue on each OpenCL device. Empty without pyopencl, or without a platform."""
     try:
         cl = import_module("pyopencl")
     except ModuleNotFoundError:

@@ -1,4 +1,4 @@
-"""The base of a backend that has a device, and no tool to show ranges in."""
+"""The base of a backend that only times ranges on a device, and has no tool to show them in."""
 
 from profstubs import ProfilerStubs, Span
 

@@ -1,4 +1,7 @@
-"""The torch.profiler backend, and ranges for a model's modules. Importing it registers it."""
+"""The torch.profiler backend, and ranges for a model's modules.
+
+The import registers the backend.
+"""
 
 import profstubs
 from profstubs_torch.modules import AnnotatedModules, annotate_modules

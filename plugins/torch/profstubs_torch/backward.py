@@ -26,19 +26,22 @@ def _hook(node: timeline.Node, hook: Callable[[Any], None]) -> Callable[[], None
 
 
 class _Pass:
-    """One call of `backward` or `grad`. Its hooks run on whichever thread has the node."""
+    """One call of `backward` or `grad`. Its hooks run on whichever thread executes each node."""
 
     def __init__(self) -> None:
         self.thread = threading.get_ident()
-        self.states = [profstubs.capture()]  # The caller's, then the one inside each open call.
+        self.states = [profstubs.capture()]  # The caller's state, then that in each open call.
         self._calls: list[Call] = [None]
-        self._blocks: list[list[profstubs.Annotation]] = []  # What each open call has entered.
+        # The blocks entered for each open call.
+        self._blocks: list[list[profstubs.Annotation]] = []
         self._id: int | None = None
         self._has_left_thread = self._is_over = False
         self._lock = threading.RLock()
         self._removers: list[Callable[[], None]] = []
         self._graph_maker: timeline.Timeline | None = None
-        self._doubles: list[Call] | None = None  # Twins of `_calls`, if the pass makes a graph.
+        # With create_graph, a Call for each of `_calls`, which gives the new nodes their
+        # double-backward range.
+        self._doubles: list[Call] | None = None
 
     def add_hooks(self, outputs: Any, options: tuple[Any, ...]) -> None:
         makes_graph, inputs = options[internals.CREATE_GRAPH], options[internals.INPUTS]
@@ -59,7 +62,8 @@ class _Pass:
                 if self._id is None:
                     self._id = backward_id()
                     _running[self._id] = self
-                    # Before other callbacks, so that DDP's wait is not the first layer's time.
+                    # Queued ahead of DDP's callback, so that its wait is not the first layer's
+                    # time.
                     internals.after_last_node(self._after_last_node)
                 # Another pass may go through the same node.
                 if call is not self._calls[-1] and backward_id() == self._id and not self._is_over:
@@ -84,7 +88,8 @@ class _Pass:
         if threading.get_ident() != self.thread:
             self._has_left_thread = True
         for call in reversed(entering):
-            # New blocks each time, as an exit on another thread could not pick its own entry.
+            # Make new blocks each time. If one were shared, an exit on another thread could not
+            # tell which of its entries to end.
             blocks: list[profstubs.Annotation] = []
             if self._has_left_thread:
                 blocks.append(profstubs.restore(self.states[-1]).__enter__())
@@ -126,7 +131,10 @@ class _Pass:
 
 
 def context_of_pass() -> profstubs.Annotation:
-    """On a thread of autograd's that has no context, a block with that of the running pass."""
+    """A block that gives one of autograd's worker threads the context of the running pass.
+
+    It changes nothing on the thread that called `backward`, or on one that has a scope already.
+    """
     running = _running.get(backward_id())
     if running is None or running.thread == threading.get_ident() or profstubs.current_scope():
         return _NO_CHANGE

@@ -1,4 +1,4 @@
-"""The private names with which our wrappers keep out of torch.compile."""
+"""Keeping torch.compile away from our wrappers, through PyTorch's private names."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ _eval_frame = _native._dynamo.eval_frame
 
 
 def never_compiled(*, nor_callees: bool) -> Callable[[F], F]:
-    """Keep torch.compile from taking a function as the start of a graph."""
+    """A decorator that stops torch.compile from starting a graph at a function.
+
+    With `nor_callees`, the functions that it calls are skipped too.
+    """
 
     def decorate(function: F) -> F:
         if hasattr(_eval_frame, "set_code_exec_strategy"):
@@ -35,10 +38,10 @@ def _callback_by_swapping() -> object:
     return callback
 
 
-# Before 2.8 the getter returns a reference that it does not own, which ends in a crash.
+# Before PyTorch 2.8 the getter returns a reference that it does not own, which leads to a crash.
 compiler_callback: Callable[[], object] = (
     _eval_frame.get_eval_frame_callback
     if tuple(map(int, torch.__version__.split(".")[:2])) >= (2, 8)
     else _callback_by_swapping
 )
-"""Not None inside a call of torch.compile's, even in the parts that it leaves uncompiled."""
+"""Returns something other than None inside a compiled call, even in its uncompiled parts."""

@@ -1,4 +1,4 @@
-"""A range around each call of a module. It uses no module hook, as those turn fused paths off."""
+"""A range around each call of a module. Module hooks are avoided, as they disable fused paths."""
 
 from __future__ import annotations
 
@@ -36,12 +36,12 @@ def call_module(module: Module, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _call_and_note(label: labels.Label, module: Module, args: Any, kwargs: Any) -> Any:
-    """Note which nodes the call makes, for the backward pass."""
+    """Call the module, and record which autograd nodes it makes, for the backward pass."""
     calls = timeline.local.timeline
     outer = calls.call
     try:
         calls.call = call = (number := next_sequence_nr(), label.backward, outer)
-        calls.marks.append((number, call))  # `switch_to`, without asking for the number again.
+        calls.marks.append((number, call))  # `switch_to`, inlined to reuse `number`.
         outputs = module_call.plain(module, *args, **kwargs)
     finally:
         calls.switch_to(outer)
@@ -54,7 +54,7 @@ def _call_and_note(label: labels.Label, module: Module, args: Any, kwargs: Any) 
 
 
 def _recompute(module: Module, args: Any, kwargs: Any) -> Any:
-    """A forward inside a backward pass, as activation checkpointing runs it."""
+    """Run a forward call inside a backward pass, as activation checkpointing does."""
     found = labels.known.get(id(module))
     with backward.context_of_pass():
         label = found[0] if found else labels.find(module)
@@ -69,4 +69,4 @@ def _recompute(module: Module, args: Any, kwargs: Any) -> Any:
             raise
         finally:
             label.recomputed.__exit__(None, failure, None)
-            del failure  # Its traceback holds this frame, and so the tensors.
+            del failure  # Its traceback refers to this frame, and would keep the tensors alive.

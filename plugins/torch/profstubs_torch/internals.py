@@ -1,4 +1,4 @@
-"""Every private name of PyTorch that the ranges of modules rely on. Importing it imports torch."""
+"""The private names of PyTorch that module ranges rely on. Importing this imports torch."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from torch.nn import Module
 _native: Any = torch._C
 
 next_sequence_nr: Callable[[], int] = _native._autograd._get_sequence_nr
-"""The number of the next graph node that this thread makes. Each thread counts for itself."""
+"""The sequence number of the next autograd node that this thread makes. It is per thread."""
 
 sequence_nr: Callable[[Any], int] = methodcaller("_sequence_nr")
 AccumulateGrad: type = _native._functions.AccumulateGrad
@@ -41,18 +41,21 @@ def is_autograd_compiled() -> bool:
 
 
 def _new_carrier() -> Any:
-    with without_torch_function(), _native._DisableTorchDispatch():  # No mode may see it.
+    """An empty tensor, used only to hand a dict of hooks to a node."""
+    # Hide it from the program's modes.
+    with without_torch_function(), _native._DisableTorchDispatch():
         return torch.empty(0, device="cpu")
 
 
-# Not thread-local: old versions crash if a thread of autograd's frees a tensor as it ends.
+# Not thread-local, because old versions of PyTorch crash if an autograd thread frees a tensor as it
+# exits.
 _idle_carriers = [_new_carrier()]
 
 
 def hook_lightly(node: Any, hook: Callable[[Any], None]) -> Callable[[], None]:
     """Run a hook before a node, at a fraction of `register_prehook`'s cost. Returns its remover.
 
-    That leaves an empty table on the node, so this is only for a node's last pass.
+    The remover leaves an empty dict of hooks on the node, so use this only for a node's last pass.
     """
     try:
         tensor = _idle_carriers.pop()
@@ -65,7 +68,7 @@ def hook_lightly(node: Any, hook: Callable[[Any], None]) -> Callable[[], None]:
 
 
 def wrapped_child(module: Module) -> str | None:
-    """The name of the child for which that module is only a wrapper."""
+    """If the module only wraps one child, as DDP does, that child's name. Otherwise None."""
     if isinstance(module, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
         return "module"
     names = "_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module"
@@ -73,7 +76,7 @@ def wrapped_child(module: Module) -> str | None:
 
 
 def children_of(module: Module) -> dict[str, Module]:
-    """It runs none of the module's own code, and takes one that is still being built."""
+    """A module's children, found without running its code. It may still be under construction."""
     return {
         name: child
         for name, child in list(vars(module).get("_modules", {}).items())
@@ -82,7 +85,10 @@ def children_of(module: Module) -> dict[str, Module]:
 
 
 class Patch:
-    """A function of PyTorch's that a wrapper can stand in for. The wrapper calls `plain`."""
+    """Replaces one function of PyTorch's with a wrapper.
+
+    The wrapper calls the original as `plain`.
+    """
 
     def __init__(self, name: str, owner: object) -> None:
         self._name, self._owner = name, owner
@@ -96,14 +102,18 @@ class Patch:
             self._replace(present, wrapper)
 
     def undo(self) -> None:
-        """If another library has since wrapped the wrapper, it stays, and has to do nothing."""
+        """Restore the original, unless another library has wrapped our wrapper since.
+
+        In that case ours stays in place, so it must be harmless when it is off.
+        """
         if self._wrapper is not None and getattr(self._owner, self._name) is self._wrapper:
             self._replace(self._wrapper, self.plain)
             self._wrapper = None
 
     def _replace(self, old: Callable[..., Any], new: Callable[..., Any]) -> None:
         setattr(self._owner, self._name, new)
-        # Dynamo goes straight to `forward` only while this is the function that it saw at import.
+        # Dynamo traces straight into `forward` only if `_call_impl` is the function that it saved
+        # at import, so update what it saved.
         for name in ("torch._dynamo.utils", "torch._dynamo.variables.nn_module"):
             dynamo: Any = sys.modules.get(name)
             if getattr(dynamo, "unpatched_nn_module_call_impl", None) is old:
@@ -115,4 +125,4 @@ module_call = Patch("_call_impl", Module)
 # `backward` and `grad` both end here, with the roots of the graph as the first argument.
 run_backward = Patch("_engine_run_backward", torch.autograd)
 RETAIN_GRAPH, CREATE_GRAPH, INPUTS = 1, 2, 3
-"""Their places among the arguments that follow the roots."""
+"""The indexes of those options among the arguments that follow the roots."""

@@ -1,4 +1,4 @@
-"""Which ranges a module has, and who asked for them."""
+"""Labels, which hold the ranges of a module, and labellers, which give modules their names."""
 
 from __future__ import annotations
 
@@ -15,26 +15,32 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 ById = dict[int, tuple[T, weakref.ref[Any]]]
-"""Keyed by `id`, since a module may be unhashable or equal to another."""
+"""A table keyed by `id`, since a module may be unhashable or equal to another."""
 
 
 def remember(table: ById[T], holder: object, value: T) -> T:
-    """Keep a value for as long as its holder lives. The first one stays."""
+    """Store a value for as long as `holder` lives.
+
+    If there is one already, keep and return that.
+    """
     key = id(holder)
     return table.setdefault(key, (value, weakref.ref(holder, partial(table.pop, key))))[0]
 
 
 DOUBLE_BACKWARD = 1
-"""Set in the number of a backward range, it gives the range for the backward of that backward."""
+"""Setting this bit in a backward range's number gives the number of its double-backward range."""
 
 backward_ranges: dict[int, tuple[profstubs.Domain, str]] = {}
-"""A number leaves with its labeller, which silences the graphs that were made before."""
+"""The domain and name of each backward range, by number.
+
+A removed labeller's numbers are deleted, so the graphs that were built under it make no ranges.
+"""
 
 _numbers = itertools.count(0, 2)
 
 
 class Label:
-    """The ranges of the modules that have one name."""
+    """The forward, recomputed and backward ranges of the modules that share one name."""
 
     __slots__ = ("backward", "enabled", "forward", "recomputed")
 
@@ -48,7 +54,7 @@ class Label:
 
 
 class Labeller(ABC):
-    """The source, or one call of `annotate_modules`."""
+    """Something that names modules: the source `torch`, or one call of `annotate_modules`."""
 
     def __init__(self, domain: profstubs.Domain) -> None:
         self.domain = domain
@@ -56,14 +62,14 @@ class Labeller(ABC):
 
     @abstractmethod
     def name_of(self, module: Module) -> str | None:
-        """None if the module is not one of its own."""
+        """The module's name, or None if this labeller does not cover the module."""
 
     @abstractmethod
     def fail(self, error: Exception) -> None:
         """Stop, with one warning."""
 
     def prepare(self, module: Module) -> None:  # noqa: B027
-        """The module is about to make its first range, whoever has named it."""
+        """Called before a module's first range, even if another labeller names that module."""
 
     def label(self, name: str) -> Label:
         return self._labels.get(name) or self._labels.setdefault(name, Label(self.domain, name))
@@ -75,10 +81,10 @@ class Labeller(ABC):
 
 
 labellers: tuple[Labeller, ...] = ()
-"""Those that are on. The first that has a name for a module labels it."""
+"""The active labellers. The first that has a name for a module labels it."""
 
 known: ById[Label | None] = {}
-"""Their answers. It is replaced when they change, so a late answer goes to the old table."""
+"""Each module's label. It is replaced when the labellers change, so stale answers are lost."""
 
 
 def set_labellers(*present: Labeller) -> None:
@@ -97,7 +103,7 @@ def find(module: Module) -> Label | None:
     """The label of a module that is not in `known`."""
     table = known
     try:
-        if not any_enabled():  # Naming it can wait until someone listens.
+        if not any_enabled():  # Naming is slow, so it waits until ranges go somewhere.
             return None
         for labeller in labellers:
             labeller.prepare(module)
@@ -112,6 +118,7 @@ def find(module: Module) -> Label | None:
 
 def fail(error: Exception) -> None:
     """The hooks are shared, so an error in one stops every labeller."""
-    if not isinstance(error, RecursionError):  # That is the program's, and comes again at once.
+    # A RecursionError is the program's, and will soon recur in its own code.
+    if not isinstance(error, RecursionError):
         for labeller in labellers:
             labeller.fail(error)

@@ -13,7 +13,7 @@ _DOMAIN = profstubs.Domain("lightning")
 
 
 def _base() -> Any:
-    """Lightning has two names. A trainer of either takes a profiler of the other."""
+    """Lightning's Profiler class, from either of its two package names. Both trainers accept it."""
     uses_old_name = "lightning" not in sys.modules and (
         "pytorch_lightning" in sys.modules
         or (find_spec("lightning") is None and find_spec("pytorch_lightning") is not None)
@@ -43,7 +43,7 @@ class Profiler(_base()):  # type: ignore[misc]
                 return
 
     def teardown(self, stage: str | None) -> None:
-        while self._open:  # An exception has skipped their `stop`.
+        while self._open:  # An exception has skipped the `stop` of these actions.
             self.stop(self._open[-1][0])
         super().teardown(stage)
 

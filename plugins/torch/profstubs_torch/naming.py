@@ -1,4 +1,4 @@
-"""Finding the dotted path of a module that nobody has introduced."""
+"""Finding a module's dotted path when we were never given the model that contains it."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ Paths = dict[int, tuple[Module, str]]
 
 
 class Names:
-    """A module keeps the first name that it is given."""
+    """The names of modules. A module keeps the first name that it is given."""
 
     def __init__(self, domain: profstubs.Domain) -> None:
         self._search = domain.annotate("profstubs: finding models")
@@ -42,9 +42,10 @@ class Names:
         return self._names[id(module)][0]
 
     def _search_heap(self, module: Module, site: tuple[object, ...]) -> list[Paths]:
-        """A module does not know its parent. This is slow, so it has a range of its own.
+        """Find the models that contain a module by searching the heap, as it has no parent link.
 
-        A line that makes a new module each time it runs pays for one search only.
+        This is slow, so it has its own range. A call site that makes a new module each time pays
+        for only one search.
         """
         with self._search:
             modules = _all_modules()
@@ -72,9 +73,9 @@ def _call_site(module: Module) -> tuple[object, ...]:
 
 
 def _all_modules() -> list[Module]:
-    # One call that stays in C. It is quick, asks no proxy for its `__class__`, and lets no other
-    # thread run while it holds that thread's half-built tuples. The list of all objects holds
-    # itself, so it has to be cleared, or they would all live until the next collection.
+    # This is one call that stays in C. So it is fast, it asks no proxy for its `__class__`, and no
+    # other thread runs while we hold references to its half-built tuples. The list of all objects
+    # contains itself, so it is cleared. Otherwise they would all live until the next collection.
     heap: list[Any] = []
     fill, clear = map(heap.extend, map(gc.get_objects, [None])), map(list.clear, [heap])
     modules = compress(heap, map(Module.__subclasscheck__, map(type, heap)))
@@ -83,9 +84,9 @@ def _all_modules() -> list[Module]:
 
 
 def _models_sharing_with(module: Module, modules: list[Module]) -> list[Paths]:
-    """The outermost modules that hold it or a part of it, as a model holds a slice's layers.
+    """The outermost modules that contain `module` or any part of it, largest first.
 
-    The largest comes first.
+    A part is enough because a slice of a model, for example, shares its layers with that model.
     """
     parts = _paths(module).keys()
     children = {id(child) for parent in modules for child in internals.children_of(parent).values()}

@@ -1,4 +1,4 @@
-"""PyTorch's profiler, through its private names. Importing this follows its starts and stops."""
+"""Sending ranges to PyTorch's profiler. Importing this tracks when that starts and stops."""
 
 from __future__ import annotations
 
@@ -17,18 +17,18 @@ from profstubs_torch.compiling import never_compiled
 
 _native: Any = torch._C._autograd
 _autograd_profiler: Any = torch.autograd.profiler
-# They make the event that `record_function` makes, but are no operators. So they cost a quarter
-# as much, and no dispatch mode or tracer sees them.
+# These make the same event as `record_function`, but are not operators. So they cost a quarter as
+# much, and no dispatch mode or tracer sees them.
 _enter, _exit = _native._record_function_with_args_enter, _native._record_function_with_args_exit
 
-# `emit_nvtx` and `emit_itt` run the profiler for a tool that has a backend of its own.
+# `emit_nvtx` and `emit_itt` run PyTorch's profiler for a tool that has its own backend.
 _BACKEND_FOR_KIND = {"NVTX": "cuda", "ITT": "itt", "NONE": None}
 
 backend: str | None = None
-"""The backend whose tool gets each `record_function` just now. None while no profiler runs."""
+"""The backend whose tool now gets each `record_function`. None while no profiler runs."""
 
-_running: dict[int, str] = {}  # That of each profiler, by the thread that started it.
-_ALL_THREADS = 0  # The key for one with `profile_all_threads`, which no thread has as its own.
+_running: dict[int, str] = {}  # Each running profiler's backend, by the thread that started it.
+_ALL_THREADS = 0  # The key for a profiler with `profile_all_threads`. No thread has this id.
 _open: set[ref[Callable[[], None]]] = set()  # The calls that close the open events.
 
 
@@ -38,20 +38,21 @@ def begin(name: str) -> Callable[[], None] | None:
         return None
     if len(name) > 256 or not name.isprintable():
         name = profstubs.c_text(name)
-    name = name.replace('"', "'")  # PyTorch's Chrome trace would not be valid JSON.
-    # No Python runs to close it, so a signal handler cannot come between. An event also ends when
-    # its handle is freed, and a second end does nothing.
+    # With a double quote, PyTorch's Chrome trace would be invalid JSON.
+    name = name.replace('"', "'")
+    # The closer runs no Python code, so a signal handler cannot interrupt it. An event also ends
+    # when its handle is freed, and ending it twice is harmless.
     close = partial(_exit, _enter(name))
     try:
         _open.add(ref(close, _open.discard))
-    except BaseException:  # The traceback would keep it open.
+    except BaseException:  # The traceback would keep the handle alive, and so the event open.
         close()
         raise
     return close
 
 
 def _end_all() -> None:
-    """PyTorch writes to freed memory if an event of one run of its profiler ends in the next."""
+    """End all open events. PyTorch writes to freed memory if one ends in a later profiler run."""
     with suppress(KeyError):
         while True:
             if close := _open.pop()():
@@ -75,7 +76,7 @@ def _look(has_started: bool) -> None:
 
 
 def _follow(name: str, *, ends_events: Callable[[], bool], starts: bool = False) -> None:
-    """Wrap a function that starts or stops a profiler, and see afterwards what it has done."""
+    """Wrap a function that starts or stops a profiler, and update our state after each call."""
     plain = getattr(_autograd_profiler, name)
 
     @wraps(plain)
@@ -99,12 +100,13 @@ def _follow(name: str, *, ends_events: Callable[[], bool], starts: bool = False)
 
 
 def _after_fork() -> None:
-    """A child has a copy of the profiler, which nobody will read."""
+    """Detach in a forked child, whose copy of the profiler will never be read."""
     _running.clear()
     _publish()
 
 
-# Preparing a run stops any other. Before a start, a thread may have opened one last event.
+# Preparing a run stops any other run. Events are ended before a start too, because a thread may
+# have opened one just as the last run stopped.
 _follow("_prepare_profiler", ends_events=lambda: True)
 _follow("_enable_profiler", ends_events=lambda: backend != "torch", starts=True)
 _follow(

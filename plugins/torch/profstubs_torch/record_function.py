@@ -16,8 +16,9 @@ _ENTER, _EXIT = Patch("__enter__", record_function), Patch("__exit__", record_fu
 PLUMBING = (record_function.__init__, _ENTER.plain, _EXIT.plain)
 
 _listener: tuple[profstubs.Source, profstubs.Domain] | None = None
-# By the marker's `id`, with the marker to keep that unique. A marker that decorates a function can
-# be entered many times at once. Those entries share a block, which matches each exit to its entry.
+# The open ranges by the `id` of their record_function object, which is stored too so that its id is
+# not reused. One that decorates a function can be entered many times at once. Those entries share a
+# block, which matches each exit to its entry.
 _open: dict[int, list[tuple[profstubs.Annotation, record_function]]] = {}
 
 
@@ -30,7 +31,8 @@ def _enter(self: record_function) -> Any:
             if domain.enabled():
                 entries = _open.setdefault(id(self), [])
                 block = entries[0][0] if entries else domain.annotate(self.name)
-                with profstubs.exclude(profiler.backend or "torch"):  # Its tool has this range.
+                # The running profiler has this range already, from PyTorch.
+                with profstubs.exclude(profiler.backend or "torch"):
                     entries.append((block.__enter__(), self))
         except Exception as error:
             source.set_aside(error)
@@ -48,7 +50,7 @@ def _end(key: int, error: BaseException | None) -> bool:
     try:
         entries = _open[key]
         block, _ = entries.pop()
-    except LookupError:  # It was entered while nothing listened, or `stop` has ended it.
+    except LookupError:  # Nothing was recording at its entry, or `stop` has ended its range.
         return False
     if not entries:
         _open.pop(key, None)
@@ -68,6 +70,6 @@ def stop() -> None:
     _listener = None
     _ENTER.undo()
     _EXIT.undo()
-    for key in reversed(list(_open)):  # Their exits may no longer come here.
+    for key in reversed(list(_open)):  # With the patch gone, we would not see their exits.
         while _end(key, None):
             pass

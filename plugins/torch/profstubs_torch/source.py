@@ -1,4 +1,4 @@
-"""The source `torch`. Importing it registers it, and does not import PyTorch."""
+"""The source `torch`. Importing this module registers it, and does not import PyTorch."""
 
 from __future__ import annotations
 
@@ -38,7 +38,8 @@ class _EveryModule(Labeller):
 
 class TorchSource(profstubs.Source):
     library = "torch"
-    range_cost_ns = 2000  # A forward that makes a graph. It is half with none, and thrice backward.
+    # For a forward that builds a graph. Without a graph it is half, and backward is three times.
+    range_cost_ns = 2000
 
     def __init__(self) -> None:
         self._modules: _EveryModule | None = None

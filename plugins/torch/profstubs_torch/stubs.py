@@ -1,4 +1,4 @@
-"""Ranges as torch.profiler's user annotations. It never imports PyTorch for the program."""
+"""The backend that shows ranges as torch.profiler's user annotations. It never imports PyTorch."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from profstubs import HostStubs, Span
 
 
 def _open(name: str) -> Callable[[], object] | None:
-    profiler = sys.modules.get("profstubs_torch.profiler")  # It is imported with PyTorch.
+    profiler = sys.modules.get("profstubs_torch.profiler")  # Autoloaded when PyTorch is imported.
     begin = getattr(profiler, "begin", None)
     return None if begin is None else begin(name)
 

@@ -1,7 +1,7 @@
-"""Which call of a module made each node of an autograd graph.
+"""Tracking which module call made each node of an autograd graph.
 
-Autograd numbers the nodes of a thread in order. So a forward pass only has to note the number at
-which each call begins and ends, and leaves the graph as it is.
+Autograd gives the nodes that a thread makes increasing sequence numbers. So the forward pass only
+records the number at which each call begins and ends, and leaves the graph unchanged.
 """
 
 from __future__ import annotations
@@ -23,21 +23,21 @@ from profstubs_torch.internals import (
 
 Node: TypeAlias = Any
 Call: TypeAlias = "tuple[int, int, Call] | None"
-"""Its first sequence number, the number of its backward range, and the call around it.
+"""A module call: its first sequence number, the number of its backward range, and its caller.
 
-The garbage collector stops tracking tuples that hold only numbers, so keeping many costs it
-nothing.
+It is a tuple because the garbage collector stops tracking tuples that hold only numbers and such
+tuples, so many can be kept cheaply.
 """
 
 MARKS_KEPT = 1 << 16
-"""A call makes two."""
+"""How many of a timeline's marks are always kept. Each module call makes two."""
 
 _TAG = "profstubs_timeline"
 _first = itemgetter(0)
 
 
 class Timeline:
-    """The calls of one thread."""
+    """One thread's module calls. Each mark is a sequence number and the call current from there."""
 
     __slots__ = ("call", "marks")
 
@@ -46,7 +46,7 @@ class Timeline:
         self.marks: list[tuple[int, Call]] = [(0, None)]
 
     def switch_to(self, call: Call) -> None:
-        """The nodes that this thread makes from now on are that call's."""
+        """Attribute the nodes that this thread makes from now on to `call`."""
         self.call = call
         marks = self.marks
         marks.append((next_sequence_nr(), call))
@@ -58,7 +58,7 @@ class Timeline:
         return marks[bisect_right(marks, number, key=_first) - 1]
 
     def tag(self, outputs: object, depth: int = 3) -> None:
-        """Note on the outputs' nodes which thread made them. A node does not say so itself."""
+        """Tag the outputs' nodes with this timeline, as a node does not know its thread."""
         if issubclass(type(outputs), Tensor):
             try:
                 with without_torch_function():
@@ -92,7 +92,8 @@ class _Local(threading.local):
 
 
 local = _Local()
-_taggers: set[Timeline] = set()  # Two are enough to know that a pass has to read the tags.
+# Up to two timelines that have tagged nodes: enough to tell whether any but this thread's has.
+_taggers: set[Timeline] = set()
 
 
 def forget_all() -> None:
@@ -102,16 +103,16 @@ def forget_all() -> None:
 
 
 def turning_points(roots: list[Node], *, all_run: bool, keep_tags: bool) -> list[tuple[Node, Call]]:
-    """The nodes before which a backward pass has to change its ranges, with the call of each.
+    """The nodes before which a backward pass has to switch ranges, each with its module call.
 
-    The engine runs nodes by falling number. So if all of them run, and one thread made them, it
-    is enough to know the first of each stretch. Gradients are accumulated right after the node
-    that computed them, and count with it.
+    The engine runs nodes in descending order of sequence number. So if all of them run, and one
+    thread made them, only the first node of each call's stretch needs a hook. A gradient is
+    accumulated right after the node that computed it, and counts as part of that node.
     """
     nodes = _walk(roots)
     own = local.timeline
     makers = {} if _taggers <= {own} else _makers(nodes, own)
-    if keep_tags:  # This pass may build on them from another thread.
+    if keep_tags:  # With create_graph, this pass may extend the graph from another thread.
         for node in nodes:
             if maker := makers.get(node, own):
                 maker.tag_node(node)
@@ -133,7 +134,7 @@ def turning_points(roots: list[Node], *, all_run: bool, keep_tags: bool) -> list
 
 
 def _walk(roots: list[Node]) -> list[Node]:
-    """Each node but the roots comes after one that leads to it."""
+    """The graph's nodes except AccumulateGrad. Each but the roots follows one that leads to it."""
     nodes = [root for root in dict.fromkeys(roots) if type(root) is not AccumulateGrad]
     seen = {None, *nodes}
     for node in nodes:
@@ -145,7 +146,7 @@ def _walk(roots: list[Node]) -> list[Node]:
 
 
 def _makers(nodes: list[Node], own: Timeline) -> dict[Node, Timeline | None]:
-    """Each node's thread, taken from the nearest tag above it. Empty if all are this thread's."""
+    """The timeline that made each node, from the nearest tag above it. Empty if all are `own`."""
     tags = {node: node.metadata[_TAG] for node in nodes if _TAG in node.metadata}
     tagged = set(tags.values())
     if tagged <= {own}:

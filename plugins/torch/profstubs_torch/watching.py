@@ -1,4 +1,4 @@
-"""Keeps the wrappers of forward and backward in place while any labeller is on."""
+"""Keeping the wrappers of forward and backward installed while any labeller is active."""
 
 from __future__ import annotations
 
