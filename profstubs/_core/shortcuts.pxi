@@ -130,7 +130,7 @@ cdef object call_debug_info(PyObject* _module, PyObject** args, Py_ssize_t count
 cdef PyMethodDef annotate_method = PyMethodDef(
     "annotate", <void*>call_annotate, METH_FASTCALL | METH_KEYWORDS,
     "annotate($self, name=..., /, **fields)\n--\n\n"
-    "Mark a block or a function as a range. Keywords but `color` and `links` are fields.",
+    "Mark a block or a function as a range. Keywords are fields, except `color` and `links`.",
 )
 cdef PyMethodDef debug_info_function = PyMethodDef(
     "debug_info", <void*>call_debug_info, METH_FASTCALL | METH_KEYWORDS,
