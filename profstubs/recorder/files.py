@@ -15,13 +15,16 @@ from profstubs._core import logformat as fmt
 if sys.platform != "win32":
     import fcntl
 
+# A program's mock of `os.open` may return one of its own descriptors, which we would write to.
+_open = os.open
+
 
 def owner_only(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
+    return _open(path, flags, 0o600)
 
 
 def existing_only(path: str, flags: int) -> int:
-    return os.open(path, flags & ~os.O_CREAT)
+    return _open(path, flags & ~os.O_CREAT)
 
 
 def hold(file: IO[bytes], size: int) -> hot.Mapping:

@@ -15,7 +15,7 @@ _SLOTS = 32_768
 
 
 def _file_functions() -> tuple[object, ...]:
-    return open, os, os.open, os.stat, os.scandir, os.getpid, shutil.disk_usage
+    return open, os, os.stat, os.scandir, os.getpid, shutil.disk_usage
 
 
 _REAL = _file_functions()

@@ -1,5 +1,6 @@
 """The recorder makes its files on the program's threads, where a test may have mocked anything."""
 
+import os
 import time
 import warnings
 from unittest import mock
@@ -36,7 +37,8 @@ def test_a_mock_never_raises_in_the_program_and_what_it_costs_is_counted(target,
 
 
 def test_the_warning_names_the_error():
-    with ps.profile("run"), mock.patch("os.open", side_effect=ValueError("mocked")):
+    failing = mock.patch("builtins.open", side_effect=ValueError("mocked"))
+    with ps.profile("run", keep_last=1_000_000), failing:
         with pytest.warns(ps.ProfstubsWarning, match="stopped for now.*ValueError: mocked"):
             make_ranges(6000, "mocked")
 
@@ -48,3 +50,11 @@ def test_a_recording_may_stop_under_a_mock(target):
     with mock.patch(target, side_effect=ValueError("mocked")):
         recording.stop()
     assert len(ps.load("run").ranges()) == 10
+
+
+def test_a_descriptor_that_a_mock_returns_is_left_alone():
+    with open("the program's", "w+b") as file, ps.profile("run"):
+        with mock.patch("os.open", return_value=file.fileno()):
+            make_ranges(6000, "mocked")
+        assert os.fstat(file.fileno()).st_size == 0
+    assert len(ps.load("run").ranges()) == 6000
