@@ -5,7 +5,8 @@ NEWEST := 3.15
 PART ?= forms
 
 BIN := $(abspath $(VENV))/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# What pip says is shown only if it fails.
+INSTALL := sh -c 'said=$$("$$@" 2>&1) || { echo "$$said" >&2; exit 1; }' - $(BIN)/python -m pip install
 BIOME_VERSION := 2.4.10
 BIOME := .tools/biome-$(BIOME_VERSION)/bin/biome
 DONE := $(VENV)/done
@@ -73,9 +74,11 @@ $(DONE)-core: $(DONE)-venv pyproject.toml $(COMPILED)
 	@touch $@
 
 $(DONE)-plugins: $(PLUGINS) | $(DONE)-core
-	$(INSTALL) $(addprefix --editable , $(wildcard plugins/*))
+	@echo "Building the plugins."
+	@$(INSTALL) $(addprefix --editable , $(wildcard plugins/*))
 	@touch $@
 
 $(DONE)-group-%: $(DONE)-venv pyproject.toml
-	$(INSTALL) --group $*
+	@echo "Installing the dependency group $*."
+	@$(INSTALL) --group $*
 	@touch $@
