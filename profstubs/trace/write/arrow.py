@@ -14,7 +14,6 @@ from profstubs.trace.write.strictjson import dumps, utf8
 
 try:
     import pyarrow as pa
-    import pyarrow.parquet as pq
 except ImportError:
     raise TraceError("Arrow and Parquet need PyArrow: pip install pyarrow") from None
 
@@ -106,6 +105,8 @@ def table(recording: Recording, conditions: Sequence[Condition]) -> Any:
 
 
 def parquet_writer(file: IO[bytes], recording: Recording) -> Any:
+    import pyarrow.parquet as pq
+
     return pq.ParquetWriter(
         file,
         _schema(recording),

@@ -12,6 +12,8 @@ from profstubs.trace.analyse.passes cimport *
 from profstubs.trace.read.containers cimport *
 from profstubs.trace.read.reading cimport *
 
+from json.encoder import encode_basestring
+
 from profstubs.trace.write.strictjson import dumps, utf8
 
 include "spelling.pxi"

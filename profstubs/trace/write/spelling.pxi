@@ -41,13 +41,13 @@ cdef inline int write_integer(Vector* out, int64_t number) except -1:
 
 
 cdef bytes as_json(value):
-    cdef Py_UCS4 character
+    """The same as `dumps`, which takes some microseconds for each call."""
     if type(value) is str:
-        for character in <str>value:
-            if not " " <= character <= "~" or character == '"' or character == "\\":
-                break
-        else:
-            return f'"{value}"'.encode()
+        return encode_basestring(utf8(value)).encode()
+    if type(value) is float and isfinite(<double>value):
+        return repr(value).encode()
+    if value is None or type(value) is bool:
+        return b"null" if value is None else b"true" if value else b"false"
     return dumps(value).encode()
 
 
@@ -65,7 +65,7 @@ cdef class Speller:
     cdef bint in_json
     cdef list plain_names, json_names
     cdef Vector notes, climbed, scratch
-    cdef Spelt[1 << SPELT_BITS] scopes, infos
+    cdef Spelt[1 << SPELT_BITS] scopes, infos, texts  # Caches, by position.
 
     def __cinit__(self, Reader reader not None, bint in_json):
         self.reader, self.in_json, self.plain_names, self.json_names = reader, in_json, [], []
@@ -75,6 +75,7 @@ cdef class Speller:
         for i in range(1 << SPELT_BITS):
             free(self.scopes[i].text.data)
             free(self.infos[i].text.data)
+            free(self.texts[i].text.data)
         free(self.notes.data)
         free(self.climbed.data)
         free(self.scratch.data)
@@ -136,9 +137,15 @@ cdef class Speller:
         return 0
 
     cdef int value(self, Vector* out, Note* note) except -1:
+        cdef Spelt* spelt = &self.texts[scatter(note.value, SPELT_BITS)]
         if note.value_type == INT_VALUE:
             return write_integer(out, note.value)
-        return write_bytes(out, as_json(self.reader.value(note)))
+        if note.value_type != TEXT_VALUE:
+            return write_bytes(out, as_json(self.reader.value(note)))
+        if spelt.position != note.value or not spelt.text.size:
+            spelt.position, spelt.text.size = note.value, 0
+            write_bytes(&spelt.text, as_json(self.reader.value(note)))
+        return append(out, spelt.text.data, spelt.text.size)
 
     cdef int members(self, Vector* out, Vector* notes) except -1:
         """The notes as a JSON object."""
