@@ -78,3 +78,18 @@ cdef class SelfTimes(Collector):
             return (middle[0] + middle[1]) / 2
         finally:
             free(peers.data)
+
+
+@cython.final
+cdef class WhileFewGroups(Collector):
+    """Stands for another collector until the walk has met more than `most` values of its key."""
+
+    cdef Collector inner
+    cdef list values
+    cdef Py_ssize_t most
+
+    def __cinit__(self, Walk walk not None, Collector inner not None, Py_ssize_t most):
+        self.inner, self.values, self.most = inner, walk.tests[-1].values, most
+
+    cdef int collect(self, Walk walk, Visit* visit) except -1:
+        return self.inner.collect(walk, visit) if len(self.values) <= self.most else 0

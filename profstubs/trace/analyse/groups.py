@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from profstubs._core.text import Value
 from profstubs.trace.analyse.keys import Key
-from profstubs.trace.analyse.passes import Cells, SelfTimes, Walk
-from profstubs.trace.analyse.stats import Row, largest, spell
+from profstubs.trace.analyse.passes import Cells, SelfTimes, Walk, WhileFewGroups
+from profstubs.trace.analyse.stats import Row, Stats, largest, spell
 
 _FEWEST_ROWS_PER_GROUP = 8
+_FEW_GROUPS, _FEW_PATHS = 64, 8192
+_LIKELY_GROUPS = 16
 _MOST_TIMES = 8_000_000
 _MOST_EXAMINED = 1000
 _MOST_GAPS = 3
@@ -31,14 +34,37 @@ class Gap:
 
 
 class Groups:
-    """Each with the figures of its outermost ranges. Group 0 has the ranges with no value."""
+    """Each with the figures of its outermost ranges. Group 0 has the ranges with no value.
 
-    def __init__(self, walk: Walk, key: Key) -> None:
-        self._walk, self._key = walk, key
+    With few groups, one pass finds everything. With many, a second finds the gaps, and also sums
+    the ranges of the largest groups. A third is needed only if any other group is to be shown.
+    """
+
+    def __init__(self, walk: Walk, key: Key, flat: bool) -> None:
+        self._walk, self._key, self._flat = walk, key, flat
         self._cells = Cells(walk, "group")
         self._of_path = SelfTimes()
-        self.collectors = [self._cells, self._of_path]
+        self._of_few = SelfTimes(range(_FEW_PATHS), _FEW_GROUPS + 1)
+        self._stats = Stats(walk, (), flat)
+        self._summed: set[int] = set()
+        """The groups that `_stats` has, once there are many."""
+        few = (WhileFewGroups(walk, c, _FEW_GROUPS) for c in (self._of_few, self._stats.collector))
+        self.collectors = [self._cells, self._of_path, *few]
         """To be run through the walk, before anything else is asked."""
+
+    @property
+    def _value_count(self) -> int:
+        return len(self._walk.tests[-1].values)
+
+    def _summing(self, groups: Sequence[int]) -> Cells:
+        self._summed, self._stats = set(groups), Stats(self._walk, groups, self._flat)
+        return self._stats.collector
+
+    def stats(self, groups: list[int]) -> Stats:
+        """The sums of those groups, and perhaps of others."""
+        if self._value_count > _FEW_GROUPS and not self._summed.issuperset(groups):
+            self._walk.run(self._summing(groups))
+        return self._stats
 
     def __len__(self) -> int:
         return len(self._cells)
@@ -53,20 +79,29 @@ class Groups:
     def _label(self, group: int) -> str:
         return f"{self._key.name}={self._value(group)}"
 
+    def _self_times(self) -> tuple[Sequence[int], SelfTimes]:
+        """Some paths, and a line for each. With very many groups, only the largest paths fit."""
+        values, sizes = self._value_count, [time for time, _ in self._of_path.slowest()]
+        paths = [path for path, size in enumerate(sizes) if size]
+        if not paths or (values <= _FEW_GROUPS and len(sizes) <= _FEW_PATHS):
+            return range(_FEW_PATHS), self._of_few
+        paths = largest(paths, sizes, max(_MOST_TIMES // values, 1))
+        times = SelfTimes(paths, values + 1)
+        if values <= _FEW_GROUPS:
+            self._walk.run(times)
+        else:
+            group_of, total = self._cells.column("group"), self._cells.column("total")
+            likely = [int(group_of[c]) for c in largest(range(len(self)), total, _LIKELY_GROUPS)]
+            self._walk.run(times, self._summing(likely))
+        return paths, times
+
     def gaps(self) -> list[tuple[int, Gap]]:
         """The largest, with their groups, whether or not a report has room for those."""
         if len(self) - (self._cells.number(0, 0) is not None) < 2:
             return []
-        # With very many groups, only the largest paths fit.
-        columns, of_path = len(self._walk.tests[-1].values) + 1, self._of_path.slowest()
-        sizes = [time for time, _ in of_path]
-        paths = [path for path, size in enumerate(sizes) if size]
-        paths = largest(paths, sizes, max(_MOST_TIMES // (columns - 1), 1))
-        if not paths:
-            return []
-        self._walk.run(times := SelfTimes(paths, columns))
+        paths, times = self._self_times()
         slowest = times.slowest()
-        totals = self.totals([group for _, group in slowest])
+        totals = self.totals(list({group for _, group in slowest}))
         floors = [_LEAST_SHARE * totals.get(group, 0) for _, group in slowest]
         lines = (line for line, (most, _) in enumerate(slowest) if most > floors[line])
         found = []

@@ -64,9 +64,13 @@ class Condition(NamedTuple):
             if (number := whole_number(str(whole))) is not None:
                 yield number
 
-    def whole_bounds(self) -> tuple[int, int]:
+    def bounds_in_64_bits(self) -> tuple[float, float]:
         assert self.bounds is not None
         least, most = (min(max(bound, -(2**63)), 2**63 - 1) for bound in self.bounds)
+        return least, most
+
+    def whole_bounds(self) -> tuple[int, int]:
+        least, most = self.bounds_in_64_bits()
         return math.ceil(least), math.floor(most)
 
 

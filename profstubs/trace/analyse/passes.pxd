@@ -93,6 +93,7 @@ cdef class Test:
     cdef Subject subject
     cdef bint has_bounds, is_negated
     cdef int64_t least, most
+    cdef double least_real, most_real
     cdef int32_t name
     cdef Map integers, groups, shortcuts
     cdef Vector built_in, chain

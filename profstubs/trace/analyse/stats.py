@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -97,6 +97,10 @@ class Stats:
 
     def __len__(self) -> int:
         return len(self._cells)
+
+    def count(self, groups: Container[float]) -> int:
+        """How many cells those groups have."""
+        return sum(map(groups.__contains__, self._cells.column("group")))
 
     def most_self_time(self, running: bool = False) -> Hotspot | None:
         """If `running`, among the cells that were not suspended for most of their time."""

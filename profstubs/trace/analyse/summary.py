@@ -143,13 +143,13 @@ def summarize(
             walk.run(overview, stats.collector)
         groups, gaps, totals = None, [], {0: overview.outermost_ns}
     else:
-        overview, groups = _find_groups(walk, key)
+        overview, groups = _find_groups(walk, key, flat)
         gaps = groups.gaps()
         totals = groups.totals(groups.shown(asked, limit, [group for group, _ in gaps]))
-        stats = Stats(walk, list(totals), flat)
-        walk.run(stats.collector)
+        stats = groups.stats(list(totals))
     rows_each = limit and max(limit // max(len(totals), 1), 1)
     rows_of = stats.rows(totals, sort, depth, rows_each, fold and has_sources)
+    shown = sum(row.calls > 0 for rows in rows_of.values() for row in rows)
 
     few = None if limit is None else max(limit // 6, 1)
     few_open = few and min(few, _FEW_OPEN) if has_sources else few  # Each idle thread has one.
@@ -170,7 +170,7 @@ def summarize(
         unfinished=len(unfinished),
         devices=overview.devices(),
         rows=rows_of[0] if groups is None else groups.under_headings(rows_of),
-        rows_left_out=len(stats) - sum(row.calls > 0 for rows in rows_of.values() for row in rows),
+        rows_left_out=stats.count(totals) - shown,
         groups_left_out=0 if groups is None else len(groups) - len(totals),
         has_cut_groups=groups is not None and groups.has_cut_values(),
         most_self_time=None if key else stats.most_self_time(),
@@ -196,16 +196,16 @@ def _outside(overview: Overview, stats: Stats) -> Row:
     return Row("", "", 0, total_ns=outside_ns, includes=stats.includes(0))
 
 
-def _find_groups(walk: Walk, key: keys.Key) -> tuple[Overview, Groups]:
+def _find_groups(walk: Walk, key: keys.Key, flat: bool) -> tuple[Overview, Groups]:
     """A group shows what is inside its linked batches, unless that would take far too long."""
-    overview, groups = Overview(walk), Groups(walk, key)
+    overview, groups = Overview(walk), Groups(walk, key, flat)
     try:
         walk.run(overview, *groups.collectors)
     except TooManyCopiesError:
         if not walk.copies_insides:
             raise
         walk.copies_insides = False
-        return _find_groups(walk, key)
+        return _find_groups(walk, key, flat)
     return overview, groups
 
 

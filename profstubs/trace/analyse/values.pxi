@@ -34,6 +34,7 @@ cdef class Test:
             if condition.bounds is not None:
                 self.has_bounds = True
                 self.least, self.most = condition.whole_bounds()
+                self.least_real, self.most_real = condition.bounds_in_64_bits()
             for number in condition.integers():
                 put(&self.integers, <int64_t>number, 0)
 
@@ -69,6 +70,8 @@ cdef class Test:
     cdef int of_note(self, Note* note, Value* value) except -1:
         cdef CachedValue* cached = &self.of_text[scatter(note.value, CACHE_BITS)]
         cdef bint accepted
+        cdef double real
+        memcpy(&real, &note.value, 8)
         if note.value_type == INT_VALUE and self.accepts is None:
             value[0] = Value(note.value, self.group_of(note.value, note.value), True, True)
         elif note.value_type == INT_VALUE:
@@ -76,6 +79,10 @@ cdef class Test:
                 accepted = self.least <= note.value <= self.most
             else:
                 accepted = get(&self.integers, note.value) >= 0
+            value[0] = Value(note.value, 0, True, accepted != self.is_negated)
+            self.has_matched |= value.matches
+        elif note.value_type == FLOAT_VALUE and self.has_bounds and -2.0**53 < real < 2.0**53:
+            accepted = self.least_real <= real <= self.most_real  # A larger bound may be rounded.
             value[0] = Value(note.value, 0, True, accepted != self.is_negated)
             self.has_matched |= value.matches
         elif note.value_type != TEXT_VALUE or not note.value:
