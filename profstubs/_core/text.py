@@ -6,7 +6,7 @@ from profstubs.errors import raise_if_signalled
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Iterator
     from typing import TypeAlias
 
 Value: TypeAlias = bool | int | float | str | None
@@ -23,7 +23,7 @@ def clip(text: str) -> str:
 
 
 def cut_notice(length: int, unit: str, whole: bytes | bytearray) -> str:
-    """The checksum keeps apart values that differ only in what was cut."""
+    """What ends a value that was cut. Its checksum keeps apart values that begin alike."""
     import zlib
 
     return f"… #{zlib.crc32(whole):08x} [cut from {length} {unit}]"
@@ -38,7 +38,25 @@ def printable(text: str, longest: int) -> str:
     """Text that a terminal shows and does not obey."""
     if len(text) > longest:
         text = f"{text[:longest]}… [cut]"
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def wrap(line: str, width: int) -> Iterator[str]:
+    """Break a line into parts of at most `width` cells, and indent all but the first.
+
+    Rich's own wrapping has no hanging indent, and `textwrap` takes a wide character for one cell.
+    """
+    from rich.cells import cell_len, chop_cells
+
+    while cell_len(line) > width:
+        part = chop_cells(line, width)[0]
+        if part.rfind(" ") > width // 2:
+            part = part[: part.rfind(" ")]
+        yield part
+        line = "    " + line[len(part) :].lstrip()
+    yield line
 
 
 def did_you_mean(typed: str, known: Iterable[str]) -> str:

@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import io
 import os
 import sys
-from typing import NoReturn
+from importlib import import_module
 
 from profstubs import __version__
 from profstubs._core.text import printable
-from profstubs.cli import attach, diff, doctor, export, report, run, snapshot
+from profstubs.cli.printing import say
 from profstubs.errors import ProfstubsError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+# Each is a module here, with `configure` and `main`. Its docstring is its line in --help.
+_COMMANDS = ("run", "attach", "snapshot", "report", "diff", "export", "doctor")
+_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 
 class _Parser(argparse.ArgumentParser):
@@ -19,17 +28,21 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {printable(message, 1000)} (see --help)\n")
 
 
-def main(arguments: list[str] | None = None) -> int:
+def _parser_for(first: str) -> _Parser:
+    """Importing every command is slow, so the first argument decides which ones are needed."""
     parser = _Parser(prog="profstubs", description="Record and read annotated ranges.")
     parser.add_argument("--version", action="version", version=f"profstubs {__version__}")
-    modules = (run, attach, snapshot, report, diff, export, doctor)
-    names = [module.__name__.rpartition(".")[2] for module in modules]
-    commands = parser.add_subparsers(required=True, metavar=f"{{{','.join(names)}}}")
-    for name, module in zip(names, modules, strict=True):
+    commands = parser.add_subparsers(required=True, metavar=f"{{{','.join(_COMMANDS)}}}")
+    for name in [first] if first in _COMMANDS else [] if first == "--version" else _COMMANDS:
+        module = import_module(f"{__name__}.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.configure(command)
         command.set_defaults(main=module.main)
-    options = parser.parse_args(sys.argv[1:] if arguments is None else arguments)
+    return parser
+
+
+def _run(arguments: list[str]) -> int:
+    options = _parser_for(arguments[0] if arguments else "").parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
@@ -40,8 +53,18 @@ def main(arguments: list[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (ProfstubsError, OSError) as error:
-        print(f"profstubs: {printable(str(error), 2000)}", file=sys.stderr)
+        say(f"profstubs: {error}")
         return 1
     except KeyboardInterrupt:
-        print("profstubs: interrupted", file=sys.stderr)
+        say("profstubs: interrupted")
         return 130
+
+
+def main(arguments: list[str] | None = None) -> int:
+    # A command makes many objects and little cyclic garbage. At Python's own pace, the collector
+    # would take a tenth of the time of a small report, and half that of a large diff.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        return _run(sys.argv[1:] if arguments is None else arguments)
+    finally:
+        gc.freeze()  # Python would otherwise go through them all once more as it exits.

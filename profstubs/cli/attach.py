@@ -5,16 +5,14 @@ from __future__ import annotations
 import argparse
 import os
 import signal
-import sys
 import time
 from contextlib import suppress
 
 from profstubs._core import logformat as fmt
-from profstubs._core.text import printable
 from profstubs.cli import recording
+from profstubs.cli.printing import say
 from profstubs.errors import RecordingError
 from profstubs.recorder import files, folder
-from profstubs.recorder.attaching import Attachment
 from profstubs.recorder.control import Recording
 
 _VISIT_EVERY_SECONDS = 0.1
@@ -25,13 +23,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     recording.configure(parser)
 
 
-def _say(line: str) -> None:
-    print(printable(line, 2000), file=sys.stderr, flush=True)
-
-
 def main(options: argparse.Namespace) -> int:
+    from profstubs.recorder.attaching import Attachment
+
     settings = recording.settings(options)
-    attachment = Attachment(options.pid, _say, settings.has_sources)
+    attachment = Attachment(options.pid, say, settings.has_sources)
     shared = folder.begin(options.output, settings, options.overwrite, leashed=True)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
@@ -40,7 +36,7 @@ def main(options: argparse.Namespace) -> int:
             attachment.visit(shared)
             shared.keep_time(shared.stop)
             pids = ", ".join(map(str, attachment.pids))
-            _say(f"Recording {pids}. Press Ctrl-C to stop and see the report.")
+            say(f"Recording {pids}. Press Ctrl-C to stop and see the report.")
             while not shared.stopped and attachment.visit(shared):
                 time.sleep(_VISIT_EVERY_SECONDS)
     except RecordingError:

@@ -78,7 +78,7 @@ def _show(found: dict[str, Any]) -> None:
 
 
 def main(names: list[str], timeout_seconds: float, as_json: bool) -> int:
-    """A backend that is named fails if it is not enabled. Any other is then skipped."""
+    """A backend that is not enabled fails if it is among `names`, and is otherwise skipped."""
     names = [name.strip().lower() for name in names]
     for name in names:
         registry.check_name(name)

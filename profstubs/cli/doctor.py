@@ -12,7 +12,7 @@ from profstubs._core.text import describe_error
 from profstubs.backend import registry
 from profstubs.backend.status import BackendStatus, backends
 from profstubs.backend.stubs import DefaultStubs
-from profstubs.cli import arguments, check
+from profstubs.cli import arguments
 from profstubs.cli.printing import print_entry
 from profstubs.errors import ProfstubsWarning
 from profstubs.sources import registry as sources
@@ -92,6 +92,8 @@ def _show(found: dict[str, Any]) -> None:
 
 def main(options: argparse.Namespace) -> int:
     if options.check is not None:
+        from profstubs.cli import check
+
         return check.main(options.check, options.timeout, options.json)
     with warnings.catch_warnings(action="ignore", category=ProfstubsWarning):
         findings = [_examine(status) for status in backends()]

@@ -1,12 +1,20 @@
-"""The layout of what `doctor` prints."""
+"""Printing lines that may hold users' text."""
 
-import textwrap
+import sys
 
-from profstubs._core.text import printable
+from profstubs._core.text import printable, wrap
+
+_WIDTH = 80
+
+
+def say(line: str) -> None:
+    """Print on standard error, unless the command was started without one."""
+    if sys.stderr is not None:
+        print(printable(line, 2000), file=sys.stderr, flush=True)
 
 
 def print_entry(heading: str, lines: list[str]) -> None:
+    """One of the findings of `doctor`."""
     print(printable(heading, 200))
     for line in lines:
-        text = printable(line, 2000)
-        print(textwrap.fill(text, 80, initial_indent="  ", subsequent_indent="    "), flush=True)
+        print(*wrap(f"  {printable(line, 2000)}", _WIDTH), sep="\n", flush=True)

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import argparse
 import os
-import subprocess
+import signal
 import sys
+import warnings
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
-from profstubs._core.text import describe_error, printable
+from profstubs._core.text import describe_error
 from profstubs.backend import registry
 from profstubs.cli import report, selection
 from profstubs.cli.arguments import seconds, size_bytes, window
+from profstubs.cli.printing import say
 from profstubs.errors import ProfstubsError, RecordingError
-from profstubs.recorder.control import VARIABLE, Recording
+from profstubs.recorder.control import Recording
 from profstubs.recorder.options import Options
 
 
@@ -64,23 +68,43 @@ def settings(options: argparse.Namespace) -> Options:
 
 
 def report_on(recording: Recording, output: str | None) -> None:
-    """Print to standard error, from a process of its own, so that no failure can end this one."""
+    """Print the report on standard error. No failure of it changes this process's status."""
     if sys.stderr is None:
         return
-    command = [sys.executable, "-P", "-c", f"import {__name__} as m; m._print_report()"]
-    environment = {**os.environ, VARIABLE: "", "PYTHONPATH": os.pathsep.join(sys.path)}
     with suppress(KeyboardInterrupt, OSError):
         folder = os.path.relpath(recording.folder) if output is None else output
-        print(file=sys.stderr, flush=True)
-        if subprocess.call([*command, folder, _if_empty(recording.options)], env=environment) < 0:
-            print("profstubs: the report was killed", file=sys.stderr)
-        print(f"\nRecorded in {printable(folder, 1000)}", file=sys.stderr, flush=True)
+        say("")
+        if _in_a_child(partial(_print_report, folder, _if_empty(recording.options))) < 0:
+            say("profstubs: the report was killed")
+        say("")
+        say(f"Recorded in {folder}")
+
+
+def _in_a_child(work: Callable[[], None]) -> int:
+    """Returns the child's status. A fork is spared Python's start-up and our imports."""
+    if sys.platform == "win32":
+        work()
+        return 0
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If it is ignored, there is no status.
+    # Python warns if there are other threads, but `work` takes none of their locks.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        child = os.fork()
+    if not child:
+        try:
+            work()
+        finally:
+            os._exit(0)
+    try:
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    except KeyboardInterrupt:
+        os.kill(child, signal.SIGKILL)
+        raise
 
 
 def _if_empty(options: Options) -> str:
-    """What to say of a recording with no ranges, if not how to get some."""
+    """What to say if the recording has no ranges. Empty if the report says it better."""
     if options.delay or options.window:
-        return ""  # The report explains.
+        return ""
     if options.functions:
         return (
             f"No function was called whose module.qualname matches {', '.join(options.functions)}."
@@ -88,15 +112,15 @@ def _if_empty(options: Options) -> str:
     return "The sources found no range." * options.has_sources
 
 
-def _print_report() -> None:
+def _print_report(folder: str, if_empty: str) -> None:
     try:
-        with selection.reading(sys.argv[1]) as trace:
-            if sys.argv[2] and not trace.dropped and not len(trace.ranges()):
-                print(printable(sys.argv[2], 1000), file=sys.stderr)
+        with selection.reading(folder) as trace:
+            if if_empty and not trace.dropped and not len(trace.ranges()):
+                say(if_empty)
             else:
                 report.show(trace.render, sys.stderr)
     except (KeyboardInterrupt, BrokenPipeError):
         pass
     except Exception as error:
         cause = str(error) if isinstance(error, ProfstubsError) else describe_error(error)
-        print(f"profstubs: no report: {printable(cause, 2000)}", file=sys.stderr)
+        say(f"profstubs: no report: {cause}")

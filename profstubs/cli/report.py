@@ -11,8 +11,8 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, TextIO
 
-from profstubs._core.text import printable
 from profstubs.cli import selection
+from profstubs.cli.printing import say
 from profstubs.errors import TraceError
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def _answer(trace: Trace, options: argparse.Namespace) -> None:
 
 
 def _watch(options: argparse.Namespace) -> None:
-    """What is asked for may not be there yet, so that is an error only at the end."""
+    """A missing name or value is an error only once the recording has ended."""
     while True:
         began = time.monotonic()
         with selection.reading(selection.folder_of(options)) as trace:
@@ -71,7 +71,7 @@ def _watch(options: argparse.Namespace) -> None:
             except TraceError as error:
                 if not trace.live:
                     raise
-                print(f"profstubs: so far, {printable(str(error), 2000)}", file=sys.stderr)
+                say(f"profstubs: so far, {error}")
         if not trace.live:
             return
         sys.stdout.flush()
@@ -99,7 +99,7 @@ def show_json(data: object) -> None:
 
 
 def show(render: Callable[..., Text], file: TextIO, is_passing: bool = False) -> None:
-    """On a terminal, a passing one takes the screen and is cut to it."""
+    """`is_passing` says that another will follow. On a terminal it then fills just the screen."""
     from rich.console import Console
     from rich.text import Text
 

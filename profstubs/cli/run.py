@@ -11,8 +11,8 @@ import time
 from typing import NoReturn
 
 from profstubs._core.logformat import FAILED_RUN_SUFFIX
-from profstubs._core.text import printable
 from profstubs.cli import recording
+from profstubs.cli.printing import say
 from profstubs.cli.supervisor import exit_like, supervise
 from profstubs.errors import RecordingError
 from profstubs.recorder import folder, repeats
@@ -71,11 +71,6 @@ def _record(
     return shared, status, signals
 
 
-def _say(line: str) -> None:
-    if sys.stderr is not None:
-        print(printable(line, 2000), file=sys.stderr, flush=True)
-
-
 def _repeat(command: list[str], settings: Options, runs: list[str]) -> int:
     """Stop at a run that fails or is interrupted, and keep that one out of comparisons."""
     home = os.path.dirname(runs[0])
@@ -87,11 +82,11 @@ def _repeat(command: list[str], settings: Options, runs: list[str]) -> int:
         if status:
             os.rename(run, failed := run + FAILED_RUN_SUFFIX)
             cause = f"status {status}" if status > 0 else f"signal {-status}"
-            _say(f"{title} ended with {cause}. It is in {failed}, which diff leaves out.")
+            say(f"{title} ended with {cause}. It is in {failed}, which diff leaves out.")
             return status
-        _say(f"{title} took {time.monotonic() - start:.2f}s")
+        say(f"{title} took {time.monotonic() - start:.2f}s")
     recording.report_on(shared, runs[-1])
-    _say(f"That is the last run. All are in {home}, which `profstubs diff` takes as one side.")
+    say(f"That is the last run. All are in {home}, which `profstubs diff` takes as one side.")
     return 0
 
 

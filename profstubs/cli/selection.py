@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from profstubs._core.text import printable
 from profstubs.cli.arguments import comparison, seconds
+from profstubs.cli.printing import say
 from profstubs.errors import TraceError
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ progress_line = _ProgressLine()
 
 
 def _allow_more_files() -> None:
-    """A segment that cannot be held open has to be copied."""
+    """Raise the limit on open files, as a segment that cannot be held open has to be copied."""
     with suppress(ImportError, OSError, ValueError):
         import resource
 
@@ -95,7 +95,7 @@ def folder_of(options: argparse.Namespace) -> str | Path:
 
     if options.folder is None:
         options.folder = folder.newest(Path())
-        print(f"Reading {printable(str(options.folder), 1000)}", file=sys.stderr)
+        say(f"Reading {options.folder}")
     return options.folder  # type: ignore[no-any-return]
 
 

@@ -12,8 +12,14 @@ from typing import NoReturn
 
 # A signal sent to us alone must be passed on. One sent to the whole group (Ctrl-C, `timeout`, a
 # job scheduler) has reached the command already, and a second would interrupt its clean-up. The
-# two look alike, so a witness in the same group says whether it got the signal too. If we are
-# killed outright, it passes that on as well.
+# two look alike, even in `siginfo_t`. So a witness waits in the same group with signals blocked,
+# and passes on only those that it did not get too. If we are killed, its input ends and it kills
+# the command.
+#
+# The witness cannot be a fork. That has our name, so `pkill profstubs` would reach it too, and the
+# signal would be taken for the group's and lost. Nor can the command have a group of its own: it
+# would have to take the terminal from the rest of a pipeline, and miss a SIGKILL or a SIGSTOP
+# that is sent to the job.
 _WITNESS = """
 import os, signal, sys, time
 command = 0
@@ -31,7 +37,7 @@ if command:
     os.kill(command, signal.SIGKILL)
 """
 
-# Those that cannot be caught, that stop the whole job, or that report on this process itself.
+# Not passed on: signals that cannot be caught, that stop the whole job, or that are about us.
 _KEPT = "KILL STOP TSTP TTIN TTOU CHLD SEGV BUS FPE ILL TRAP SYS PIPE XFSZ".split()  # noqa: SIM905
 
 

@@ -28,7 +28,7 @@ _PAUSE = "a pause"
 
 
 class CheckFailedError(Exception):
-    """The message is the reason."""
+    """The backend has failed the check, for the reason in the message."""
 
 
 class Trial:
@@ -88,7 +88,7 @@ class Trial:
         try:
             stubs.release_event(stubs.record())
         except ps.EventUnavailableError:
-            if work == _PAUSE:  # It gave no work, so nothing has started its device.
+            if work == _PAUSE:  # The backend has no work to offer, and no device is running.
                 return
             raise
         stubs.on_each_device(lambda _: None)
@@ -106,7 +106,7 @@ class Trial:
         self.note(counters=self._counters)
 
     def _count_launches(self, launch: Callable[[], object]) -> int:
-        """How many keep the device busy for `WORK_SECONDS`. The first only warms it up."""
+        """How many launches keep the device busy for `WORK_SECONDS`, after one to warm it up."""
         launch()
         self._backend.stubs.synchronize()
         launches = 1
@@ -129,7 +129,8 @@ class Trial:
             with ps.annotate("warm-up"):
                 pass
             self._backend.stubs.synchronize()
-            time.sleep(self._backend.stubs.read_interval_seconds)  # So that the next end reads.
+            # After this wait, the end of the next range reads the device's events.
+            time.sleep(self._backend.stubs.read_interval_seconds)
             start = time.perf_counter()
             with ps.annotate("work"):
                 for _ in range(launches):

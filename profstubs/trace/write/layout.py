@@ -1,4 +1,4 @@
-"""What the answers share when they are laid out as text.
+"""Figures, names, paragraphs and tables, for a report, a diff and `--slowest`.
 
 Users' text is never read as markup or as terminal codes.
 """
@@ -13,7 +13,7 @@ from typing import Protocol
 from rich.cells import cell_len, chop_cells
 from rich.text import Text
 
-from profstubs._core.text import Value, printable
+from profstubs._core.text import Value, printable, wrap
 from profstubs.trace.read.reading import with_domain
 
 LONGEST_NAME = 160
@@ -72,11 +72,11 @@ def _label(row: TreeRow, needs_domain: bool) -> str:
 
 
 def labels(rows: Sequence[TreeRow]) -> list[str]:
-    """Indented names, with the domain where that alone tells two rows apart."""
+    """Indented names, each with its domain if two domains have that name, as in `Reader.label`."""
     domains = defaultdict(set)
     for row in rows:
-        domains[row.path].add(row.domain)
-    return [_label(row, len(domains[row.path]) > 1) for row in rows]
+        domains[row.name].add(row.domain)
+    return [_label(row, len(domains[row.name]) > 1) for row in rows]
 
 
 def values(pairs: Mapping[str, Value], longest: int = _LONGEST_VALUE) -> str:
@@ -85,7 +85,7 @@ def values(pairs: Mapping[str, Value], longest: int = _LONGEST_VALUE) -> str:
 
 
 def last_part(path: str, longest: int = LONGEST_NAME) -> str:
-    """A long path loses its outer parts, and keeps the last one that is there."""
+    """Shorten a long path by dropping its outer parts. The innermost one always stays."""
     if len(path) <= longest:
         return path
     start = path.find("/", len(path) - longest)
@@ -94,18 +94,11 @@ def last_part(path: str, longest: int = LONGEST_NAME) -> str:
 
 
 def wrapped(line: str, width: int, style: str = "") -> Iterator[Text]:
-    rest = printable(line, 1000)
-    while cell_len(rest) > width:
-        part = chop_cells(rest, width)[0]
-        if part.rfind(" ") > width // 2:
-            part = part[: part.rfind(" ")]
-        yield Text(part, style)
-        rest = "    " + rest[len(part) :].lstrip()
-    yield Text(rest, style)
+    return (Text(part, style) for part in wrap(printable(line, 1000), width))
 
 
 def paragraph(lines: Iterable[str], width: int, style: str = "") -> list[Text]:
-    """Those lines after an empty one, or nothing."""
+    """An empty line and then those lines, wrapped. Nothing if there are none."""
     parts = [part for line in lines for part in wrapped(line, width, style)]
     return [Text(), *parts] if parts else []
 
@@ -113,7 +106,14 @@ def paragraph(lines: Iterable[str], width: int, style: str = "") -> list[Text]:
 def table(
     labels: Sequence[str], columns: Sequence[Sequence[str]], width: int, page_width: int
 ) -> Iterator[list[Text]]:
-    """The lines of each row, of which the last has its figures. Empty columns are left out."""
+    """The lines of each row, of which the last has its figures. Empty columns are left out.
+
+    The first label and the first cell of each column are headings. The figures end within `width`,
+    and a name on a line of its own within `page_width`.
+
+    Rich's `Table` would cut or fold a long name within its column, and takes some thirty times as
+    long to print: over a millisecond for each row.
+    """
     columns = [column for column in columns if any(column[1:])]
     widths = [max(map(len, column)) for column in columns]
     room = max(min(width - sum(widths) - len(widths), max(map(cell_len, labels))), 0)

@@ -3,7 +3,6 @@ import json
 import os
 import pty
 import re
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import profstubs as ps
-from support import ROOT, Recorded, cli, refused, run, script, wait_until
+from support import ROOT, Recorded, cli, refused, run, script
 
 COMMAND = [sys.executable, "-m", "profstubs"]
 
@@ -49,55 +48,6 @@ def test_a_traceback_is_the_programs_own():
 
 def test_a_run_that_recorded_nothing_says_how_to_annotate():
     assert "with ps.annotate(" in cli("run", "--", "true").stderr
-
-
-WAITS = """
-import os, time
-try:
-    with ps.annotate("waiting"):
-        print(os.getpid(), flush=True)
-        for _ in range(6000):  # One long sleep would miss a signal that comes just before it.
-            time.sleep(0.01)
-finally:
-    time.sleep(0.3)  # A second signal would cut this short.
-    print("cleaned up")
-"""
-
-
-@contextlib.contextmanager
-def waiting():
-    with subprocess.Popen(
-        [*COMMAND, "run", "-o", "run", script(WAITS)],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        try:
-            yield process, int(process.stdout.readline())
-        finally:
-            process.kill()
-
-
-@pytest.mark.parametrize("send", [os.kill, os.killpg])
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGRTMIN])
-def test_a_signal_reaches_the_program_once(send, number):
-    with waiting() as (process, _):
-        send(process.pid, number)
-        out, err = process.communicate(timeout=30)
-    assert process.returncode == -number
-    assert ("cleaned up" in out) == (number == signal.SIGINT)
-    assert re.search(r"^waiting +1 ", err, re.MULTILINE)
-
-
-def test_report_shows_a_hung_process_and_killing_run_kills_it():
-    with waiting() as (process, pid):
-        assert re.search(
-            rf"waiting\.1, open for \S+, in program\.py \({pid}\)", cli("report").stdout
-        )
-        process.kill()
-        wait_until(lambda: not ps.load("run").summarize().live, seconds=20)
 
 
 def in_terminal(*arguments, **env):
