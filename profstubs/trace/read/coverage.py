@@ -12,7 +12,7 @@ _EVER = 2**63
 
 
 def _lane_gaps(lane: list[Segment], is_live: bool) -> Iterator[tuple[int, int, str | None]]:
-    """The start and end of each gap, and what is missing there unless the scan names it."""
+    """The start and end of each gap, and a problem to report, unless it is reported elsewhere."""
     first, last = lane[0], lane[-1]
     if first.header.sequence:
         yield -_EVER, first.base_ns, _missing(first.header.sequence, "before", first)
@@ -23,10 +23,10 @@ def _lane_gaps(lane: list[Segment], is_live: bool) -> Iterator[tuple[int, int, s
             yield segment.base_ns + start_ns, stop_ns, None
         if segment.header.count > segment.slots:
             yield segment.base_ns + segment.latest_ns, end_ns, None
-        if any(segment.header.dropped):  # They come after its last node.
+        if any(segment.header.dropped):  # Drops come after a segment's last node.
             stop_ns = segment.header.until_ns + segment.wall_offset_ns
             yield segment.base_ns + segment.latest_ns, stop_ns, None
-        if following and segment.header.state == State.OPEN:  # Its writer had to let go of it.
+        if following and segment.header.state == State.OPEN:  # Its writer could not close it.
             yield segment.base_ns + segment.latest_ns, following.base_ns, None
         if following and (count := following.header.sequence - segment.header.sequence - 1) > 0:
             yield segment.until_ns, following.base_ns, _missing(count, "after", segment)
@@ -45,6 +45,7 @@ def find_gaps(
 ) -> tuple[list[list[int]], list[str]]:
     """The gaps, in order and apart, and a line for each that the horizon does not explain.
 
+    The horizon is the time before which a flight recorder has deleted its ranges.
     The segments are in order of process, lane and sequence. `live` has the processes that are
     still writing. A gap counts for all processes, since a child can be in any of them.
     """

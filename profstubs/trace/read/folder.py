@@ -26,15 +26,16 @@ class Contents:
     running: set[int] = field(default_factory=set)
     """The ids of the control files that have not stopped, and whose owner is alive."""
     later_headers: list[Header] = field(default_factory=list)
-    """Read again for their horizons, because a segment was deleted before it could be opened."""
+    """The headers, read again for newer horizons, if a segment was deleted meanwhile."""
     problems: list[str] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
     """What the recording was asked to do, if a control file says."""
     status: int | None = None
+    """The exit status of the command, if `profstubs run` has made the recording."""
 
 
 def _files(folder: Path) -> tuple[list[Path], list[Path]]:
-    """The segments and the control files. Segments copied together need none of those."""
+    """The segments and the control files. A folder with only segments is a recording too."""
     with os.scandir(folder) as entries:
         names = sorted(entry.name for entry in entries if entry.is_file())
     return (
@@ -48,7 +49,7 @@ def _files(folder: Path) -> tuple[list[Path], list[Path]]:
 
 
 def _start_of(path: Path) -> bytes:
-    """Empty if the file is gone."""
+    """Enough of a file's first bytes for any header. Empty if the file is gone."""
     with suppress(FileNotFoundError), path.open("rb") as file:
         return file.read(max(logformat.CONTROL_BYTES, logformat.HEADER_BYTES))
     return b""
@@ -70,7 +71,11 @@ def newest(here: Path) -> Path:
 
 
 def runs_in(path: str | os.PathLike[str]) -> list[Path]:
-    """The recordings directly in a folder. If there are none, or it is one, the path itself."""
+    """The recordings directly in a folder. If there are none, or it is one, the path itself.
+
+    It leaves out those that `run --repeat` has named as failed. Their exit status would not tell:
+    Ctrl-C cuts a repeated run short, but it is also the usual end of a server's recording.
+    """
     folder = Path(path).expanduser()
     found = []
     with suppress(FileNotFoundError, NotADirectoryError):  # Loading it will name the cause.
@@ -102,7 +107,7 @@ def _read_control(path: Path, contents: Contents) -> None:
 
 
 def _headers_now(folder: Path) -> list[Header]:
-    """One of them has a horizon that explains every segment which has been deleted so far."""
+    """List the headers until none vanishes meanwhile, so that the newest horizon is among them."""
     headers: list[Header] = []
     for _ in range(_MOST_LOOKS):
         starts = [_start_of(path) for path in _files(folder)[0]]
@@ -113,7 +118,7 @@ def _headers_now(folder: Path) -> list[Header]:
 
 
 def _after_the_horizon(contents: Contents) -> list[Segment]:
-    """An older one is of no use, and the ends of its ranges may be in one that was deleted."""
+    """Drop segments that end before the horizon: a deleted one may have ended their ranges."""
     horizons: dict[int, int] = {}
     for header in (*(segment.header for segment in contents.segments), *contents.later_headers):
         if header.horizon_ns is not None:
@@ -154,7 +159,7 @@ def _open(folder: Path, tries: int = 3) -> Contents:
             contents.problems.append(f"{path.name} {error}, and was left out")
         except OSError as error:
             contents.problems.append(f"{path.name} cannot be read: {error.strerror}")
-    if 4 * deleted > len(paths) and tries > 1:  # A small flight recording has turned over.
+    if 4 * deleted > len(paths) and tries > 1:  # A flight recorder has outrun the reading.
         return _open(folder, tries - 1)
     if deleted:
         contents.later_headers = _headers_now(folder)

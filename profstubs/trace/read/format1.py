@@ -20,7 +20,7 @@ _CONTROL = struct.Struct("<8sQqqqQ")
 
 
 def unpack_header(data: bytes) -> logformat.Header | None:
-    """As for format 2, but that `dropped` has one count, whose cause is not known."""
+    """None if it is damaged. Format 1 has one count of drops, and does not give their cause."""
     if len(data) < HEADER_SLOTS * SLOT_BYTES:
         return None
     _, version, pid, token, recording, wall_offset_ns = _IDENTITY.unpack_from(data)

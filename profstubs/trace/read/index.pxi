@@ -46,14 +46,17 @@ cdef class Index:
         clear(&self.adopted_ids)
 
     def place_in_time(self, horizon_ns, gaps):
-        """After the scan, once each segment has its `base_ns`. The gaps are in order and apart."""
+        """Turn the runs' times into wall time, once the scan is done and `base_ns` is known.
+
+        The gaps are stretches of time that the recording lacks. They are in order and apart.
+        """
         cdef Vector found = self.runs
         cdef Timed run
         cdef Py_ssize_t i
         for i, segment in enumerate(self.segments):
             self.sources[i].base_ns = bounded(clamped(segment.base_ns))
             self.sources[i].cut_ns = INT64_MAX if segment.cut_ns is None else segment.cut_ns
-        self.runs.size = 0  # It becomes a heap where it is.
+        self.runs.size = 0  # The runs are pushed back into the same memory, as a heap.
         for i in range(length(&found, sizeof(Timed))):
             run = top(&self.runs)[i]
             run.time_ns += self.pages[run.order >> PAGE_BITS].source.base_ns
@@ -81,7 +84,10 @@ cdef class Index:
         return self.adopted.get((process, address), 0) if self.adopted else 0
 
     cdef int add_far_detail(self, int64_t owner, int64_t detail) except -1:
-        """As the difference from the one before, in a byte or two: every coroutine has one."""
+        """Note a detail that lies in another page than its node.
+
+        Every coroutine has one, so it is kept small: as a varint of the step from the one before.
+        """
         cdef PageFacts* page = &self.pages[owner >> PAGE_BITS]
         cdef int64_t step = detail - page.last_far_detail
         cdef uint64_t rest = <uint64_t>step << 1 ^ <uint64_t>(step >> 63)
@@ -101,7 +107,7 @@ cdef class Index:
         return source.first_id + (position - source.first >> (source.version == 1))
 
     cdef int64_t whole_from(self, Node* node) noexcept:
-        """The time from which nothing is missing until a finished range ends: at best its start."""
+        """When the last gap inside a finished range ends, or its start if there is none."""
         cdef int64_t* gaps = words(&self.gaps)
         cdef int64_t end_ns = node.start_ns + node.duration_ns
         cdef Py_ssize_t low = 0, high = length(&self.gaps, 16), middle

@@ -4,9 +4,9 @@ cdef enum:
     # The cache starts small enough for the processor's, and grows when a pass needs a page again.
     FEWEST_PAGES = 16
     MOST_PAGES = 4096
-    COSTLY_DETAILS = 8192  # Bytes of far details, past which a page is never dropped.
+    COSTLY_DETAILS = 8192  # A page stays cached if its list of far details has more bytes.
     LABEL_BITS = 13
-    LONGEST_TEXT = 65536  # No writer makes one of half that size.
+    LONGEST_TEXT = 65536  # Bytes. A writer's texts are under half of this, so more is damage.
 
 
 cdef int add_detail(Page* page, int32_t* last, int owner, Note note) except -1:
@@ -31,7 +31,7 @@ cdef void free_pages(Page* page) noexcept:
 
 @cython.final
 cdef class Reader:
-    """For one thread at a time."""
+    """Holds the caches of one question. Only one thread may use it at a time."""
 
     def __cinit__(self, Index index not None):
         self.index, self.room = index, FEWEST_PAGES
@@ -40,7 +40,7 @@ cdef class Reader:
         self.pages = <Page**>zeroed(index.page_count, sizeof(Page*))
         self.was_loaded = <uint8_t*>zeroed(index.page_count, 1)
         self.labels = <Label*>zeroed(1 << LABEL_BITS, sizeof(Label))
-        self.labels[0].thread = -1  # Position 0 is here, and all its texts are DAMAGED.
+        self.labels[0].thread = -1  # The label of position 0, which has no thread and no texts.
 
     def __dealloc__(self):
         free_pages(self.oldest)
@@ -106,7 +106,7 @@ cdef class Reader:
                     continue
                 note = note_in(record, position)
                 note.following = owner - first
-                if note.kind == FIELD and encoded.size > COSTLY_DETAILS:  # It was set in a loop.
+                if note.kind == FIELD and encoded.size > COSTLY_DETAILS:  # Keep only the last.
                     if (place := get(&fields, note.key << PAGE_BITS | note.following)) >= 0:
                         (<Note*>far.data)[place] = note
                         continue
@@ -155,7 +155,7 @@ cdef class Reader:
         return &self.labels[scatter(position, LABEL_BITS)]
 
     cdef int describe(self, Label* label, Record* record) except -1:
-        """Fill in a source's label."""
+        """Fill in the label of a range that a source has made."""
         name, source = self.names[label.name], self.names[label.domain]
         origin = Origin(source, None, None, False)
         if record.part:
@@ -169,7 +169,7 @@ cdef class Reader:
         return 0
 
     cdef int32_t title_for(self, Label* label, kind) except -1:
-        """A place in `names` for that kind of range alone."""
+        """Give the name a further place in `names`, for ranges of that domain or function."""
         cdef int32_t title = self.name_numbers.setdefault((label.name, kind), len(self.names))
         if title == len(self.names):
             self.names.append(self.names[label.name])
@@ -177,13 +177,17 @@ cdef class Reader:
         return title
 
     def label(self, size_t title):
-        """A name, with its domain if the names that have been read need that to tell it apart."""
+        """A name, with its domain if two domains have that name among the nodes read so far."""
         name = self.names[title]
         is_shared = (<int32_t*>item_at(&self.domain_of_name, self.intern(name), 4))[0] < 0
         return with_domain(name, self.domains.get(title)) if is_shared else name
 
     cdef int follow(self, Node* node, Record* record) except -1:
-        """Make a STAND_IN what it stands for: another name for a range, a range, or a scope."""
+        """Resolve a STAND_IN, which repeats an ancestor from another segment or process.
+
+        If the recording has that range, it becomes the node's parent. Otherwise the node takes its
+        place: as a range if the scan has adopted it, or else as a scope.
+        """
         cdef Record origin = record[0]
         cdef Source* source = self.index.pages[node.position >> PAGE_BITS].source
         cdef int64_t target = 0, process, kind
@@ -239,7 +243,7 @@ cdef class Reader:
         return self.settle(node) if self.index.has_functions else 0
 
     cdef int settle(self, Node* node) except -1:
-        """Give it the parent that it ran in, and leave it out if it is a retired function's.
+        """Give a node the parent that it ran in. A retired function's node becomes a STAND_IN.
 
         A task outlives the function that has started it, and a block the `__enter__` that has
         opened it, so those pass them on to their own callers.
@@ -260,7 +264,7 @@ cdef class Reader:
         return 0
 
     cdef int read_alone(self, int64_t position, Node* node) except -1:
-        """What ended before the horizon is left out, so such a range is only a scope."""
+        """Read a node with its details. A range that ended before the horizon becomes a scope."""
         self.outline(position, node)
         node.busy_ns = -1 if node.is_suspendable else INT64_MAX
         if page_with_details(self, position).first_detail[position & PAGE_RECORDS - 1]:
@@ -345,7 +349,7 @@ cdef class Reader:
         for i in range(count):
             name = items[i].following = self.name(items[i].key)
             place = <int32_t*>item_at(&self.place_of_key, name, 4)
-            if place[0] >= kept or items[place[0]].following != name:  # Left by an earlier call.
+            if place[0] >= kept or items[place[0]].following != name:  # The key is new here.
                 place[0] = kept
                 kept += 1
             items[place[0]] = items[i]
@@ -363,7 +367,7 @@ cdef class Reader:
         return self.keep_last(notes)
 
     cdef int debug_info(self, int64_t position, Vector* notes) except -1:
-        """All that is in force under an INFO."""
+        """Fill `notes` with the debug info of the INFO at that position and those outside it."""
         cdef Record* record
         cdef Note note
         cdef Py_ssize_t i, known

@@ -36,18 +36,18 @@ cdef struct Node:
     int64_t position, parent, info
     int64_t start_ns
     int64_t duration_ns, busy_ns  # -1 if unknown.
-    int64_t overhead_ns  # Ours, within its self time, besides that of its children.
-    int32_t cost_ns  # What it adds to its parent's.
+    int64_t overhead_ns  # The profiler's part of its self time, without its children's `cost_ns`.
+    int32_t cost_ns  # The profiler's time that it adds to its parent's self time.
     double value  # A counter's value, or a range's device time in µs. See also `waited_ns`.
     int32_t name, domain, device  # Places in `Reader.names`. No device is -1.
-    int32_t title  # Its name again, but apart from like names of other domains and functions.
+    int32_t title  # Like `name`, but different for each domain and function with that name.
     int32_t thread
     uint32_t number
     int32_t details
-    uint8_t kind  # A STAND_IN is only another name for its parent. 0 is no node at all.
+    uint8_t kind  # A STAND_IN passes its children on to its parent. 0 is no node at all.
     uint8_t is_suspendable, has_error, has_links
     uint8_t part, is_retired
-    uint8_t is_busy_apart  # Its busy time is in no other range's.
+    uint8_t is_busy_apart  # Its busy time is not part of any other range's busy time.
 
 cdef struct Label:  # What was found at a position: a LABEL, or a TEXT that is used as a name.
     int64_t position
@@ -61,7 +61,7 @@ cdef struct Source:  # A segment, or a log of format 1.
     int64_t offset
     int version, process
     uint64_t serial
-    int64_t first, records  # Its positions.
+    int64_t first, records  # Its first position, and how many it has.
     int64_t base_ns  # The wall-clock time that its nodes' times count from.
     int64_t cut_ns  # As `Segment.cut_ns`.
     int64_t opened_ns, first_id
@@ -117,7 +117,7 @@ cdef class Reader:
     cdef Py_ssize_t cached, room
     cdef Label* labels
     cdef Vector raw, chain, place_of_key
-    cdef Vector domain_of_name  # 1 for the default, its place + 1 for another, and -1 for several.
+    cdef Vector domain_of_name  # By name: 1 for the default, -1 for several, or else its place + 1.
 
     cdef Page* load(self, int64_t number) except NULL
     cdef void begin_pass(self) noexcept
@@ -167,7 +167,7 @@ cdef inline uint64_t bits_in(Node* node) noexcept:
 
 
 cdef inline int64_t waited_ns(Node* wait) noexcept:
-    """A wait's `start_ns` is when it was over."""
+    """How long a wait took. Its `start_ns` is the time at which it ended."""
     return low_bits(bits_in(wait), WAIT_BITS)
 
 

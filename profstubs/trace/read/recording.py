@@ -16,11 +16,11 @@ from profstubs.trace.read.coverage import find_gaps
 from profstubs.trace.read.reading import Index, Scan
 
 Progress: TypeAlias = Callable[[int, int], object]
-"""Is told how much of a pass is done, and of how much."""
+"""Is called with the work done and the total work, now and then in a pass over a recording."""
 
 _SAME_CLOCK_NS = 10**9
 _UNKNOWN_CAUSE = "the disk ran short or the recording reached max_bytes"
-_PLACE_BITS = 20  # The low bits of an id. Format 1 has 32.
+_PLACE_BITS = 20  # A range's id ends in its place in its segment. In format 1 that has 32 bits.
 
 
 @dataclass
@@ -63,11 +63,11 @@ class Window:
     delay_seconds: float | None
     duration_seconds: float | None
     missed: str | None
-    """If a process knows why it never came to those occurrences."""
+    """Why the program never reached those occurrences, if one of its processes knows."""
 
 
 def _no_progress(done: int, total: int) -> None:
-    """Calling it lets other threads run."""
+    """A compiled pass calls it all the same, as a call into Python lets other threads run."""
 
 
 class Recording:
@@ -96,11 +96,11 @@ class Recording:
             self.holds = Span(from_ns, max(from_ns, *(segment.until_ns for segment in segments)))
 
         self.start_ns = self.holds.from_ns if self.holds else self.index.first_ns or 0
-        """What the times that people type and read count from."""
+        """Time 0 for `--from`, `--to` and the times in a report."""
         self.end_ns = max([self.start_ns, *(segment.until_ns for segment in segments)])
         self.exit_status = contents.status
         self.window = self._window()
-        # Nothing stops a recording whose window has passed, unless its program does.
+        # A recording is not marked as stopped when its window has passed, though it is complete.
         has_passed = bool(self.window and self.window.occurrences and self.index.ranges)
         self.is_live = bool(live or (contents.running and not has_passed))
         never_stopped = contents.controls and not any(c.stopped for c in contents.controls)
@@ -118,7 +118,7 @@ class Recording:
             self.problems.append(f"{lost} details of recorded ranges did not fit in the log")
 
     def about(self) -> dict[str, object]:
-        """What makes it partial, for the metadata of an export."""
+        """What the recording lacks, for the metadata of an export."""
         return {
             "dropped": self.dropped,
             "drops": self.drops,
@@ -168,7 +168,7 @@ class Recording:
                 segment.first_id = self.first_id(segment.header.token, segment.header.serial)
 
     def _take_ids(self, block: int, bits: int) -> int:
-        """The first of 2**bits ids that nothing else has: that block of them, if it is free."""
+        """Reserve 2**bits ids and return the first. If that block is taken, another is used."""
         while True:
             block %= 1 << 63 - bits
             if {(bits, block), (32, block >> 32 - bits)}.isdisjoint(self._taken_ids):
@@ -177,7 +177,7 @@ class Recording:
             block = hash((block, len(self._taken_ids))) if bits == _PLACE_BITS else block + 1
 
     def first_id(self, token: int, serial: int) -> int:
-        """For a segment of format 2. It does not depend on which other segments there are."""
+        """The first id of a segment of format 2. It is the same in a snapshot as in the whole."""
         if (token, serial) not in self._first_ids:
             block = (token * 0x9E3779B97F4A7C15 >> 21) + serial
             self._first_ids[token, serial] = self._take_ids(block, _PLACE_BITS)
@@ -191,7 +191,10 @@ class Recording:
         return number
 
     def _set_clocks(self) -> int | None:
-        """Give the segments that share a clock one offset, to keep their order. The horizon."""
+        """Give the segments that share a clock one offset to wall time, to keep their order.
+
+        Returns the horizon: the time before which a flight recorder has deleted its ranges.
+        """
         segments = self._contents.segments
         headers = [s.header for s in segments if s.version != 1] + self._contents.later_headers
         latest_first = sorted(headers, key=lambda header: -header.opened_ns)
@@ -201,7 +204,7 @@ class Recording:
             if segment.version != 1:
                 segment.wall_offset_ns = of_clock[segment.header.clock]
                 continue
-            # Format 1 does not name the clock. A host's is the same one while its offset is.
+            # Format 1 does not name the clock. Logs of one host with like offsets share one.
             own = segment.header.wall_offset_ns
             known = of_host.setdefault(self.processes[segment.process].facts.get("host"), [])
             near = [offset for offset in known if abs(offset - own) < _SAME_CLOCK_NS]
@@ -211,12 +214,12 @@ class Recording:
         return max(horizons, default=None)
 
     def _set_states(self) -> None:
-        """Say which processes are live or were copied."""
+        """Mark the processes that are still writing, and those that a snapshot has copied."""
         stopped = {control.recording: control.stopped for control in self._contents.controls}
         lasts = {(s.process, s.header.lane): s for s in self._contents.segments}
         for segment in self._contents.segments:
             process, header = self.processes[segment.process], segment.header
-            # It has gone on in a segment that was made after the folder was listed.
+            # The process writes to a segment that was made after the folder was listed.
             if header.state == State.CONTINUED and segment is lasts[segment.process, header.lane]:
                 process.live |= header.recording in self._contents.running
             if segment.is_held and (segment.version == 1 or not stopped.get(header.recording)):

@@ -1,8 +1,8 @@
-# The one look at every slot that loading takes. It fills the index, and finds the damage.
+# Loading a recording reads every slot once, to fill the index and to find any damage.
 
 @cython.final
 cdef class Scan:
-    """`recording` is told of threads, facts and damage, and asked for ids."""
+    """It adds threads and processes' facts to `recording`, and notes damage in segments."""
 
     cdef Index index
     cdef Reader reader
@@ -67,7 +67,7 @@ cdef class Scan:
                     item_at(&self.keys_seen, reader.name(key), 1)[0] = True
                     last_key, other_key = key, last_key
             elif record.kind == THREAD or record.kind == PROCESS:
-                self.tell(segment, record[0], position)
+                self.add_fact(segment, record[0], position)
             elif record.kind == LABEL:
                 index.has_functions |= record.part != NO_FUNCTION
             elif record.kind == STAND_IN:
@@ -83,7 +83,7 @@ cdef class Scan:
             segment.gaps.append((segment.latest_ns, None))
         return 0
 
-    cdef int tell(self, segment, Record record, int64_t position) except -1:
+    cdef int add_fact(self, segment, Record record, int64_t position) except -1:
         cdef Note note = note_in(&record, position)
         key, value = self.reader.text(note.key), self.reader.value(&note)
         if record.kind == PROCESS and key == retired_fact():

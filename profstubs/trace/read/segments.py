@@ -1,4 +1,4 @@
-"""Opening one segment. A log of format 1 counts as a segment that is all of its process."""
+"""Opening one segment. A log of format 1 counts as its process's only segment."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ class Segment:
     stored: Stored
     slots: int
     is_held: bool
+    """Its writer is alive, and has it locked."""
     has_grown: bool
     """Its writer added slots while it was being copied."""
     # The recording fills these in.
@@ -36,7 +37,7 @@ class Segment:
     damaged_slots: int = 0
     latest_ns: int = 0
     gaps: list[tuple[int, int | None]] = field(default_factory=list)
-    """Where damage may have cost nodes. None is the segment's end."""
+    """The stretches of time in which damage may have lost nodes. None is the segment's end."""
 
     @property
     def base_ns(self) -> int:
@@ -95,7 +96,7 @@ def _header(path: Path, data: bytes) -> tuple[int, Header]:
 
 
 def open_segment(path: Path, store: Store, is_running: bool) -> Segment | None:
-    """None if its process is only just creating it."""
+    """None if its process has created the file, and has yet to write the header."""
     # No buffer: the slots must be read after the count, and one read is in no particular order.
     with path.open("rb", buffering=0) as file:
         data = file.read(logformat.HEADER_BYTES)

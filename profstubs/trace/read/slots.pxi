@@ -16,7 +16,7 @@ cdef struct Slot1:  # docs/log-format-1.md. Its kinds and value types are those 
 
 
 cdef inline int64_t bounded(int64_t time_ns) noexcept:
-    """Small enough that sums and differences of a forged file's times do not overflow."""
+    """Clamp a time, so that sums and differences do not overflow even if the file is forged."""
     return min(max(time_ns, -(<int64_t>1 << 59)), <int64_t>7 << 59)
 
 
@@ -73,7 +73,7 @@ cdef inline void decode_1(Slot1* slot, uint64_t place, Record* record) noexcept:
     if kind <= MORE:
         record.number, record.a, record.b = slot.head >> 32, slot.a, slot.b
         record[1].kind, record[1].a, record[1].b = MORE, slot.c, slot.d
-    elif kind == STAND_IN:  # A REMOTE, which is an origin with no description.
+    elif kind == STAND_IN:  # Format 1 calls it REMOTE. It names a scope in another process.
         record.kind, record.a, record.b = ORIGIN, slot.a, 2 * (slot.d >> 32)
     elif kind < STAND_IN:
         record.parent = 2 * distance(place, <uint32_t>slot.c)
@@ -103,7 +103,7 @@ cdef inline uint32_t one_further(uint32_t distance) noexcept:
 
 
 cdef int fill(Page* page, path) except -1:
-    """Read and check the slots of a page. The header's, and those past the end, are of no kind."""
+    """Read and check the slots of a page. Those of the header or past the end get kind 0."""
     cdef Source* source = page.source
     cdef Slot[PAGE_RECORDS] slots  # Also room for half as many of format 1.
     cdef int64_t first = (page.number << PAGE_BITS) - source.first, i

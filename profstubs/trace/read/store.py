@@ -23,11 +23,11 @@ class Stored(NamedTuple):
     descriptor: int = -1
     offset: int = 0
     store: Store | None = None
-    """It closes the descriptor when it is freed."""
+    """Keeps the descriptor open: a store closes its descriptors when it is freed."""
 
 
 def _spare_descriptors() -> int:
-    """Descriptors are handed out from the lowest, so those below this leave half to the program."""
+    """Only descriptors below this number are held open, which leaves half to the program."""
     if sys.platform == "win32":
         return 0
     import resource

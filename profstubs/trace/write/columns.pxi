@@ -23,7 +23,7 @@ cdef inline int set_null(Column* column, Py_ssize_t row) except -1:
 
 
 cdef inline int add_figure(Column* column, Py_ssize_t row, int64_t figure) except -1:
-    """-1 is null."""
+    """Append a figure, or null if it is negative."""
     if figure < 0:
         set_null(column, row)
     return append_word(&column.data, figure)

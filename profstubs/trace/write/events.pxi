@@ -3,7 +3,7 @@
 cdef enum:
     CHUNK_BYTES = 1 << 19
 
-REMEMBERED_LANES = 1 << 20  # For the arrows from ranges that are past.
+REMEMBERED_LANES = 1 << 20  # How many past ranges' lanes are kept, for arrows that start there.
 
 
 @cython.final
@@ -15,7 +15,7 @@ cdef class Events:
     """
 
     cdef readonly int64_t origin_ns
-    cdef readonly int64_t slices, samples, arrows, size  # So far. An instant is a slice too.
+    cdef readonly int64_t slices, samples, arrows, size  # So far. Instants count as slices.
     cdef Walk walk
     cdef Format format
     cdef Lanes lanes
@@ -69,7 +69,7 @@ cdef class Events:
         self, Phase phase, int32_t lane, int32_t name, int32_t category,
         int64_t start_ns, int64_t duration_ns,
     ) except *:
-        """The lane is one that `lanes` has just given. Arguments and `format.finish` follow."""
+        """Begin an event on a lane that `lanes` has just chosen. The caller must finish it."""
         cdef Event event = Event(
             phase, lane, name, category, start_ns - self.origin_ns, duration_ns, 0
         )
@@ -181,6 +181,7 @@ cdef class Events:
         return append(&self.waiting, &arrow, sizeof(arrow))
 
     cdef int find_awaited(self) except -1:
+        """Walk again and write nothing, to find the lanes at which the waiting arrows start."""
         cdef Walk walk = self.walk
         cdef int32_t lane
         cdef int step

@@ -29,7 +29,7 @@ cdef struct ArrowEnd:
 cdef struct Arrow:
     ArrowEnd source, target
     bint is_link
-    bint is_late  # Later slices have been written since its target.
+    bint is_late  # Other slices have been written since its target was.
 
 
 cdef class Format:
@@ -72,12 +72,12 @@ cdef class Format:
         raise NotImplementedError
 
     cdef int close(self, int32_t lane, int64_t end_ns) except -1:
-        """The innermost slice of the lane gets no more inside it. It had said its duration."""
+        """End the lane's innermost slice. A format that wrote its duration need do nothing."""
         return 0
 
     cdef int counter(self, Event* event, double value) except -1:
         raise NotImplementedError
 
     cdef int arrow(self, Arrow* arrow, int64_t number) except -1:
-        """Its slices have been written."""
+        """Join two slices that have been written already."""
         raise NotImplementedError

@@ -2,9 +2,9 @@
 
 @cython.final
 cdef class Json(Format):
-    """Each event follows a comma."""
+    """It writes a comma before every event. `Timeline` removes the first."""
 
-    cdef list lanes  # The members that put an event on each.
+    cdef list lanes  # For each lane, its "pid" and "tid" as JSON.
     cdef bint has_arguments
 
     def __cinit__(self, Reader reader not None):

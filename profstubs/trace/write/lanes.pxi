@@ -1,11 +1,11 @@
 # Placing ranges on tracks so that on each track they nest. Perfetto drops those that do not.
 #
 # A range goes under its parent if it fits there, or else on its thread, or else on the added lane
-# that has been free for longest. At equal times Perfetto's JSON would put an unfinished range
-# inside a finished one, so those never meet.
+# that has been free for longest. An unfinished range never starts on a lane at the very time
+# that another starts or ends there, because Perfetto's JSON would put it inside that one.
 
 cdef enum:
-    DEEPEST = 500  # Inside 512 others, a slice loses its arguments and its place.
+    DEEPEST = 500  # Perfetto misplaces a slice that is inside 512 others, and drops its arguments.
 
 cdef struct Placement:
     int64_t position, end_ns
@@ -17,7 +17,7 @@ cdef struct Open:  # A slice that the format has not been told to close.
     int64_t position, end_ns
 
 cdef struct ThreadLanes:
-    int64_t free_ns  # Of its own lane.
+    int64_t free_ns  # When the thread's own lane is free again.
     int32_t process
     int32_t latest  # The lane of its latest range.
 
@@ -49,7 +49,7 @@ cdef class Lanes:
     cdef Vector threads, heaps
     cdef Vector stacks  # What is open on each lane.
     cdef Map heap_numbers
-    cdef bint is_in_parent  # Of the range that was placed last.
+    cdef bint is_in_parent  # Whether the range that was placed last went under its parent.
 
     def __cinit__(self, tracks, Reader reader not None, Format format not None, int64_t origin_ns):
         cdef ThreadLanes lanes
@@ -95,7 +95,7 @@ cdef class Lanes:
                 and fits_after(parent.node.start_ns, start_ns, above.end_ns)
                 # A thread's own lane is kept for what really is on its stack.
                 and (parent.node.is_suspendable or not node.is_suspendable)
-                # What takes no time at the very end of a device's slice may find its lane taken.
+                # At the very end of a device's slice, its lane may already be another's.
                 and start_ns < above.end_ns
             ):
                 lane, above.free_ns = above.lane, free_ns
@@ -148,7 +148,7 @@ cdef class Lanes:
         return lane
 
     cdef bint has_just_ended(self, int32_t lane, int64_t position, int64_t now_ns) except -1:
-        """Whether that range ends now and is still open there. To the walk it is past already."""
+        """Whether that range ends now and is still open on the lane. The walk has finished it."""
         cdef Open* slices = <Open*>self.stack(lane).data
         cdef Py_ssize_t depth = length(self.stack(lane), sizeof(Open)) - 1
         while depth >= 0 and slices[depth].end_ns <= now_ns:
@@ -158,13 +158,13 @@ cdef class Lanes:
         return False
 
     cdef inline int32_t open(self, int32_t lane, int64_t position, int64_t end_ns) except -1:
-        """Returns how many it is inside."""
+        """Open a slice, and return how many others it is inside."""
         cdef Vector* stack = self.stack(lane)
         (<Open*>extend(stack, sizeof(Open)))[0] = Open(position, end_ns)
         return length(stack, sizeof(Open)) - 1
 
     cdef inline int close_until(self, int32_t lane, int64_t now_ns, int64_t parent) except -1:
-        """Close what has ended, but not a parent that ends just now."""
+        """Close the lane's slices that have ended, except a parent that ends just now."""
         cdef Vector* stack = self.stack(lane)
         cdef Open* last
         while stack.size:

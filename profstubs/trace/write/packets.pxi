@@ -66,17 +66,17 @@ cdef enum:  # Values of its enums.
     STATE_CLEARED = 1
     NEEDS_STATE = 2
     REALTIME_CLOCK = 1
-    BOOTTIME_CLOCK = 6  # That of a packet which names none.
+    BOOTTIME_CLOCK = 6  # The clock of a packet that names none.
 
 MOST_INTERNED = 10_000  # Each takes 1.7 kB of Perfetto's memory.
 
-# A lane's track is its number and 1 more. Other tracks count from these.
+# A lane's track id is its number plus 1. The ids of other tracks count from these.
 cdef uint64_t PROCESS_TRACKS = 1ULL << 32, COUNTER_TRACKS = 1ULL << 33
 
 
 @cython.final
 cdef class Packets(Format):
-    """An interned name is spelt once. Its id is its place in `Reader.names`, and 1 more."""
+    """A name is written once, and then referred to by its place in `Reader.names` plus 1."""
 
     cdef Vector pids  # Of each lane.
     cdef Vector interned  # For each name, a bit for each field of InternedData that has had it.
@@ -98,7 +98,7 @@ cdef class Packets(Format):
         clear(&self.counters)
 
     def add_facts(self, uint64_t origin_ns, dict facts):
-        """Say what time it was at 0, and put each text in Perfetto's table `metadata`."""
+        """Write the wall time of time 0, and put each text in Perfetto's table `metadata`."""
         cdef Vector* out = &self.out
         self.open_packet(0)
         outer = open_field(out, PACKET_CLOCK_SNAPSHOT)
@@ -150,7 +150,7 @@ cdef class Packets(Format):
 
     cdef inline int open_packet(self, int flags) except -1:
         self.packet_start = open_field(&self.out, TRACE_PACKET)
-        put_number(&self.out, PACKET_SEQUENCE_ID, 2)  # Perfetto's own service has 1.
+        put_number(&self.out, PACKET_SEQUENCE_ID, 2)  # Perfetto keeps 1 for itself.
         return put_number(&self.out, PACKET_SEQUENCE_FLAGS, flags) if flags else 0
 
     cdef inline int close_packet(self) except -1:
@@ -281,7 +281,7 @@ cdef class Packets(Format):
         return self.close_event()
 
     cdef int arrow(self, Arrow* arrow, int64_t number) except -1:
-        """As Chrome's flow events, because a `flow_id` must be known when its source is written."""
+        """It uses Chrome's flow events. A `flow_id` would have to be known at the source slice."""
         cdef Word name = LINK_WORD if arrow.is_link else PARENT_WORD
         if arrow.is_late and arrow.target.is_empty:
             return 0

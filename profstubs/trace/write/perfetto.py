@@ -18,7 +18,7 @@ _TIMES_FILE_SIZE = 1.5  # Before compression.
 
 
 class Timeline:
-    """Iterates once over the parts of a file. Those of packets are yet to be compressed."""
+    """Iterates once over the parts of a file. The caller compresses those of a .pftrace."""
 
     def __init__(
         self, recording: Recording, conditions: Sequence[Condition], format: type[Json | Packets]

@@ -1,4 +1,4 @@
-"""The processes and threads that Perfetto is shown. An added lane is a thread to it too."""
+"""The processes and threads that Perfetto is shown. It takes an added lane for a thread too."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Tracks:
         self._format.add_lane(self._pids[process], self._tids.take(thread_id), name)
 
     def lane(self, process: int, kind: int, title: str, number: int) -> int:
-        """A second walk gets the same lanes again."""
+        """The lane with that number among those of its kind. It is added when first asked for."""
         key = process, kind, number
         if key not in self._added:
             self._added[key] = len(self.threads) + len(self._added)

@@ -8,7 +8,7 @@ cdef enum:
 
 
 cdef inline uint8_t* varint_at(uint8_t* at, uint64_t number) noexcept nogil:
-    """Returns where it ends."""
+    """Write a number at that address, and return the address after it."""
     while number >= 0x80:
         at[0], at, number = number | 0x80, at + 1, number >> 7
     at[0] = number
@@ -20,7 +20,7 @@ cdef inline uint8_t* number_at(uint8_t* at, int field, uint64_t number) noexcept
 
 
 cdef inline uint8_t* room_for(Vector* out, size_t size) except NULL:
-    """Where at most that much may be written, which `keep` then adds."""
+    """Make room for that many bytes and return their address. `keep` adds those used."""
     if out.size + size >= out.room:
         make_room(out, size + 1)
     return <uint8_t*>out.data + out.size
