@@ -16,6 +16,7 @@ PARTS = {
     "tools": "under_tools",
     "devices": "devices",
     "footprint": "footprint",
+    "commands": "commands",
     "scale": "scale",
     "auto": "auto",
     "diff": "diff",

@@ -37,7 +37,7 @@ def fitted(case: Case) -> Case:
     return case._replace(count=int(_BURST_NS / min(_ns(trial) for _ in range(3))) + 1)
 
 
-def beside(peer: Case, case: Case) -> tuple[float, float]:
+def beside(peer: Case, case: Case, rounds: int = ROUNDS) -> tuple[float, float]:
     """The median time of a range, and its median ratio to the peer's.
 
     A shared machine changes speed from moment to moment, so each burst is compared with the
@@ -45,7 +45,7 @@ def beside(peer: Case, case: Case) -> tuple[float, float]:
     """
     with case.setting():
         _ns(case)
-        times = [_ns(each) for _ in range(ROUNDS) for each in (peer, case)] + [_ns(peer)]
+        times = [_ns(each) for _ in range(rounds) for each in (peer, case)] + [_ns(peer)]
     ratios = [2 * times[i] / (times[i - 1] + times[i + 1]) for i in range(1, len(times), 2)]
     return median(times[1::2]), median(ratios)
 

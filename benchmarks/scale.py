@@ -43,6 +43,17 @@ def _distinct_names(count: int) -> None:
             pass
 
 
+def _with_fields(count: int) -> None:
+    for _ in range(count):
+        with ps.annotate("step", loss=random.random(), phase="train", is_warm=True):
+            pass
+
+
+def _counter_samples(count: int) -> None:
+    for _ in range(count):
+        ps.counter("loss", random.random())
+
+
 def _deep(count: int) -> None:
     with ExitStack() as stack:
         for _ in range(count):
@@ -116,18 +127,23 @@ def _rows(title: str, program: Callable[[int], None], count: int, *lines: str) -
 
 def main() -> None:
     questions = ["report", "report --where request=17", "report --by request"]
+    questions += ["report --by thread"]
     questions += ["report --slowest handle", "report --where duration>20us --from 100ms"]
     exports = ["export -o out.pftrace", "export -o out.json", "export -o out.parquet"]
+    page = "export -o out.html"
     table(
         ["Reading", "s", "CPU s", "ranges/s", "peak MB"],
         *_rows("ranges", _requests, 10, "report"),
         *_rows("ranges", _requests, 1_000_000, "report", *exports[:2]),
-        *_rows("ranges", _requests, 10_000_000, *questions, *exports),
+        *_rows("ranges", _requests, 10_000_000, *questions, *exports, page),
         _row("ranges: DuckDB sums that Parquet file", 10_000_000, "-c", _DUCKDB),
         *_rows("ranges", _requests, 100_000_000, *questions[:2]),
         *_rows("in 500 processes", _processes, 10_000_000, "report", exports[0]),
         *_rows("coroutines", _coroutines, 2_000_000, "report", exports[0]),
-        *_rows("names", _distinct_names, 1_000_000, "report", exports[0]),
+        *_rows("with three fields", _with_fields, 1_000_000, "report --where loss>0.5", *exports),
+        *_rows("counter samples", _counter_samples, 1_000_000, exports[1]),
+        *_rows("names", _distinct_names, 100_000, "report --json", "diff run"),
+        *_rows("names", _distinct_names, 1_000_000, "report", exports[0], page),
         *_rows("in a chain", _chain, 1_000_000, "report"),
         *_rows("deep", _deep, 200_000, "report"),
     )
