@@ -103,6 +103,8 @@ class _Pending(NamedTuple):
 
 
 def _known_median(values: Series) -> float | None:
+    if len(values) == 1:
+        return values[0]
     known = [value for value in values if value is not None]
     return median(known) if known else None
 
