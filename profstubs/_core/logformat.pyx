@@ -18,6 +18,7 @@ SEGMENT_MAGIC = segment_magic
 CONTROL_SUFFIX = ".control"
 FAILED_RUN_SUFFIX = ".failed"  # Added to the folder of a failed run of `run --repeat`.
 COST_FACT, CAVEAT_FACT = "cost of ", "caveat of "  # Each is followed by a source's name.
+EXITING_FACT = "exiting"
 MISSED_WINDOW_FACT = "missed window"
 CONTROL_MAGIC = control_magic
 SLOT_BYTES = SLOT_SIZE

@@ -9,6 +9,7 @@ cdef enum:
     FARTHEST_SHARED_INFO = 32
 
 cdef set unwritten_skips = set()
+cdef uint64_t log_with_skips = 0  # The token of the log whose first sum has been written.
 
 
 @cython.final
@@ -79,6 +80,7 @@ cdef int write_skipped_time(Span parent, Thread thread) except -1:
 
 
 cdef inline int count_skipped(Span span, Thread thread, int64_t now) except -1:
+    global log_with_skips
     cdef Skips skips = None if thread.skips is None else thread.skips.get(span.block.name)
     note_running(span, span.start_ns, now)
     if not span.route.log.is_open():
@@ -87,7 +89,11 @@ cdef inline int count_skipped(Span span, Thread thread, int64_t now) except -1:
         if skips is not None:
             write_skips(skips)
         skips = new_skips(span, thread, now)
-    return write_skips(skips) if now - skips.since_ns > OLDEST_SUM_NS else 0
+    # A log's first sum is written at once, so that even after a crash it shows that it is sampled.
+    if now - skips.since_ns > OLDEST_SUM_NS or span.route.log.token != log_with_skips:
+        log_with_skips = span.route.log.token
+        write_skips(skips)
+    return 0
 
 
 cdef inline bint add_skipped(Skips skips, Span span, uint64_t duration_ns) except -1:

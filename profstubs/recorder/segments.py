@@ -224,11 +224,11 @@ class Segments:
         most = self._space.segment_bytes
         return min(step, _MOST_STEP_BYTES, rest if rest > 0 else most // 4, most)
 
-    def write_facts(self) -> None:
+    def write_facts(self, extra: dict[str, Value] | None = None) -> None:
         """It is repeated at each growth, as a worker learns its name only after it has begun."""
-        facts: dict[str, Value] = {}
+        facts = extra or {}
         with _ignoring_failure():
-            facts = identity.process_facts()
+            facts |= identity.process_facts()
         key = f"not carried in lane {self._lane.number}"
         if self._lane.not_carried or key in self._facts:
             facts[key] = self._lane.not_carried
@@ -251,7 +251,7 @@ class Segments:
 
     def flush(self) -> None:
         """The process is ending. Finalizers may record a little more."""
-        self.write_facts()
+        self.write_facts({fmt.EXITING_FACT: 1})
         lane = self._lane
         with self._lock:
             if (serial := lane.serial) is not None:

@@ -69,4 +69,4 @@ def test_the_three_faults_of_a_service_under_load_are_named():
     assert ("tenant", "acme") in [
         (t["key"], t["value"]) for t in causes["range", "query"]["traits"]
     ]
-    assert "perhaps suspended: GET /orders/{id}" in ps.load("run").summary()
+    assert "so it counts for GET /orders/{id}" in ps.load("run").summary()

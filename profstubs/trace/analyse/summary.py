@@ -59,6 +59,8 @@ class Coverage:
     """Its process has ended without stopping it."""
     window: Window | None
     is_sampled: bool
+    may_lack_skipped: bool
+    """It is sampled, and a process may not have written its latest sums of skipped ranges."""
     dropped: int
     drops: dict[str, int]
     """The same by cause."""
@@ -122,6 +124,7 @@ def coverage_of(recording: Recording, where: list[str]) -> Coverage:
         recording.was_abandoned,
         recording.window,
         recording.index.has_skips,
+        recording.may_lack_skipped(),
         recording.dropped,
         dict(recording.drops),
         list(recording.problems),

@@ -117,6 +117,14 @@ class Recording:
         if lost := sum(segment.header.lost for segment in segments):
             self.problems.append(f"{lost} details of recorded ranges did not fit in the log")
 
+    def may_lack_skipped(self) -> bool:
+        """A process holds back its latest sums of skipped ranges until it stops or exits."""
+        return self.index.has_skips and any(
+            segment.header.state == State.OPEN
+            and logformat.EXITING_FACT not in self.processes[segment.process].facts
+            for segment in self._contents.segments
+        )
+
     def about(self) -> dict[str, object]:
         """What the recording lacks, for the metadata of an export."""
         return {

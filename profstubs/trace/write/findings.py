@@ -62,14 +62,14 @@ def on_outside(summary: Summary) -> str | None:
 
 
 def on_self_times(summary: Summary) -> Iterator[str]:
-    """Of the rows that have the most."""
+    """What the largest self times include and leave out."""
     ranked = sorted(summary.hotspots or summary.rows, key=lambda row: -(row.running_ns or 0))
     rows = [row for row in ranked[:_MOST_EXPLAINED] if row.running_ns]
     if summary.idle_ns >= _NOTABLE_IDLE_NS:
         yield f"Left out: {duration(summary.idle_ns)} in which libraries' threads waited for work."
     unsure = (row for row in summary.hotspots if row.total_ns and row.busy_ns is None)
     if names := [row.name for row in unsure if not row.module]:
-        yield f"Not known to have run, and perhaps suspended: {layout.listed(names)}."
+        yield f"Time spent suspended was not measured, so it counts for {layout.listed(names)}."
     if summary.retired_functions:
         functions = count(summary.retired_functions, "function")
         yield f"Too short to time, and so in the callers' self time: {functions}."
@@ -94,6 +94,11 @@ def _sampling(summary: Summary) -> Iterator[str]:
         yield (
             f"Sampling left out {count(summary.skipped, 'range')}, which are counted and timed "
             "as a whole. ~ marks an estimate from those that were recorded."
+        )
+    if summary.may_lack_skipped:
+        yield (
+            "A process is still running or ended suddenly, so calls and totals may be too low by "
+            "what it skipped in its last quarter of a second."
         )
     if summary.is_sampled and (summary.where or any(row.group for row in summary.rows)):
         yield (
@@ -131,7 +136,7 @@ def on_gaps(summary: Summary) -> Iterator[str]:
 
 
 def on_time(summary: Summary) -> Iterator[str]:
-    """Where it went."""
+    """Where the time went: the largest self time, waits, uneven groups and devices."""
     most, running = summary.most_self_time, summary.most_running
     for title, spot in (("", most), (" without suspension", running != most and running)):
         if spot and len(summary.rows) > 1 and not summary.hotspots:

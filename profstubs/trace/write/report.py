@@ -11,7 +11,6 @@ from profstubs.trace.analyse.summary import Summary
 from profstubs.trace.write import findings, layout
 from profstubs.trace.write.figures import COLUMNS, HOTSPOT_COLUMNS, HOTSPOTS_TITLE
 from profstubs.trace.write.layout import count, wrapped
-from profstubs.trace.write.layout import duration as duration
 
 _BAR_CELLS = 6
 _WIDE = 110

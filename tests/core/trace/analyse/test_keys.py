@@ -3,7 +3,7 @@
 import pytest
 
 import profstubs as ps
-from profstubs.trace.write.report import duration
+from profstubs.trace.write.layout import duration
 from support import ROOT, cli, recording
 
 

@@ -189,6 +189,21 @@ def test_sampled_ranges_have_true_calls_and_totals_and_are_not_their_parents_tim
     assert run.trace.where(name="inner").rows(flat=True)[0].calls == 25
 
 
+@pytest.mark.parametrize("ending", ["os._exit(0)", "pass"])
+def test_a_report_says_if_a_sudden_end_may_have_lost_skipped_calls(ending):
+    source = f"""
+        import os
+        with ps.Sample(every=10):
+            for _ in range(100):
+                with ps.annotate("hot"):
+                    pass
+        {ending}
+    """
+    report = " ".join(cli("run", script(source)).stderr.split())
+    assert "Sampling left out" in report
+    assert ("calls and totals may be too low" in report) == (ending != "pass")
+
+
 def test_skipped_ranges_that_overlap_cover_their_parent_once():
     @ps.annotate("hot")
     async def hot():

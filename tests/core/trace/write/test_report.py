@@ -8,7 +8,7 @@ import pytest
 from rich.cells import cell_len
 
 import profstubs as ps
-from profstubs.trace.write.report import duration
+from profstubs.trace.write.layout import duration
 from support import cli, recording
 
 
