@@ -1,1 +1,1 @@
-"""From nodes to answers: selections, records and sums."""
+"""Turning a recording's nodes into answers: selections, records, sums and comparisons."""

@@ -1,4 +1,4 @@
-"""Laying the rows of several runs over each other, in one tree."""
+"""Merging the report rows of several runs into one tree, for a diff."""
 
 from __future__ import annotations
 
@@ -15,10 +15,11 @@ from profstubs.trace.analyse.summary import Summary
 Series: TypeAlias = list[float | None]
 """A figure in each run: 0 where the path does not occur, and None where it is unknown."""
 
-_MOST_UNFINISHED = 0.1  # Of a row's calls. With more, its times say too little.
+# If more of a row's calls than this are unfinished, its times count as unknown.
+_MOST_UNFINISHED = 0.1
 _FEWEST_FOR_MEDIAN = 5
 _MOSTLY_SELF = 0.9
-_USUAL_ENDS = (None, 0, -signal.SIGINT, -signal.SIGTERM)  # A server is stopped by a signal.
+_USUAL_ENDS = (None, 0, -signal.SIGINT, -signal.SIGTERM)  # Stopping a server by a signal is normal.
 
 
 class Name(NamedTuple):
@@ -52,7 +53,7 @@ def _entry(row: Row) -> Entry:
 
 
 class Run:
-    """What a diff keeps of a recording's summary, which must have every row of the tree."""
+    """What a diff keeps of one recording. The summary must have every row of the tree."""
 
     def __init__(self, summary: Summary) -> None:
         rows = summary.rows
@@ -61,10 +62,10 @@ class Run:
         self.is_sampled = summary.is_sampled
         self.is_timed = bool(summary.window and summary.window.duration_seconds is not None)
         self.flaw = _flaw(summary)
-        """Why its sums are too small, if they are."""
+        """Why the run's sums are incomplete, or None if they are whole."""
         includers = [*rows, summary.outside] if summary.outside else rows
         self.retired = {name for row in includers for name in row.includes}
-        # A thousand coroutines that wait together must not make all else seem small.
+        # Use running time, so that a thousand coroutines that wait together do not dwarf all else.
         running_ns = sum(row.running_ns or 0 for row in rows) - summary.idle_ns
         self_ns = sum(row.self_ns or 0 for row in rows)
         self.size_ns = max(running_ns, min(self_ns, summary.wall_ns or 0))
@@ -81,7 +82,7 @@ def _flaw(summary: Summary) -> str | None:
         return f"it dropped {summary.dropped:,} of its records"
     if summary.holds:
         return "its older ranges were overwritten"
-    # A source's caveat is about the program, and holds for every run of it alike.
+    # A source's caveat comes from the program, and applies to every run alike, so it is no flaw.
     damage = (problem for problem in summary.problems if not problem.startswith("source "))
     return next(damage, None if summary.ranges else "it has no ranges")
 
@@ -96,17 +97,21 @@ class Node:
     total_ns: Series
     self_ns: Series
     own_ns: Series
-    """Self time, with that of the paths below it which only one side has. Renaming a range, or
-    adding or removing an annotation, leaves this as it was."""
+    """Self time, plus that of the paths below which only one side has.
+
+    This does not change when a range is renamed, or an annotation is added or removed.
+    """
     typical_ns: Series
-    """Calls times the median call, which few disturbances move. It is known for a path that has
-    several calls and little below it."""
+    """Calls times the median call, which pauses on a busy machine hardly affect.
+
+    It is known only for a path that has several calls and little time in its children.
+    """
     waiting_ns: Series
     children: dict[Name, Node] = field(default_factory=dict)
     one_sided: list[Node] = field(default_factory=list)
-    """The outermost of those paths."""
+    """The outermost paths below this one that only one side has."""
     includes: Counter[str] = field(default_factory=Counter)
-    """The time of each function that counts as part of it, because some runs retired that."""
+    """The time of each function that is merged into this node, because some runs retired it."""
 
     @classmethod
     def empty(cls, name: Name, parent: Node | None, runs: int) -> Node:
@@ -123,7 +128,7 @@ class Node:
         return self.children[name]
 
     def walk(self) -> Iterator[Node]:
-        """Itself and all below it, parents first."""
+        """This node and all below it, parents first."""
         stack = [self]
         while stack:
             yield (node := stack.pop())
@@ -155,7 +160,10 @@ def _sometimes_retired(runs: Sequence[Run]) -> set[Name]:
 
 
 def align(runs: Sequence[Run], split: int) -> Node:
-    """The runs before `split` are one side. The root's total sums the known self times."""
+    """Merge the runs into one tree. Those before index `split` are the "before" side.
+
+    The root's total is the sum of all the self times that are known.
+    """
     root, retired = Node.empty(Name("", "", None), None, len(runs)), _sometimes_retired(runs)
     for number, run in enumerate(runs):
         above = [root]
@@ -177,7 +185,7 @@ def align(runs: Sequence[Run], split: int) -> Node:
         _add_all(node.own_ns, node.self_ns)
         if None not in node.self_ns:
             _add_all(root.total_ns, node.self_ns)
-        # A scope has no calls and no time, so what it gathers goes on to the range above it.
+        # Pass up the time of a one-sided path, and whatever a scope has gathered: it has no calls.
         if node.parent and (node.is_on_one_side(split) or not any(node.calls)):
             _add_all(node.parent.own_ns, node.own_ns)
             node.parent.one_sided += [node] if any(node.calls) else node.one_sided
@@ -186,12 +194,13 @@ def align(runs: Sequence[Run], split: int) -> Node:
 
 
 def by_name(tree: Node) -> Node:
-    """One child for each name. Recursion counts once in a total."""
+    """Flatten a tree to one node for each name. A recursion's time counts once in a total."""
     root = Node.empty(tree.name, None, len(tree.calls))
     root.total_ns, root.own_ns, root.one_sided = tree.total_ns, tree.own_ns, tree.one_sided
     above: list[Node] = []
-    of_name: dict[Name, list[Node]] = defaultdict(list)  # Those of `above` that have calls.
-    outside: dict[Node, Series] = {}  # Its total, less that of the nearest of its name below it.
+    of_name: dict[Name, list[Node]] = defaultdict(list)  # The nodes of `above` that have calls.
+    # Each node's total, less that of its nearest descendants with the same name.
+    outside: dict[Node, Series] = {}
     for node in islice(tree.walk(), 1, None):
         while len(above) > node.depth:
             if (left := above.pop()) in outside:
@@ -210,7 +219,7 @@ def by_name(tree: Node) -> Node:
         _add_all(flat.typical_ns, node.typical_ns)
         flat.one_sided += node.one_sided
         flat.includes += node.includes
-        # What is below a range may have outlived it, and so takes none of its self time.
+        # A descendant may have outlived the range, so the subtraction can go below its self time.
         pairs = zip(totals, node.self_ns, strict=True)
         _add_all(flat.total_ns, [ns if ns is None else max(ns, own or 0) for ns, own in pairs])
     return root

@@ -22,29 +22,31 @@ from profstubs.trace.analyse.inference import (
 LEAST_CHANGE = 0.05
 _LEAST_SHARE = 0.005
 _LEAST_NS = 100_000
-_FALSE_ALARMS, _FALSE_COMMON = 0.02, 0.01  # The chance of any among the paths, and in `common`.
+# The accepted chance of a false alarm: among all the paths, and for `Comparison.common`.
+_FALSE_ALARMS, _FALSE_COMMON = 0.02, 0.01
 _CONFIDENCE = 0.95
 _FEWEST_CONTROLS, _MOST_CONTROLS = 3, 50
-_LEAST_CONTROL = 0.001  # Of the largest.
-# Runs that follow each other share the machine's state, so they count as fewer than they are.
+_LEAST_CONTROL = 0.001  # The smallest control, as a share of the largest.
+# Factors on the variance. Successive runs share the machine's state, so they are not independent.
+# The larger factor applies where drift cannot be corrected for.
 _INFLATION, _INFLATION_WITH_DRIFT = 1.5, 9
 
 
 @dataclass(slots=True)
 class Change:
-    """One figure, in the median run of each side."""
+    """How one figure changed. `before` and `after` are the medians of each side's runs."""
 
     before: float | None = None
     after: float | None = None
     change: float | None = None
-    """0.25 is a quarter more. It is net of any drift that was taken out."""
+    """The relative change, where 0.25 is a quarter more, after any correction for drift."""
     low: float | None = None
     high: float | None = None
     """The ends of the 95% interval of `change`."""
     difference: float | None = None
     """`change` in the figure's own unit."""
     p: float | None = None
-    """Adjusted for the number of tests. A figure that is too small to matter is not tested."""
+    """The p-value, adjusted for the number of tests. None if the figure was not tested."""
     is_real: bool = False
 
 
@@ -57,20 +59,27 @@ class Changes(NamedTuple):
 
 
 class _Controls:
-    """The largest ranges that every run has. What most of them do measures a run's slowness."""
+    """The control ranges: the largest that every run has.
+
+    How most of them vary from run to run measures how slow the machine was in each run.
+    """
 
     def __init__(self, series: Mapping[Node, Series], split: int) -> None:
         sizes = {node: _known_median(ns) or 0 for node, ns in series.items() if all(ns)}
         largest = sorted(sizes, key=sizes.__getitem__, reverse=True)[:_MOST_CONTROLS]
         self._split = split
         self._logs: dict[Node, tuple[float, float, list[float]]] = {}
-        """Each one's weight, step between the sides, and runs' distances from their side."""
+        """Each control's weight, step between the sides, and distances of the runs.
+
+        All but the weight are in log time. A run's distance is from the median of its side.
+        """
         for node in largest:
             if sizes[node] >= _LEAST_CONTROL * sizes[largest[0]]:
                 logs = [log(ns or 1) for ns in series[node]]
                 centres = median(logs[:split]), median(logs[split:])
                 distances = [y - centres[run >= split] for run, y in enumerate(logs)]
-                # Many small ranges do not outvote a few large ones, nor one the rest.
+                # Weigh by size, so that many small ranges do not outvote a few large ones. Cap the
+                # weight, so that one range does not outvote all the rest.
                 weight = min(sizes[node], sizes[largest[:_FEWEST_CONTROLS][-1]])
                 self._logs[node] = weight, centres[1] - centres[0], distances
         self._of_all = self._slowness(None) if len(self._logs) >= _FEWEST_CONTROLS else None
@@ -83,7 +92,7 @@ class _Controls:
         return [distance + step * (run >= self._split) for run, distance in enumerate(by_run)]
 
     def slowness(self, node: Node) -> list[float] | None:
-        """The logarithm of each run's. No range is its own control."""
+        """The logarithm of each run's slowness, measured by the controls other than `node`."""
         return self._slowness(node) if self._of_all and node in self._logs else self._of_all
 
     def step(self) -> Estimate | None:
@@ -97,7 +106,7 @@ class _Pending(NamedTuple):
     change: Change
     fit: Fit
     offset: float
-    """What was added to the figures, if any is 0, so that each has a logarithm."""
+    """What was added to every figure, if any is 0, so that each has a logarithm."""
     inflation: float
     is_tested: bool
 
@@ -112,7 +121,11 @@ def _is_large(estimate: Estimate) -> bool:
 
 
 def _common(sums: Estimate, typicals: Estimate | None) -> Change:
-    """Processes that compete for a core lengthen the sums, but hardly the median calls."""
+    """The change that most ranges share.
+
+    It is real only if the median calls show it too. Processes that compete for a core lengthen the
+    sums, but hardly the medians.
+    """
     low, high = map(expm1, sums.interval(_CONFIDENCE))
     is_real = sums.p <= _FALSE_COMMON and _is_large(sums)
     is_real = is_real and (typicals is None or typicals.value / sums.value > 0.5)
@@ -130,7 +143,7 @@ def _fill(pending: _Pending, estimate: Estimate) -> None:
 
 class Comparison:
     def __init__(self, root: Node, split: int, size_ns: float, may_judge: bool) -> None:
-        """The runs before `split` are one side. `size_ns` is how much time a run has in all."""
+        """The runs before index `split` are the "before" side. `size_ns` is a run's whole time."""
         self._split, self._may_judge = split, may_judge
         self.least_ns = max(_LEAST_SHARE * size_ns, _LEAST_NS)
         nodes = list(root.walk())
@@ -139,11 +152,11 @@ class Comparison:
         self._typicals = _Controls({node: node.typical_ns for node in ranges}, split)
         step = self._sums.step()
         self.common = _common(step, self._typicals.step()) if step else None
-        """What most ranges did together. Unless that is real, it is taken out of each one."""
+        """The change that most ranges share. Unless it is real, it is subtracted from each."""
         self._pending: dict[str, list[_Pending]] = {"calls": [], "sums": [], "typicals": []}
         self.of = {node: self._changes(node) for node in nodes}
         self.resolution = self._test()
-        """The change that half of the tested times would need to count as real."""
+        """The smallest change that would count as real for half of the tested times."""
 
     def _changes(self, node: Node) -> Changes:
         slowness = self._sums.slowness(node)
@@ -166,7 +179,7 @@ class Comparison:
     def _change(
         self, kind: str, series: Series, slowness: list[float] | None, is_tested: bool = True
     ) -> Change:
-        """As the medians differ. Where the runs allow an estimate, `_test` puts that in."""
+        """The difference of the two sides' medians. `_test` later refines it, if it can."""
         before, after = _known_median(series[: self._split]), _known_median(series[self._split :])
         change = Change(before, after)
         if before is None or after is None:

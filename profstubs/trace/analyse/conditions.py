@@ -1,4 +1,4 @@
-"""From what people ask for to conditions: `KEY>VALUE`, a stretch of time, and thinning."""
+"""Building conditions from what people ask for: `KEY>VALUE`, a time span, or an export's limits."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def nanoseconds(time: Seconds, needs_unit: bool = False) -> int:
 
 
 def _selects_any(new: Condition, earlier: Sequence[Condition]) -> tuple[bool, bool]:
-    """Whether it does after those, and whether any value at all has matched."""
+    """Whether `new` selects anything after the `earlier` ones, and whether any value matched."""
     walk = Walk(new.key.recording, [*earlier, new])
     return walk.selects_any(), walk.tests[-1].has_matched
 
@@ -74,7 +74,10 @@ def _compared(key: Key, asked: Comparison) -> Condition:
 
 
 def _within(new: Condition, earlier: Sequence[Condition]) -> Condition:
-    """Two bounds on one key are for one value, and not one for a range and one for its child."""
+    """Merge the earlier bounds on the same key into a new condition.
+
+    Both bounds must hold for one value. Separately, a range could meet one and its child the other.
+    """
     for other in earlier:
         is_alike = other.key == new.key and not (other.is_negated or new.is_negated)
         if is_alike and other.bounds and new.bounds:
@@ -84,7 +87,10 @@ def _within(new: Condition, earlier: Sequence[Condition]) -> Condition:
 
 
 def _equal(key: Key, value: object, earlier: Sequence[Condition]) -> tuple[Condition, bool]:
-    """For the values that `value` names: exactly if any does, or else as people type them."""
+    """A condition for `key=value`, and whether it selects anything.
+
+    It matches exactly if any value does. Otherwise it ignores case, spaces and quotes.
+    """
     described = describe(value)
     exact = Condition(key, frozenset([str(described)]))
     selects, has_matched = _selects_any(exact, earlier)
@@ -101,7 +107,7 @@ def _on_key(key: Key, asked: Comparison, earlier: Sequence[Condition]) -> Condit
     else:
         new, selects = _equal(key, asked.value, earlier)
         if asked.operator == "!=" and key.is_built_in("name") and not selects:
-            _on_key(key, asked._replace(operator="="), [])  # It raises for a mistyped name.
+            _on_key(key, asked._replace(operator="="), [])  # This raises if the name is mistyped.
         if asked.operator == "!=":
             new = new._replace(is_negated=True)
             selects = _selects_any(new, earlier)[0]
@@ -116,7 +122,10 @@ def _on_key(key: Key, asked: Comparison, earlier: Sequence[Condition]) -> Condit
 
 
 def on_key(recording: Recording, asked: Comparison, earlier: Sequence[Condition]) -> Condition:
-    """It raises if that selects nothing. A built-in key is tried after the program's own."""
+    """The condition for a comparison. Raises if it selects nothing.
+
+    If the program has a key with a built-in key's name, the program's is tried first.
+    """
     key = keys.find(recording, asked.key)
     try:
         return _on_key(key, asked, earlier)
@@ -132,7 +141,7 @@ def on_key(recording: Recording, asked: Comparison, earlier: Sequence[Condition]
 def on_time(
     recording: Recording, from_ns: int, to_ns: int | None, earlier: Sequence[Condition]
 ) -> Condition | None:
-    """For what begins in that stretch of the recording. None if nothing runs in it."""
+    """The condition for what begins in a span of time. None if nothing runs in that span."""
     most = inf if to_ns is None else recording.start_ns + to_ns - 1
     least = recording.start_ns + from_ns if from_ns else -inf
     new = Condition(Key("start", False, recording), bounds=(least, most))
@@ -140,7 +149,7 @@ def on_time(
 
 
 def with_overlap(conditions: Sequence[Condition]) -> list[Condition]:
-    """A timeline of a stretch also needs what was running when the stretch began."""
+    """Widen conditions on time to all that overlaps the span, as a timeline needs."""
     return [
         c._replace(key=c.key._replace(name="overlap")) if c.key.is_built_in("start") else c
         for c in conditions
@@ -150,7 +159,7 @@ def with_overlap(conditions: Sequence[Condition]) -> list[Condition]:
 def thinning(
     recording: Recording, min_duration: Seconds | None, depth: int | None
 ) -> list[Condition]:
-    """These must come after all others."""
+    """Conditions that drop short or deep ranges. They must come after all other conditions."""
     found = []
     if min_duration is not None:
         least_ns = nanoseconds(min_duration, needs_unit=True)

@@ -1,11 +1,13 @@
-# What covers a range's time: its children, and among them those of its own name.
+# Self time: subtracting from each range the time that its children cover.
+#
+# Nested ranges of the same name are tracked too, so that a recursion's time counts once.
 
 cdef enum:
-    FARTHEST_CLIMB = 1024  # How many ranges above one are looked at.
+    FARTHEST_CLIMB = 1024  # The most ancestors of a range that are looked at.
 
 
 cdef inline int64_t self_time(Visit* visit, bint less_batches) noexcept:
-    """Of a range that is past. -1 if it is unfinished, or if it may have lost children."""
+    """The self time of a past range. -1 if it is unfinished, or may have lost children."""
     if visit.node.duration_ns < 0 or visit.may_lack_children:
         return -1
     return least_self_time(visit, less_batches)
@@ -21,8 +23,9 @@ cdef inline int64_t waiting_time(Visit* visit) noexcept:
 
 
 cdef inline int64_t running_time(Visit* visit, int64_t self_ns) noexcept:
-    """Its self time, less the time for which it is known to have been suspended."""
-    if visit.node.part and visit.node.busy_ns < 0:  # Its greenlet was left, here or in a callee.
+    """A range's self time, less the time for which it is known to have been suspended."""
+    # A traced function during which its greenlet switched, in itself or in a callee.
+    if visit.node.part and visit.node.busy_ns < 0:
         return self_ns if visit.has_switching_child else 0
     if not visit.node.is_suspendable or visit.node.busy_ns < 0:
         return self_ns
@@ -30,7 +33,7 @@ cdef inline int64_t running_time(Visit* visit, int64_t self_ns) noexcept:
 
 
 cdef inline int64_t shared_busy_time(Node* node) noexcept:
-    """Its busy time, if that is also its parent's. A task's is not."""
+    """The node's busy time, if that is part of its parent's. A task's is not."""
     return 0 if node.part == TASK or node.is_busy_apart else max(node.busy_ns, 0)
 
 
@@ -40,12 +43,15 @@ cdef inline Visit* running_at(Walk walk, int64_t position) noexcept:
 
 
 cdef inline bint waits_for_threads(Visit* visit) noexcept:
-    """A plain function does not, unless in a call that has a range too."""
+    """Whether work on other threads can be subtracted from this range's self time.
+
+    For a traced plain function it is not: any wait is in a callee, which has its own range.
+    """
     return visit.node.is_suspendable or not visit.node.part
 
 
 cdef inline int64_t add_to(Cover* covered, int64_t start_ns, int64_t end_ns) noexcept:
-    """Returns how much that adds."""
+    """Add an interval to a union. Returns by how much the union grows."""
     start_ns = max(start_ns, covered.until_ns)
     if end_ns <= start_ns:
         return 0
@@ -55,10 +61,10 @@ cdef inline int64_t add_to(Cover* covered, int64_t start_ns, int64_t end_ns) noe
 
 
 cdef inline int cover_parents(Walk walk, Visit* visit) except -1:
-    """For a finished range.
+    """Subtract a finished range from its parent, and from the ranges that it serves as a batch.
 
-    One that never ends covers nothing, as a parent that has ended cannot have waited for it. Its
-    own children cover that parent in its place.
+    An unfinished range covers nothing, because a parent that has ended cannot have waited for it.
+    Its children cover that parent instead.
     """
     cdef Py_ssize_t i
     cover(walk, visit.finished_above, visit, False)
@@ -78,7 +84,7 @@ cdef inline int cover(Walk walk, int64_t position, Visit* child, bint is_linked)
     if child.node.cost_ns and not is_elsewhere:
         parent.overhead_ns += child.node.cost_ns
     parent.has_switching_child |= child.node.part == CALLED and child.node.busy_ns < 0
-    if child.node.part >= YIELDING:  # Its shadows do this for it.
+    if child.node.part >= YIELDING:  # A generator covers through its shadows instead.
         return 0
     if parent.node.is_suspendable and not is_elsewhere:
         parent.children_busy_ns += shared_busy_time(&child.node)
@@ -93,7 +99,10 @@ cdef inline int cover(Walk walk, int64_t position, Visit* child, bint is_linked)
 
 
 cdef void cover_with_skipped(Walk walk, Visit* skipped) noexcept:
-    """What the parent has waited for is likely to be the same work."""
+    """Subtract skipped children's time from their parent.
+
+    The parent's waiting time is deducted first, as that is probably for the same work.
+    """
     cdef Visit* parent = running_at(walk, skipped.finished_above)
     if parent != NULL:
         parent.skipped_ns = min(
@@ -107,9 +116,10 @@ cdef inline int32_t* running_like(Walk walk, Visit* visit) except NULL:
 
 
 cdef inline int cover_recursion(Walk walk, Visit* visit) except -1:
-    """Tell the nearest range of its name that it is running inside, if they share their rows.
+    """Add a range to the recursion of its nearest like-named ancestor, if they share their rows.
 
-    It is inside only while all between them runs. A task that outlives its starter is not.
+    It counts as inside that ancestor only while all the ranges between them run. So a task that
+    outlives the range that started it does not.
     """
     cdef int32_t* running = running_like(walk, visit)
     cdef Visit* above = visit

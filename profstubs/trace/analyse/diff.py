@@ -25,14 +25,14 @@ _FEWEST_RUNS = 2
 @dataclass
 class Side:
     runs: int
-    """How many were compared."""
+    """How many runs were compared."""
     unfinished: int
-    """Ranges, in all of those."""
+    """How many ranges were unfinished, in all those runs."""
     flaws: list[str]
-    """A line for each run whose sums are partial. It is left out if two whole ones remain."""
+    """A line for each run with partial sums. Such a run is left out if two whole ones remain."""
     is_sampled: bool
     is_timed: bool
-    """Whether any was recorded for a fixed time, and so holds less work if that is slower."""
+    """Whether any run was recorded for a fixed time, in which slower code does less work."""
 
 
 @dataclass
@@ -44,17 +44,21 @@ class Finding:
     """Empty for the program as a whole."""
     verdict: Verdict
     figure: Figure
-    """`total` is for a path that is new or gone, or a change that is spread over many below."""
+    """Which figure changed.
+
+    It is `total` for a path that is new or gone, and for a change that is spread over many paths
+    below.
+    """
     change: float | None
-    """For a path that is new or gone, as a part of the total that the range above it had."""
+    """For a path that is new or gone, this is a share of its parent's earlier total."""
     low: float | None
     high: float | None
     difference_ns: float | None
     includes: list[str]
-    """Functions that count as part of it, because some runs retired them."""
+    """The functions that are merged into this path, because some runs retired them."""
     fails: bool = False
     others: int = 0
-    """How many more paths beside it are new or gone. The figures are for all of them."""
+    """How many other paths beside this one are new or gone. The figures cover all of them."""
 
 
 @dataclass(slots=True)
@@ -66,14 +70,14 @@ class DiffRow:
     module: str | None
     runs_before: int
     runs_after: int
-    """How many runs have the path."""
+    """How many runs of each side have the path."""
     calls: Change
     total_ns: Change
     self_ns: Change
     typical_ns: Change
     """Calls times the median call, for a path that has several calls and little below it."""
     verdict: Verdict | None
-    """That of a finding here. `new` and `gone` are also given where they cost nothing."""
+    """The verdict of the finding here, if any. Every one-sided path is `new` or `gone`."""
     folded_above: int
 
 
@@ -83,15 +87,15 @@ class DiffSummary:
     after: Side
     where: list[str]
     undecided: str | None
-    """Why no change can be told from noise, if so."""
+    """Why changes cannot be told from noise. None if they can."""
     whole_ns: Change
     """The sum of all self times."""
     common: Change | None
-    """What most ranges did together. Unless that is real, it is taken out of each change."""
+    """The change that most ranges share. Unless it is real, it is subtracted from each change."""
     least_ns: float
-    """A smaller change does not matter."""
+    """A change smaller than this is not reported."""
     resolution: float | None
-    """The change that half of the tested times would need to count as real."""
+    """The smallest change that would count as real for half of the tested times."""
     fail_above: float | None
     findings: list[Finding]
     rows: list[DiffRow]
@@ -127,7 +131,10 @@ def _finding(node: Node, figure: Figure, change: Change, ns: float | None) -> Fi
 
 
 def _own_finding(node: Node, changes: Changes, split: int) -> tuple[Node, Finding]:
-    """It goes to the largest of the paths that came or went below, if they are most of it."""
+    """The finding for a change in a node's own time, and the node to show it at.
+
+    If paths that are new or gone account for most of the change, it is shown at the largest.
+    """
     ns = changes.own.difference or 0
     side = slice(split, None) if ns > 0 else slice(split)
     sizes = {n: median(value or 0 for value in n.total_ns[side]) for n in node.one_sided}
@@ -142,7 +149,10 @@ def _own_finding(node: Node, changes: Changes, split: int) -> tuple[Node, Findin
 
 
 def _shows_in_the_median(changes: Changes) -> bool:
-    """The sum is too noisy to show it, but must agree: time may only have moved between calls."""
+    """Whether the median call shows a change that the sum is too noisy to show.
+
+    The sum must be consistent with it, or time may only have moved from some calls to others.
+    """
     own, typical = changes.own, changes.typical.change
     if not changes.typical.is_real or not typical or own.low is None or own.high is None:
         return False
@@ -164,7 +174,7 @@ def _findings(root: Node, comparison: Comparison, split: int, flat: bool) -> dic
             explained_ns[node] += ns
         if node not in found and not node.is_on_one_side(split):
             ns = total.difference or 0
-            # Without a tree, nothing says which other rows a total is made of.
+            # A flat diff has no tree, so it cannot tell whether other rows explain a total.
             if total.is_real and explained_ns[node] / ns < 0.5 and (node is root or not flat):
                 waits = [wait or 0 for wait in node.waiting_ns]
                 waited = (median(waits[split:]) - median(waits[:split])) / ns > 0.5
@@ -177,7 +187,7 @@ def _findings(root: Node, comparison: Comparison, split: int, flat: bool) -> dic
 
 
 def _passes_through(node: Node, comparison: Comparison) -> bool:
-    """Whether it is a traced function with nearly all its time in one callee, on both sides."""
+    """Whether this is a traced function with nearly all its time in one callee, on both sides."""
     total = comparison.of[node].total
     return node.name.module is not None and any(
         (inner.before or 0) >= DOMINANT * (total.before or 0)
@@ -200,7 +210,10 @@ def _shown(
     limit: int | None,
     fold: bool,
 ) -> Iterator[tuple[Node, _Place]]:
-    """Parents first. A path ranks by the largest finding at or below it, then by its change."""
+    """The nodes to show, parents first.
+
+    A path ranks by the largest finding at or below it, and then by the size of its change.
+    """
     nodes = list(root.walk())[1:]
     ranks: dict[Node | None, tuple[float, float]] = defaultdict(lambda: (0, 0))
     for node in reversed(nodes):
@@ -216,7 +229,7 @@ def _shown(
         else:
             inside[node] = _Place(node, place.depth + 1)
             shallow += [node] * (place.depth < depth)
-    # No parent ranks below its child, and among equals it comes first.
+    # A parent never ranks below its child and wins ties, so every chosen node has its parent.
     children = defaultdict(list)
     for node in heapq.nlargest(limit or len(shallow), shallow, key=ranks.__getitem__):
         children[inside[node.parent].parent].append(node)

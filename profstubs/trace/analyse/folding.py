@@ -1,4 +1,4 @@
-"""Which rows a tree of found ranges can do without: pass-through frames and nested imports."""
+"""Choosing the rows to hide in a tree from `--auto`, such as thin wrappers and nested imports."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from profstubs.trace.analyse.passes import Paths
 
-DOMINANT = 0.9  # A frame passes through if one callee has this much of its time.
+DOMINANT = 0.9  # A function "passes through" if one callee has this share of its time.
 _LONGEST_OWN_RUN = 3
 _WAITING_MODULES = {
     *("threading", "queue", "concurrent.futures.thread", "socket", "socketserver"),
@@ -19,30 +19,30 @@ _HELPER_MODULES = {
     *("multiprocessing.resource_tracker", "multiprocessing.forkserver"),
     "joblib.externals.loky.backend.resource_tracker",
 }
-_LEAST_SHARE = 0.01  # Of the outermost range.
+_LEAST_SHARE = 0.01  # A row is folded if it has less than this share of its outermost range.
 _NOTABLE_PAUSE_NS = 10_000_000
-_LEAST_ROOT = 0.001  # Of the largest outermost range.
+_LEAST_ROOT = 0.001  # An outermost range is folded under this share of the largest one.
 
 
 class Place(NamedTuple):
     shown_as: int
-    """The path itself, or if it is folded, the nearest above it that is not."""
+    """The path itself, or if it is folded, its nearest ancestor that is shown."""
     parent: int = 0
-    """The nearest above it that is shown."""
+    """The nearest ancestor that is shown."""
     depth: int = -1
     folded_above: int = 0
     own_run: int = 0
-    """How many of the program's own pass-through frames are shown in a row, down to here."""
+    """How many of the program's own pass-through functions are shown in a row, down to here."""
     in_import: bool = False
     in_own_code: bool = False
     least_ns: float = 0
-    """A function below it that has less is not worth a row."""
+    """A function below this path is folded if it has less time than this."""
 
 
 def idle_times(paths: Paths, self_ns: Mapping[int, float]) -> dict[int, float]:
     """The paths at which a library's own thread waits for work, with the time that it waits.
 
-    Nothing of the program's is above such a wait, so it holds nothing up.
+    None of the program's code is above such a wait, so the wait does not delay the program.
     """
     found = {}
     for path, own in self_ns.items():
@@ -71,20 +71,20 @@ class Times(NamedTuple):
 
 
 class Folding:
-    """Given the times of no path, it folds nothing."""
+    """Decides where each path is shown. If `times` is empty, nothing is folded."""
 
     def __init__(self, paths: Paths, times: Mapping[int, Times]) -> None:
         self._paths, self._times = paths, times
         self._places = {0: Place(0)}
         self._largest_child: dict[int, float] = defaultdict(float)
         self.sizes_ns: dict[int, float] = defaultdict(float)
-        """A row's total. A function's is without idle waits and a generator's pauses."""
+        """Each row's total. A function's leaves out idle waits and a generator's pauses."""
         idle_ns = idle_times(paths, {path: figures.self_ns for path, figures in times.items()})
         for path in sorted(times, reverse=True):  # Children first.
             total_ns, self_ns, _, waiting_ns = times[path]
             origin, parent = paths.origin(path), paths.parent(path)
             size_ns = self.sizes_ns[path] + self_ns + waiting_ns - idle_ns.get(path, 0)
-            if total_ns:  # Else it is unfinished, and only its children's times are known.
+            if total_ns:  # With no total it is unfinished, and only its children's times are known.
                 size_ns = min(size_ns, total_ns) if origin and origin.module else total_ns
             self.sizes_ns[path] = size_ns
             self.sizes_ns[parent] += size_ns
@@ -119,7 +119,7 @@ class Folding:
         in_one_callee = min(self._largest_child[path], size_ns - times.self_ns - times.waiting_ns)
         if origin.source != "functions" or in_one_callee < DOMINANT * size_ns:
             return shown
-        # Of the frames that pass through, the program's own stay, and its call into a library.
+        # Fold pass-through functions, except the program's own and its first call into a library.
         if origin.is_own:
             is_kept = above.own_run < _LONGEST_OWN_RUN
         else:

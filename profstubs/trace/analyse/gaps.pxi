@@ -2,9 +2,10 @@
 
 @cython.final
 cdef class SelfTimes(Collector):
-    """A line for each of the given paths, with a column for each group. NaN is not known.
+    """A table of self times: a line for each given path, and a column for each group.
 
-    With no paths, a line for every path, with one column for all the groups that have a value.
+    NaN means unknown. If no paths are given, there is a line for every path, and a single column
+    that sums all the groups that have a value.
     """
 
     cdef Vector times
@@ -43,7 +44,7 @@ cdef class SelfTimes(Collector):
         return <double*>self.times.data + number * self.columns
 
     def slowest(self):
-        """For each line, its largest time and that one's group."""
+        """For each line, the largest time and the group that has it."""
         cdef Py_ssize_t line, group, found
         cdef double* times
         result = []
@@ -56,7 +57,10 @@ cdef class SelfTimes(Collector):
         return result
 
     def usual(self, Py_ssize_t line, Py_ssize_t group):
-        """The median of the other groups that have time in that line: 0 if none has, or NaN."""
+        """The median time of the line's other groups that have any.
+
+        If there is none, the result is 0, or NaN if some time is unknown.
+        """
         cdef Py_ssize_t i, count
         cdef Vector peers = Vector(NULL, 0, 0)
         cdef double[2] middle
@@ -72,7 +76,7 @@ cdef class SelfTimes(Collector):
             count = length(&peers, 8)
             if not count:
                 return NAN if is_unknown else 0
-            for i in range(2):  # Doubles that are not negative are in the order of their bits.
+            for i in range(2):  # Non-negative doubles sort in the same order as their bits.
                 bits = word_at_rank(words(&peers), count, (count - i) // 2)
                 memcpy(&middle[i], &bits, 8)
             return (middle[0] + middle[1]) / 2

@@ -11,20 +11,23 @@ from statistics import fmean, median
 from typing import NamedTuple, TypeAlias
 
 Point: TypeAlias = tuple[float, float]
-"""Of one run: the logarithms of its slowness and of a figure."""
+"""One run: the logarithms of its slowness and of a figure."""
 
 _LEAST_DEVIATION = 0.03  # Runs that agree more closely than this do so by luck.
-_NEAR = 0.12
+_NEAR = 0.12  # robust_mean() ignores values that are farther than this from the median.
 _PRIOR_DEGREES = 3
 _OUTLIER_DEVIATIONS = 3
 _MAD_TO_DEVIATION = 1.4826
-# How far a range may differ from the others in its response to a slower machine. One that waits
-# does not respond at all, and few respond much more than the rest.
+# The prior deviation of the slope, below and above 1. The slope is how much a range responds to a
+# slower machine. One that waits does not respond at all, and few respond much more than the rest.
 _SLOPE_BELOW, _SLOPE_ABOVE = 0.4, 0.2
 
 
 def _incomplete_beta(a: float, b: float, x: float) -> float:
-    """The regularised one, by the continued fraction of DLMF 8.17.22, taken from its far end."""
+    """The regularised incomplete beta function.
+
+    It uses the continued fraction of DLMF 8.17.22, evaluated from its last term backwards.
+    """
     if not 0 < x < 1:
         return float(x >= 1)
     if x > (a + 1) / (a + b + 2):
@@ -54,7 +57,7 @@ def critical_t(p: float, degrees: float) -> float:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusted, so that each bounds the chance of even one false finding among them all."""
+    """Holm's adjusted p-values, which bound the chance of any false finding among all the tests."""
     adjusted, highest = [1.0] * len(p_values), 0.0
     for rank, i in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         adjusted[i] = highest = min(max(highest, (len(p_values) - rank) * p_values[i]), 1)
@@ -62,7 +65,10 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def robust_mean(values: Sequence[float], weights: Sequence[float]) -> float:
-    """The weighted mean of those near the weighted median, or of two medians the nearer to 0."""
+    """The weighted mean of the values near the weighted median.
+
+    If there are two medians, the one nearer to 0 is used.
+    """
     ordered, ordered_weights = zip(*sorted(zip(values, weights, strict=True)), strict=True)
     sums = list(accumulate(ordered_weights))
     middles = (ordered[find(sums, sums[-1] / 2)] for find in (bisect_left, bisect_right))
@@ -73,9 +79,10 @@ def robust_mean(values: Sequence[float], weights: Sequence[float]) -> float:
 
 
 def without_outliers(sides: Sequence[list[Point]]) -> list[list[Point]]:
-    """Drop up to a quarter of a side's runs, if far too slow. No disturbance makes a run fast.
+    """Drop up to a quarter of each side's runs, if they are far too slow.
 
-    One that looks like the other side's runs stays, as it shows that the sides overlap.
+    Fast runs stay, as no disturbance speeds a run up. So does a slow run that looks like the other
+    side's runs, because it shows that the sides overlap.
     """
     levels = [[y - x for x, y in side] for side in sides]
     centres = list(map(median, levels))
@@ -91,7 +98,7 @@ def without_outliers(sides: Sequence[list[Point]]) -> list[list[Point]]:
 
 
 class Estimate(NamedTuple):
-    """Of the difference in the logarithm."""
+    """The estimated difference between the logarithms of a figure on the two sides."""
 
     value: float
     error: float
@@ -127,14 +134,18 @@ class Fit:
         self.variance = max(self._yy - slope * self._xy, 0) / self._degrees
 
     def estimate(self, others: Sequence[float], inflation: float) -> Estimate:
-        """`others` are like figures' variances in order. `inflation` is for runs' dependence."""
+        """Estimate the difference between the sides.
+
+        `others` are the variances of similar figures, sorted. `inflation` multiplies the variance,
+        to allow for runs that are not independent.
+        """
         prior_degrees = min(_PRIOR_DEGREES, max(len(others) - 1, 0))
         prior = others[len(others) // 2] * prior_degrees if others else 0
         degrees = self._degrees + prior_degrees
-        # Only upwards: a range that is noisy by nature is no steadier for its neighbours.
+        # Pooling may only raise the variance. A noisy range is no steadier because others are.
         variance = max((self.variance * self._degrees + prior) / degrees, self.variance)
         variance = max(variance * inflation, _LEAST_DEVIATION**2)
-        # The slope has a normal prior around 1, which counts as one more observation of it.
+        # The slope has a normal prior around 1, which acts as one more observation.
         is_below = (self._dy - self._dx) * self._dx < 0
         ridge = variance / (_SLOPE_BELOW if is_below else _SLOPE_ABOVE) ** 2
         slope = (self._xy + ridge) / (self._xx + ridge)

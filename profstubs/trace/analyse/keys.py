@@ -19,14 +19,14 @@ _MOST_LISTED = 12
 class Key(NamedTuple):
     name: str
     is_own: bool
-    """Whether the program gave it, as a field or as debug info."""
+    """Whether the key is the program's own field or debug info, and not a built-in one."""
     recording: Recording
 
     def is_built_in(self, name: str) -> bool:
         return self.name == name and not self.is_own
 
     def of(self, thread_number: int) -> tuple[Value, ...]:
-        """The value that a thread gives its nodes, if any, and other spellings that select it."""
+        """The key's value for a thread's nodes, if any, then other spellings that select it."""
         thread = self.recording.threads[thread_number]
         process = self.recording.processes[thread.process]
         if self.is_own and self.name != "rank":
@@ -42,14 +42,14 @@ class Key(NamedTuple):
 class Condition(NamedTuple):
     key: Key
     wanted: frozenset[object] = frozenset()
-    """Values as `str` spells them, or if it is loose, as `as_typed` and `loosely` do."""
+    """The values as `str` spells them, or if `is_loose`, as `as_typed` and `loosely` do."""
     is_loose: bool = False
     is_negated: bool = False
     bounds: tuple[float, float] | None = None
-    """In place of values, the least and the greatest number that it accepts."""
+    """If set, the least and the greatest number to accept, in place of `wanted`."""
 
     def accepts(self, value: Value) -> bool:
-        """Before it is negated."""
+        """Whether the value matches, ignoring `is_negated`."""
         if self.bounds is not None:
             return isinstance(value, (int, float)) and self.bounds[0] <= value <= self.bounds[1]
         if not self.is_loose:
@@ -58,7 +58,7 @@ class Condition(NamedTuple):
         return (as_typed(value) if isinstance(value, str) else loosely(value)) in self.wanted
 
     def integers(self) -> Iterator[int]:
-        """The 64-bit integers among its values."""
+        """The 64-bit integers among the wanted values."""
         for wanted in self.wanted:
             whole = int(wanted) if isinstance(wanted, float) and wanted.is_integer() else wanted
             if (number := whole_number(str(whole))) is not None:
@@ -83,7 +83,7 @@ def loosely(value: object) -> object:
 
 
 def choices(typed: object, lead_in: str, known: Sequence[object]) -> str:
-    """The end of a message about something that is not there."""
+    """The end of an error message about an unknown name: a near match, and the known names."""
     more = f" and {len(known) - _MOST_LISTED} more" if len(known) > _MOST_LISTED else ""
     listed = ", ".join(str(value)[:60] for value in known[:_MOST_LISTED])
     if hint := did_you_mean(str(typed), [value for value in known if isinstance(value, str)]):
@@ -98,7 +98,10 @@ def require_positive(**numbers: int | None) -> None:
 
 
 def find(recording: Recording, name: str) -> Key:
-    """The program's own keys hide the built-in ones. `rank` falls back on the process's."""
+    """The key with that name. The program's own keys hide the built-in ones.
+
+    If the program has no key `rank`, that is the process's rank.
+    """
     ranked = any("rank" in process.facts for process in recording.processes)
     known = list(dict.fromkeys([*sorted(recording.keys), *["rank"] * ranked, *BUILT_IN]))
     spellings = [k for k in known if k == name] or [k for k in known if loosely(k) == loosely(name)]
@@ -115,7 +118,7 @@ def find_for_groups(recording: Recording, name: str) -> Key:
 
 
 def values_present(key: Key, conditions: Sequence[Condition]) -> list[Value]:
-    """Those of what the conditions select: numbers in order, then the others as they came."""
+    """The key's values in what the conditions select: sorted numbers, then the rest as found."""
     walk = Walk(key.recording, conditions, key)
     walk.copies_insides = False
     groups, values = walk.groups(), walk.tests[-1].values

@@ -1,4 +1,6 @@
-# The selected nodes of one kind in order of time, a block at a time, with what only the walk knows.
+# Listing the selected nodes of one kind in order of time, one block of entries at a time.
+#
+# An entry holds only what needs the walk, such as self time. The rest is read when it is asked for.
 
 BLOCK_ENTRIES = 1 << 16
 
@@ -15,7 +17,7 @@ cdef class Block:
         return length(&self.entries, sizeof(Entry))
 
     def records(self, Reader reader not None, recording, make, Py_ssize_t first, Py_ssize_t stop):
-        """Those entries as Python objects. `records.py` gives the order of `make`'s arguments."""
+        """Entries `first` to `stop` as objects. records.py defines the arguments of `make`."""
         cdef Vector notes = Vector(NULL, 0, 0)
         cdef Py_ssize_t i
         try:
@@ -69,17 +71,18 @@ cdef inline object text_of(Reader reader, Note* note):
 
 @cython.final
 cdef class Listing:
-    """Iterates over blocks.
+    """An iterator over blocks of entries.
 
-    A range that outlasts its block has no self time yet when that is handed out. A second walk goes
-    through the recording once, to find those beforehand.
+    A range that is still running when its block is full has no self time yet. So a second walk, the
+    scout, goes through the recording once to find those times in advance.
     """
 
     cdef readonly Walk walk
     cdef Walk scout
     cdef int kind
     cdef int64_t first, size
-    cdef Map outlasting  # Self time + 1 at twice the ordinal, and waiting time + 1 after that.
+    # For such ranges: self time + 1 under the key 2 * ordinal, and waiting time + 1 under the next.
+    cdef Map outlasting
 
     def __cinit__(self, recording, conditions, int kind):
         self.walk, self.scout = Walk(recording, conditions), Walk(recording, conditions)

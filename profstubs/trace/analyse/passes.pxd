@@ -1,4 +1,7 @@
-# The walk through a recording, as the exports see it.
+# The structs and classes of the walk through a recording, which the exports use too.
+#
+# walk.pxi explains the walk, and selecting.pxi explains tests, appearances and copies. A node's
+# "position" is where the reader finds it in the recording.
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
@@ -10,60 +13,65 @@ cdef enum Step:
     DONE, ARRIVED, FINISHED
 
 cdef enum Stage:
-    WANTED  # What it depends on is being read.
-    EARLY  # It was needed before its turn.
+    WANTED  # Its parent or its links are still being read.
+    EARLY  # It has been read, but the walk has not reached its start yet.
     RUNNING
     PAST
 
-cdef struct Appearance:  # A node where it was recorded, or its copy under a request that it served.
-    uint64_t unmet  # A bit for each test that it fails. It is selected if there is none.
-    int64_t root_value  # Of a copy: the code of the batch's own value for the key that linked it.
-    int32_t test  # Of a copy: the test that made it.
-    int32_t group  # 0 is for what has no value.
+# A node in its recorded place, or a copy of it under a request that it served.
+cdef struct Appearance:
+    uint64_t unmet  # A bit for each test that it fails. With none set, it is selected.
+    int64_t root_value  # For a copy: the code of the batch's own value for the linking key.
+    int32_t test  # For a copy: the test that made it.
+    int32_t group  # Its group under `by`. Group 0 is for nodes with no value.
     int32_t path
-    int32_t depth  # How many selected ranges lead down to it, if a test asks.
-    # The group of the nearest range, if that is selected and finished, or else -1.
+    int32_t depth  # How many selected ranges lead down to it, if a test needs that.
+    # The group of the nearest range above, and of the nearest including itself. Each is -1 unless
+    # that range is selected and finished.
     int32_t group_above, group_here
-    int64_t group_until_ns  # When the last of that group's ranges above it ends.
+    int64_t group_until_ns  # When the last of its ancestors in that group ends.
 
-cdef struct Weight:  # For how many calls, and how much time, one that Sample has kept stands.
+cdef struct Weight:  # How many calls, and how much time, a range that Sample kept stands for.
     double calls, time
 
-cdef struct Cover:  # The union of a range's children, as far as they have arrived.
+cdef struct Cover:  # The union of the intervals of a range's children so far.
     int64_t total_ns, until_ns
 
 cdef struct Visit:  # What the walk knows of a node.
     Node node
     Appearance original
     Vector copies
-    Py_ssize_t passed_on  # How many of them, from the first, its children get too.
-    Vector served  # The positions of the ranges whose time it accounts for as a linked batch.
+    Py_ssize_t passed_on  # How many of the copies, from the first, its children inherit.
+    Vector served  # For a linked batch, the positions of the ranges whose time it accounts for.
     int64_t end_ns  # INT64_MAX if it is unfinished.
-    int64_t range_above, range_here  # The position of the nearest range; the second may be itself.
-    int64_t finished_above, finished_here  # The same for the nearest that is finished.
+    # The position of the nearest range above it, and of the nearest including itself.
+    int64_t range_above, range_here
+    int64_t finished_above, finished_here  # The same for the nearest finished range.
     Cover children, children_and_batches
     int64_t waiting_ns, noted_until_ns
     Vector uncovered  # The latest stretches that no child or wait covers, as start and end.
-    int64_t skipped_ns  # In the children that Sample has left out.
+    int64_t skipped_ns  # The time in children that Sample skipped.
     Weight weight
-    Cover recursion  # The ranges of its own name that run inside it, and their other figures.
+    Cover recursion  # The ranges of the same name that run inside it. The next two are their sums.
     int64_t recursion_busy_ns
     double recursion_device_us
-    int64_t children_busy_ns  # Of those that it has run itself, not in a task or another thread.
+    int64_t children_busy_ns  # Of the children that it ran itself, and not in a task or thread.
     int64_t overhead_ns
     int64_t ordinal  # How many selected ranges arrived before it.
-    int32_t seat  # No two visits have the same at one time, and the numbers stay small.
+    int32_t seat  # A small number that no other live visit has.
     uint8_t stage, is_selected, may_lack_children, has_switching_child
-    uint8_t is_sampled, is_inside_sample  # Some like it were left out, or some like an ancestor.
-    uint8_t is_kept, was_used  # When it is past: for good, and for one more turn.
+    # Whether Sample skipped ranges like it, or like one of its ancestors.
+    uint8_t is_sampled, is_inside_sample
+    # Once it is past: whether to keep it for good, or for one more round of eviction.
+    uint8_t is_kept, was_used
     Visit* next_in_bucket
 
-cdef struct Wait:  # A block of an event loop, or a stay in a queue.
+cdef struct Wait:  # One block of an event loop, or one item's time in a queue.
     int64_t from_ns, to_ns, position, parent
     int32_t title, thread
     bint is_queue, is_counted
 
-cdef enum Subject:  # What a test looks at. From OF_DURATION on, it holds a figure to bounds.
+cdef enum Subject:  # What a test looks at. From OF_DURATION on, it compares a number with bounds.
     OF_KEY, OF_THREAD, OF_DOMAIN, OF_NAME, OF_DURATION, OF_START, OF_OVERLAP, OF_SIZE, OF_DEPTH
 
 cdef struct Value:
@@ -77,11 +85,11 @@ cdef struct CachedValue:
 
 cdef struct Path:
     int32_t parent, depth
-    int32_t name  # Twice its place in `Reader.names`, and 1 more for a linked batch.
+    int32_t name  # Twice its index in `Reader.names`, plus 1 for a linked batch.
 
 cdef struct Entry:
     int64_t position, parent_id, self_ns, waiting_ns
-    int64_t links_end  # In the block's `links`.
+    int64_t links_end  # Where its links end in `Block.links`.
 
 
 @cython.final
@@ -170,7 +178,7 @@ cdef inline Visit** bucket_of(Walk walk, int64_t position) noexcept:
 
 
 cdef inline Visit* find(Walk walk, int64_t position) noexcept:
-    """The visit, if the walk has it. It has every range that is running."""
+    """The visit of a node, or NULL if the walk does not hold it. It holds all running ranges."""
     cdef Visit* visit = bucket_of(walk, position)[0]
     while visit != NULL and visit.node.position != position:
         visit = visit.next_in_bucket

@@ -32,23 +32,23 @@ cdef class Paths:
         return self.names[name >> 1] + " (linked)" * (name & 1)
 
     def label(self, size_t path):
-        """Its name, with its domain if another has that name too."""
+        """The path's last name, with its domain if another domain has that name too."""
         cdef int32_t name = checked_path(self, path).name
         return self.reader.label(name >> 1) + " (linked)" * (name & 1)
 
     def of_name(self, size_t path):
-        """The path that has only its last name."""
+        """The path that consists of just this path's last name."""
         return self.child(0, checked_path(self, path).name)
 
     def origin(self, size_t path):
         return self.origins.get(checked_path(self, path).name >> 1)
 
     def domain(self, size_t path):
-        """None for the default one."""
+        """The domain of the path's last name, or None for the default domain."""
         return self.reader.domains.get(checked_path(self, path).name >> 1)
 
     def retired_inside(self, bint by_name):
-        """For each path, the retired functions that were seen in it, by the time seen there."""
+        """For each path, the retired functions that were seen in it, with their time there."""
         found = {}
         for (path, title), ns in self.retired.items():
             if by_name and path:

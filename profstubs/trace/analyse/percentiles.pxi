@@ -1,7 +1,8 @@
 # Exact percentiles in bounded memory.
 #
-# Short durations are counted in a table, and the others are kept. If those are too many, all are
-# given up. Further passes then count the durations into ever narrower bins, around each rank.
+# Short durations are counted in a table, and the others are stored. If there are too many to store,
+# they are all discarded. Further walks then count the durations into ever narrower bins around each
+# wanted rank.
 
 cdef enum:
     SHORT_NS = 4096
@@ -9,17 +10,17 @@ cdef enum:
 
 cdef struct Durations:
     Vector kept
-    int64_t* counts  # Of each short duration, once there are more of them than it has places.
+    int64_t* counts  # A count for each short duration, once there have been SHORT_NS of them.
     int64_t kept_short
 
-cdef struct Search:  # The wanted duration is that far in order, among those from `low_ns` on.
+cdef struct Search:  # The search for the duration with that rank among those from `low_ns` up.
     int64_t rank, low_ns, width_ns
     int shift  # A bin is 2**shift wide.
     int64_t* bins
 
 
 cdef inline Py_ssize_t add_duration(Durations* durations, int64_t duration_ns) except -1:
-    """Returns how many more bytes it holds."""
+    """Add a duration, and return how many more bytes are stored."""
     if duration_ns < SHORT_NS:
         if durations.counts != NULL:
             durations.counts[duration_ns] += 1
@@ -53,7 +54,7 @@ cdef void free_durations(Durations* durations) noexcept:
 
 
 cdef int64_t duration_at(Durations* durations, int64_t rank) noexcept:
-    """Ranks count from 0."""
+    """The duration with that rank, where 0 is the shortest."""
     cdef int64_t duration_ns
     for duration_ns in range(SHORT_NS if durations.counts != NULL else 0):
         if rank < durations.counts[duration_ns]:
@@ -63,7 +64,7 @@ cdef int64_t duration_at(Durations* durations, int64_t rank) noexcept:
 
 
 cdef int64_t word_at_rank(int64_t* items, int64_t count, int64_t rank) noexcept:
-    """Quickselect. It reorders the items."""
+    """The item with that rank, found by quickselect. This reorders the items."""
     cdef int64_t low = 0, high = count - 1, left, right, pivot
     cdef uint64_t chance = <size_t>items
     while low < high:

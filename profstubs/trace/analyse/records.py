@@ -1,4 +1,4 @@
-"""Ranges, marks and counter samples as Python objects, made only as they are looked at."""
+"""Ranges, marks and counter samples as Python objects, which are made on demand."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class _Record:
 
 @dataclass(slots=True)
 class Range(_Record):
-    """What is unknown is None. `start_ns` counts from the Unix epoch."""
+    """One recorded range. Unknown values are None. `start_ns` counts from the Unix epoch."""
 
     id: int
     start_ns: int
@@ -66,11 +66,14 @@ class CounterSample(_Record):
 
 
 class Records(Sequence[T]):
-    """A sequence in order of time. Iterating streams, and indexing holds 40 bytes for each."""
+    """A sequence of records in order of time.
+
+    Iterating streams them. Indexing first builds an index, which takes 40 bytes for each record.
+    """
 
     def __init__(self, recording: Recording, conditions: Sequence[Condition], kind: int) -> None:
         self._recording, self._conditions, self._kind = recording, conditions, kind
-        self._lock = threading.RLock()  # For the reader.
+        self._lock = threading.RLock()  # Guards the reader.
 
     @cached_property
     def _reader(self) -> Reader:

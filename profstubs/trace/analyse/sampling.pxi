@@ -1,7 +1,7 @@
-# Letting the ranges that Sample has kept stand for those that it has left out.
+# Scaling up the ranges that Sample kept, so that they stand for those that it skipped.
 #
-# A first walk sums both kinds, for each path, group and outcome of the conditions. Their ratio is
-# the weight of each range that was kept there, and of all that is inside it.
+# A first walk sums both kinds for each path, group and outcome of the conditions. The ratio of all
+# to kept is the weight of each range that was kept there, and of everything inside it.
 
 cdef struct Sampled:
     double kept, kept_ns, skipped, skipped_ns
@@ -42,7 +42,7 @@ cdef int count_for_weights(Walk walk, Visit* visit) except -1:
 
 
 cdef void weigh(Walk walk, Visit* visit, Visit* parent) noexcept:
-    """For a SKIPPED, `is_sampled` says that recorded ranges stand for it."""
+    """Set a visit's weight. For a SKIPPED, `is_sampled` means that kept ranges stand for it."""
     cdef int64_t number = get(&walk.sample_numbers, sample_key(&visit.original))
     visit.is_sampled, visit.is_inside_sample = False, parent.is_sampled or parent.is_inside_sample
     if number < 0 or visit.node.kind != RANGE and visit.node.kind != SKIPPED:

@@ -1,8 +1,11 @@
 # Where a node appears in an answer: whether it is selected, in which group, and at which path.
 #
-# The tests apply one after another: the conditions, then the key of `by`. A node passes a condition
-# by a value of its own, or else as its parent does. A batch serves many requests. So that each of
-# them shows it, a test makes copies of it and of what is inside it, under the ranges that it links.
+# A test is a condition, or the key of `by`, which comes last. The tests apply in order. A node
+# passes a condition through its own value, or else inherits its parent's result.
+#
+# A batch serves many requests, and each of them should show it. So a test makes copies of the
+# batch, and of what is inside it, under the ranges that the batch links to. A node's original place
+# and each of its copies is an Appearance.
 
 FREE_COPIES = 1_000_000
 
@@ -12,12 +15,12 @@ class TooManyCopiesError(TraceError):
 
 
 cdef inline bint passes(Appearance* appearance, int tests) noexcept:
-    """Whether it passes the first so many tests."""
+    """Whether an appearance passes the first `tests` tests."""
     return low_bits(appearance.unmet, tests) == 0
 
 
 cdef inline bint is_outermost(Appearance* appearance) noexcept:
-    """Whether it is selected, and not inside a finished range of its group."""
+    """Whether an appearance is selected, and is not inside a finished range of its group."""
     return not appearance.unmet and appearance.group_above != appearance.group
 
 
@@ -42,7 +45,7 @@ cdef bint appears(Visit* visit, int tests) noexcept:
 
 
 cdef inline int descend(Walk walk, Node* node, Appearance* appearance, bint is_linked) except -1:
-    """Turn a parent's appearance into the node's, by the tests after the one that made it."""
+    """Turn a parent's appearance into the node's. For a copy, only the later tests apply."""
     cdef int test
     for test in range(appearance.test + 1, walk.test_count):
         if is_key_of_by(walk, test):
@@ -55,7 +58,7 @@ cdef inline int descend(Walk walk, Node* node, Appearance* appearance, bint is_l
         elif walk.own[test].matches or walk.labelled[test].matches:
             appearance.unmet &= ~(<uint64_t>1 << test)
         elif walk.labelled[test].is_present:
-            # Other debug info takes a range out of its parent's selection. Another field does not.
+            # Debug info that differs takes a range out of its parent's selection. A field does not.
             appearance.unmet |= <uint64_t>1 << test
     if walk.paths is not None:
         appearance.path = child_path(walk.paths, appearance.path, 2 * node.title + is_linked)
@@ -73,7 +76,7 @@ cdef inline int descend(Walk walk, Node* node, Appearance* appearance, bint is_l
 
 
 cdef int spend(Walk walk, Py_ssize_t copies) except -1:
-    """The copies of what is inside batches are limited, or they could take quadratic time."""
+    """Take from the budget of copies. Without one, nested batches could take quadratic time."""
     walk.copies_left -= copies
     if walk.copies_left < 0:
         raise TooManyCopiesError("too many linked batches lie inside each other to select from")
@@ -81,7 +84,7 @@ cdef int spend(Walk walk, Py_ssize_t copies) except -1:
 
 
 cdef int add_copy(Walk walk, Visit* visit, Appearance copy, bint is_left, bint is_root) except -1:
-    """`is_left` says whether the tests before the copy's own left the node in."""
+    """Add a copy of the node. `is_left` says whether it has passed the earlier tests."""
     copy.unmet = copy.unmet >> copy.test + 1 << copy.test + 1 | <uint64_t>(not is_left) << copy.test
     descend(walk, &visit.node, &copy, is_root)
     return append(&visit.copies, &copy, sizeof(copy))
@@ -91,7 +94,7 @@ cdef int inherit_copies(Walk walk, Visit* visit, Visit* parent, int test, bint i
     cdef Value own = walk.own[test]
     cdef Py_ssize_t i
     for i in range(parent.passed_on):
-        # What a batch does for one request alone belongs to that request, which has it already.
+        # Work that a batch does for a single request belongs to that request, so it is not copied.
         if copy_at(parent, i).test == test:
             if not own.is_present or own.code == copy_at(parent, i).root_value:
                 add_copy(walk, visit, copy_at(parent, i)[0], is_left, False)
@@ -99,7 +102,7 @@ cdef int inherit_copies(Walk walk, Visit* visit, Visit* parent, int test, bint i
 
 
 cdef int32_t served_group(Walk walk, Note* link, int test) except -2:
-    """The group that a link brings its batch into, or -1. A condition has the one group 0."""
+    """The group that a link brings its batch into, or -1. A condition has only group 0."""
     cdef Test tester = walk.tests[test]
     cdef Appearance* host = &parent_at(walk, link.value).original
     cdef Value labelled
@@ -118,7 +121,10 @@ cdef int32_t group_at(Walk walk, Appearance* appearance, int test) noexcept:
 
 
 cdef int copy_batch(Walk walk, Visit* visit, Vector* roots, int test, bint is_left) except -1:
-    """Copy it under the first link of each group that lacks it. `walk.notes` has its details."""
+    """Copy a batch under the first link of each group that does not have it yet.
+
+    `walk.notes` must hold the batch's details.
+    """
     cdef Map groups = Map(NULL, 0, 0)
     cdef Note* link
     cdef Appearance copy
@@ -135,7 +141,7 @@ cdef int copy_batch(Walk walk, Visit* visit, Vector* roots, int test, bint is_le
             group = served_group(walk, link, test)
             if group < 0:
                 if not passes(&visit.original, test + 1):
-                    link.kind = 0  # The later tests do not see it.
+                    link.kind = 0  # Hide this link from the later tests.
                 continue
             append_word(&visit.served, parent_at(walk, link.value).range_here)
             if get(&groups, group) < 0:
@@ -172,7 +178,7 @@ cdef int make_copies(Walk walk, Visit* visit, Visit* parent) except -1:
 
 
 cdef inline int place(Walk walk, Visit* visit, Visit* parent) except -1:
-    """Work out a node's appearances. The walk has its parent, and what it links to."""
+    """Work out a node's appearances. The walk must hold its parent and what it links to."""
     cdef int test
     visit.original, visit.passed_on = parent.original, 0
     if visit.node.part == SHADOW and visit.node.kind == RANGE:

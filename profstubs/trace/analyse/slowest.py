@@ -1,4 +1,8 @@
-"""Why the slowest ranges of a name are slow, as data. `write/slowest.py` lays it out."""
+"""Why the slowest ranges of a name are slow, as data. `write/slowest.py` lays it out.
+
+An instance is one range with that name. The tail is the slow instances, and the typical ones are
+the middle half. Each of those two sets is a band, and the gap is the difference of their means.
+"""
 
 from __future__ import annotations
 
@@ -20,11 +24,13 @@ from profstubs.trace.analyse.waits import Wait
 from profstubs.trace.read.reading import with_domain
 from profstubs.trace.read.recording import Recording
 
-_EXAMPLES = 2000  # About how many of each band are looked at closely.
+_EXAMPLES = 2000  # Roughly how many instances of each band are examined in detail.
 _MOST_LISTED = 10_000
 _MOST_CAUSES = 10
 _MOST_WAITS = 5
-_LARGE_SHARE = 0.03  # Of the gap. A part with less joins its parent, unless some instance is its.
+# A part with less than this share of the gap is merged into its parent, unless it dominates some
+# slow instance.
+_LARGE_SHARE = 0.03
 _LEAST_SHARE = 0.002
 _TYPICAL, _TAIL = 1, 2
 
@@ -33,41 +39,44 @@ Kind = Literal["range", "event loop", "queue", "skipped"]
 
 @dataclass
 class Cause:
-    """A part of the instances' time. The times are means over all of the typical and the slow."""
+    """One part of the instances' time. `typical_ns` and `tail_ns` are its mean in each band."""
 
     kind: Kind
     name: str
-    """A path from the instance down, empty for the instance itself. Or who blocked, or the pool."""
+    """For a range, its path below the instance, which is empty for the instance itself.
+
+    For a wait, what blocked the event loop, or the pool.
+    """
     has_inner: bool
-    """Besides that range's self time, it has small parts from inside that range."""
+    """Whether small parts from inside the range are merged in, on top of its self time."""
     typical_ns: int
     tail_ns: int
     share: float
-    """Of the gap between the tail and a typical instance."""
+    """Its share of the gap between the tail and a typical instance."""
     calls: int = 0
-    """In about how many of the tail it is the largest cause."""
+    """Roughly how many instances of the tail have this as their largest cause."""
     each_ns: int | None = None
-    """How much it adds to each of those."""
+    """How much it adds to each of those instances."""
     traits: list[Trait] = field(default_factory=list)
-    """What sets those apart."""
+    """The values that set those instances apart from typical ones."""
 
 
 @dataclass
 class Instance:
     scope: str
     start_ns: int
-    """From the Unix epoch."""
+    """Counted from the Unix epoch."""
     at_ns: int
-    """From the start of the recording."""
+    """Its start, counted from the start of the recording."""
     duration_ns: int
     process: str
     pid: int
     thread: str
     info: dict[str, Value]
     values: dict[str, Value]
-    """Its fields and debug info, and those inside it that have one value throughout."""
+    """Its fields and debug info, and those of the ranges inside it where they all agree."""
     cause: int | None
-    """The place in `causes` of its largest."""
+    """The index of its largest cause in `Slowest.causes`."""
     cause_ns: int | None
 
 
@@ -75,7 +84,7 @@ class Instance:
 class Slowest(Coverage):
     name: str
     calls: int
-    """The finished ones that were recorded."""
+    """How many finished instances were recorded."""
     unfinished: int
     p50_ns: int
     p99_ns: int
@@ -83,7 +92,7 @@ class Slowest(Coverage):
     tail_calls: int
     tail_from_ns: int | None
     tail_ns: int | None
-    """The mean of the tail, as the next is of the typical ones."""
+    """The mean duration of the tail. `typical_ns` is that of the typical instances."""
     typical_ns: int
     causes: list[Cause]
     traits: list[Trait]
@@ -104,7 +113,10 @@ class Bands(NamedTuple):
 
 
 def _instances(walk: Walk, name: str, domain: str | None = None) -> tuple[str, Instances]:
-    """The name may have its domain, as in a report. Without, the default one comes first."""
+    """Find the ranges with a name, which may include its domain as a report shows it.
+
+    If several domains have the name, the default domain wins.
+    """
     names, domains = walk.reader.names, walk.reader.domains
 
     def accepts(title: int) -> bool:
@@ -151,7 +163,7 @@ def _bands(found: Instances, listed: int) -> Bands:
 
 
 class _Parts:
-    """The parts of the instances' time, with the small ones joined to their parents."""
+    """The parts of the instances' time, with the small ones merged into their parents."""
 
     def __init__(self, breakdown: Breakdown) -> None:
         self._breakdown, self._paths = breakdown, breakdown.paths
@@ -170,7 +182,7 @@ class _Parts:
         self.causes = self._join_small_ones() if breakdown.counts[_TAIL] else {}
 
     def _dominant(self) -> set[int]:
-        """The parts that are most of what some slow instance has over a typical one."""
+        """The parts that account for most of some slow instance's excess over a typical one."""
         return {
             path
             for number, times in self._slow.items()
@@ -207,7 +219,7 @@ class _Parts:
         return spell(self._paths, path) if kind == "range" else self._paths.name(path)
 
     def largest_cause(self, number: int) -> tuple[int, int] | None:
-        """Of an example: its path, and what that adds to a typical instance."""
+        """The path of an example's largest cause, and how much time that adds to the typical."""
         times = Counter[int]()
         for path, ns in self._slow.get(number, {}).items():
             times[self._shown_as[path]] += ns
@@ -225,7 +237,7 @@ def _values_of(recording: Recording, example: Example) -> Mapping[str, list[Valu
 
 
 def _ids(examples: Sequence[Example]) -> set[str]:
-    """Debug info that hardly repeats, such as a request's number."""
+    """The debug-info keys whose values hardly repeat, such as a request's number."""
     seen = defaultdict(list)
     for example in examples:
         for key in example.labels:

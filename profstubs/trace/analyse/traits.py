@@ -17,7 +17,8 @@ from profstubs._core.text import Value
 
 _CHANCE = 0.01  # Of naming anything when nothing differs.
 _LEAST_RATIO = 2
-_LEAST_RANK_SHARE = 0.8  # Of the pairs in which one side has the larger number.
+# With the Mann-Whitney test, one side must have the larger number in this share of all pairs.
+_LEAST_RANK_SHARE = 0.8
 _FEW_NUMBERS = 8
 
 
@@ -27,15 +28,15 @@ class Trait:
 
     key: str
     value: Value
-    """Or for a number, its median among the slow ones."""
+    """The value, or for a numeric key, its median among the slow instances."""
     slow_share: float | None
-    """How many of the slow ones have the value. None for a number."""
+    """The share of the slow instances that have the value. None for a numeric key."""
     typical_share: float | None
     typical_median: float | None = None
 
 
 class Values:
-    """Those of some instances, each of which may have several for one key."""
+    """The values of a set of instances. An instance may have several for one key."""
 
     def __init__(self, instances: Iterable[Mapping[str, list[Value]]]) -> None:
         self.count = 0
@@ -57,7 +58,7 @@ def _log_choose(n: int, k: int) -> float:
 
 
 def fisher(slow_with: int, slow: int, others_with: int, others: int) -> float:
-    """The chance that at least so many of those with the value are among the slow."""
+    """Fisher's exact test: the chance that at least `slow_with` of the slow have the value."""
     having, whole = slow_with + others_with, _log_choose(slow + others, slow_with + others_with)
     return sum(
         exp(_log_choose(slow, k) + _log_choose(others, having - k) - whole)
@@ -91,7 +92,10 @@ def _by_number(slow: Values, typical: Values, ids: set[str]) -> Iterator[tuple[f
 def setting_apart(
     slow: Values, typical: Values, ids: set[str], least_share: float, most: int
 ) -> list[Trait]:
-    """The strongest first. The numbers of a key in `ids` only tell instances apart."""
+    """The traits of the slow instances, strongest first.
+
+    Keys in `ids` only identify instances, so the size of their numbers is not compared.
+    """
     if not slow.count or not typical.count:
         return []
     found = [*_by_value(slow, typical, least_share), *_by_number(slow, typical, ids)]

@@ -1,7 +1,8 @@
-# Who waited for a blocked event loop or for a pool, and the sums of those waits.
+# Which ranges waited for a blocked event loop or for a pool, and the sums of those waits.
 #
-# A wait arrives when it is over. It then takes from its victim the time that nothing else covers,
-# for which a range keeps its latest uncovered stretches.
+# A wait is recorded when it is over. The range that it delayed, its victim, is charged for the part
+# of the wait that no child or other wait covers. For that, each running range keeps its latest
+# uncovered stretches of time.
 
 cdef enum:
     LEAST_UNCOVERED_NS = 20_000
@@ -11,13 +12,13 @@ cdef enum:
 cdef struct Stretch:
     int64_t from_ns, to_ns
 
-cdef struct WaitSum:  # A walk has two for each title: of the event loop, and of a queue.
+cdef struct WaitSum:  # A walk has two for each title: one for the event loop, and one for a queue.
     int64_t count, longest_ns, longest, parent
     double total_ns, waiting_ns
 
 
 cdef inline char* add_forgetting(Vector* items, size_t size, Py_ssize_t most) except NULL:
-    """Room for one more. At `most`, the older half goes."""
+    """Make room for one more item. If there are `most` already, drop the older half."""
     if length(items, size) >= most:
         memmove(items.data, items.data + most // 2 * size, items.size - most // 2 * size)
         items.size -= most // 2 * size
@@ -35,10 +36,10 @@ cdef inline int note_uncovered(Visit* visit, int64_t to_ns, int64_t least_ns) ex
 
 
 cdef int64_t take(Walk walk, Visit* visit, Wait* wait) except -1:
-    """Take the wait out of a range's uncovered stretches. Returns how much that was."""
+    """Remove the wait from a range's uncovered stretches. Returns how much time that removes."""
     note_uncovered(visit, walk.now_ns, 1)
     cdef Py_ssize_t count = length(&visit.uncovered, sizeof(Stretch)), stop = count, first
-    extend(&visit.uncovered, sizeof(Stretch))  # It may split one in two.
+    extend(&visit.uncovered, sizeof(Stretch))  # The wait may split one stretch in two.
     cdef Stretch* each = <Stretch*>visit.uncovered.data
     cdef Stretch[2] rests
     cdef int64_t ns = 0, kept = 0
@@ -59,7 +60,7 @@ cdef int64_t take(Walk walk, Visit* visit, Wait* wait) except -1:
 
 
 cdef WaitSum* count_wait(Walk walk, Wait* wait) except NULL:
-    """A wait counts once, if it is selected or a victim is."""
+    """Add a wait to its sums, only once. Called if the wait or one of its victims is selected."""
     cdef size_t place = 2 * wait.title + wait.is_queue
     cdef WaitSum* summed = <WaitSum*>item_at(&walk.wait_sums, place, sizeof(WaitSum))
     cdef int64_t ns = wait.to_ns - wait.from_ns
@@ -74,7 +75,8 @@ cdef WaitSum* count_wait(Walk walk, Wait* wait) except NULL:
 
 cdef int charge(Walk walk, Visit* victim, Wait* wait) except -1:
     cdef int64_t ns = take(walk, victim, wait)
-    if victim.node.is_suspendable and victim.node.busy_ns >= 0:  # It did not wait while it ran.
+    # It cannot have waited while it was busy.
+    if victim.node.is_suspendable and victim.node.busy_ns >= 0:
         ns = min(ns, victim.node.duration_ns - victim.node.busy_ns - victim.waiting_ns)
     if ns <= 0:
         return 0
@@ -101,7 +103,8 @@ cdef int take_in_wait(Walk walk, Visit* visit) except -1:
         return blame(walk, visit.range_above, &wait)
     if parent == NULL or not waits_for_threads(parent):
         return 0
-    cdef Wait work = wait  # A submitter that has been at work is taken to have done that first.
+    # If the submitter worked for part of the wait, assume that this was the first part.
+    cdef Wait work = wait
     cdef double at_work = <double>(bits_in(node) >> WAIT_BITS) / <int>ALL_AT_WORK
     work.to_ns = work.from_ns + <int64_t>(at_work * waited_ns(node))
     if work.to_ns > work.from_ns:
@@ -110,7 +113,7 @@ cdef int take_in_wait(Walk walk, Visit* visit) except -1:
 
 
 cdef int blame(Walk walk, int64_t position, Wait* block) except -1:
-    """To the culprit and the ranges around it, the block is their own work."""
+    """For the range that blocked the loop and its ancestors, the block is work and not waiting."""
     cdef Visit* visit
     for _ in range(FARTHEST_CLIMB):
         if not position or (visit := walk.visit(position)).end_ns <= block.from_ns:
@@ -122,7 +125,7 @@ cdef int blame(Walk walk, int64_t position, Wait* block) except -1:
 
 
 cdef int charge_blocks(Walk walk, Visit* victim, Wait* since) except -1:
-    """It was resumed just after the blocks of that stretch."""
+    """Charge a range for the blocks of its thread in `since`, just after which it was resumed."""
     cdef Wait* block
     cdef Py_ssize_t i
     for i in reversed(range(length(&walk.blocks, sizeof(Wait)))):

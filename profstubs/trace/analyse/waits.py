@@ -12,23 +12,23 @@ from profstubs.trace.analyse.stats import LONGEST_PATH
 
 @dataclass
 class Wait:
-    """All the times that one range blocked its event loop, or that work sat in one pool's queue."""
+    """The sum of the times that one range blocked its event loop, or work waited for one pool."""
 
     kind: Literal["event loop", "queue"]
     name: str
-    """The range, or if there is none the coroutine or callback. For a queue, the pool."""
+    """The range, or failing that the coroutine or callback. For a queue, the pool."""
     count: int
     total_ns: int
     max_ns: int
     waiting_ns: int
-    """How much of other ranges' time it accounts for."""
+    """How much waiting time it has caused in other ranges."""
     scope: str
-    """Where the longest one was, with its debug info."""
+    """The scope of the longest one. `info` is that one's debug info."""
     info: dict[str, Value]
 
 
 def summed(walk: Walk, most: int | None) -> tuple[list[Wait], int]:
-    """After a run of the walk: the largest, and how many are left out."""
+    """The `most` largest waits of a walk that has been run, and how many are left out."""
     reader, found = walk.reader, walk.waits()
     found.sort(key=lambda each: -each[2]["total_ns"] - each[2]["waiting_ns"])
     return [

@@ -1,11 +1,13 @@
-# The walk: every node in order of time, with the runs of all processes merged.
+# The walk: visiting every node in order of time, with the records of all processes merged.
 #
-# So a range's children arrive in order of start, and their union is a running sum. The walk keeps
-# the ranges that are running and a few that are past. It reads any other again when it is needed.
+# A range's children therefore arrive in order of start, and their union is a running sum. The walk
+# holds a Visit for each running range, and for a few that are past. It reads any other node again
+# when that is needed.
 
 cdef enum:
     RECENT_VISITS = 32  # Few enough to stay in the processor's nearest cache.
-    MANY_DETAILS = 256  # A past node with more is kept once it has been read again.
+    # A past node with more details than this is kept once it has been read again.
+    MANY_DETAILS = 256
     MOST_TESTS = 63
     MOST_COLLECTORS = 16
     PROGRESS_NODES = 1 << 16
@@ -13,18 +15,18 @@ cdef enum:
 
 cdef class Collector:
     cdef int collect(self, Walk walk, Visit* visit) except -1:
-        """Take in a selected range that is past, or any other selected node."""
+        """Called for each selected range once it has ended, and for any other selected node."""
         return 0
 
 
 cdef class Watcher:
-    """Is told where the time of every range goes, selected or not."""
+    """An observer that is told where the time of every range goes, selected or not."""
 
     cdef int on_arrival(self, Walk walk, Visit* visit) except -1:
         return 0
 
     cdef int on_cover(self, Visit* parent, Visit* child, bint is_linked) except -1:
-        """The child's time counts against its parent's."""
+        """Called when a child's time is subtracted from its parent's self time."""
         return 0
 
     cdef int on_wait(self, Visit* victim, Wait* wait, int64_t ns) except -1:
@@ -79,7 +81,7 @@ cdef class Walk:
                 (<Collector>each[i]).collect(self, self.current)
 
     def waits(self):
-        """After a run, for each culprit and pool: whether it is a queue, its title and its sums."""
+        """After run(): (is a queue, title, sums) for each pool and each blocker of a loop."""
         cdef WaitSum* sums = <WaitSum*>self.wait_sums.data
         cdef Py_ssize_t i, count = length(&self.wait_sums, sizeof(WaitSum))
         return [(i % 2 == 1, i // 2, sums[i]) for i in range(count) if sums[i].count]
@@ -100,7 +102,7 @@ cdef class Walk:
         return count
 
     def groups(self):
-        """The groups that have anything in them."""
+        """The numbers of the groups that are not empty."""
         cdef Vector seen = Vector(NULL, 0, 0)
         cdef Appearance* appearance
         cdef Py_ssize_t i
@@ -122,16 +124,17 @@ cdef class Walk:
         self.buckets = <Visit**>zeroed(self.bucket_count, sizeof(Visit*))
         append(&self.runs, self.index.runs.data, self.index.runs.size)
         self.now_ns, self.position, self.arrived, self.selected = INT64_MIN, 0, 0, 0
-        # Copies for each node. `by` gets few at first, as it can do without the insides of batches.
+        # The budget of copies, per node. `by` first gets a small one, because it can fall back on
+        # not copying the insides of batches.
         self.copies_left = self.index.nodes * (4 if self.is_grouped and self.copies_insides else 64)
         self.copies_left += FREE_COPIES
         self.reader.begin_pass()
         return 0
 
     cdef int step(self) except -1:
-        """Go on until something selected arrives, or such a range finishes. It is `current`.
+        """Advance until a selected node arrives or a selected range ends. That is then `current`.
 
-        Pointers to visits that are not running are stale after this.
+        Pointers to visits that are not running are invalid after this call.
         """
         return take_step(self, True)
 
@@ -139,7 +142,7 @@ cdef class Walk:
         return visit_at(self, position)
 
     cdef int linked_ranges(self, Visit* visit, Vector* positions) except -1:
-        """Append the nearest range of each state that it links to."""
+        """Append the position of the nearest range of each state that the node links to."""
         cdef Vector notes = Vector(NULL, 0, 0)
         cdef Note* link
         cdef Py_ssize_t i
@@ -156,11 +159,11 @@ cdef class Walk:
 
 
 cdef inline Appearance* appearance_at(Visit* visit, Py_ssize_t i) noexcept:
-    """-1 is the original."""
+    """A node's copy number `i`, or for -1 its original appearance."""
     return &visit.original if i < 0 else copy_at(visit, i)
 
 
-# Moving on.
+# Advancing the walk.
 
 cdef inline int take_step(Walk walk, bint stops_at_starts) except -1:
     cdef Visit* visit
@@ -182,7 +185,7 @@ cdef inline int take_step(Walk walk, bint stops_at_starts) except -1:
         walk.now_ns, walk.position = top(&walk.runs).time_ns, top(&walk.runs).order
         walk.current = visit = visit_at(walk, walk.position)
         advance(walk)
-        if visit.stage == EARLY:  # Else it lies before the horizon.
+        if visit.stage == EARLY:  # Any other stage means that it lies before the horizon.
             arrive(walk, visit)
             if visit.is_selected and (stops_at_starts or visit.node.kind != RANGE):
                 return ARRIVED
@@ -198,7 +201,7 @@ cdef int note_retired(Paths paths, Visit* visit) except -1:
 
 
 cdef inline int advance(Walk walk) except -1:
-    """Move the earliest run to its next node."""
+    """Move the earliest run, a stretch of nodes in order of time, to its next node."""
     cdef Timed run = top(&walk.runs)[0]
     cdef Page* page
     cdef Record* record
@@ -256,9 +259,11 @@ cdef inline Visit* visit_at(Walk walk, int64_t position) except NULL:
 
 
 cdef int complete_with_all_it_needs(Walk walk, Visit* visit) except -1:
-    """Without recursion. A negative position is completed once all above it on the stack are.
+    """Complete a visit after reading its missing ancestors and links, without recursion.
 
-    A fixed share of a long climb is kept for good, so all climbs together take linear time.
+    `walk.wanted` is a stack of positions to read. A negated position is a visit to complete once
+    everything above it on the stack is done. A fixed share of the visits of a long climb is kept
+    for good, so all the climbs together take linear time.
     """
     cdef int64_t position, completed = 0
     walk.wanted.size = 0
@@ -283,7 +288,7 @@ cdef inline void enter(Walk walk, Visit* visit) noexcept:
 cdef int add_seat(Walk walk) except -1:
     cdef Py_ssize_t i, seats = length(&walk.seats, 8)
     cdef Visit** larger
-    if 4 * seats > walk.bucket_count:  # None is spare, so all the seats are in the table.
+    if 4 * seats > walk.bucket_count:  # No visit is spare here, so every seat is in the hash table.
         larger = <Visit**>zeroed(2 * walk.bucket_count, sizeof(Visit*))
         free(walk.buckets)
         walk.buckets, walk.bucket_count = larger, 2 * walk.bucket_count
@@ -322,10 +327,13 @@ cdef int want(Walk walk, Visit* visit) except -1:
 
 
 cdef inline Visit* usable(Walk walk, Visit* parent) noexcept:
-    """No parent, if it cannot be one. One that is still wanted closes a circle, as damage can."""
+    """The visit, or `walk.nothing` if it cannot be a parent.
+
+    A parent that is still WANTED would close a cycle, which a damaged file can contain.
+    """
     cdef int kind = parent.node.kind
     if parent.stage == WANTED:
-        parent.is_kept = True  # So that the circle is only gone round once.
+        parent.is_kept = True  # Keep it, so that the cycle is followed only once.
     elif kind == RANGE or kind == SCOPE or kind == STAND_IN:
         return parent
     return &walk.nothing
@@ -346,7 +354,7 @@ cdef inline int complete(Walk walk, Visit* visit, Visit* parent) except -1:
     if node.kind == RANGE and node.duration_ns >= 0:
         visit.finished_here = node.position
     visit.end_ns = node.start_ns + node.duration_ns if node.duration_ns >= 0 else INT64_MAX
-    # Where the recording is not whole, children that are lost may cover all of it.
+    # Where the recording has a gap, lost children may have covered all of that time.
     cdef int64_t whole_from = node.start_ns
     if walk.index.gaps.size and node.duration_ns >= 0:
         whole_from = walk.index.whole_from(node)
