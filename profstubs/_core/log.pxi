@@ -80,7 +80,7 @@ cdef class Control:
 
 
 cdef class Log:
-    """The compiled base of `recorder.session.Session`.
+    """The compiled base of `recorder.writer.Writer`.
 
     The capture window is the part of the run that is recorded. With the option `window`, it opens
     and closes at given occurrences of one range, called the trigger.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 
+from profstubs._core.logformat import FAILED_RUN_SUFFIX
 from profstubs.errors import OutputExistsError, RecordingError
 from profstubs.recorder import files
 from profstubs.recorder.folder import to_replace
@@ -34,7 +35,8 @@ def _empty(folder: str, overwrite: bool) -> None:
             f"{folder} exists already; choose another output, remove it, or ask to overwrite it"
         )
     for run in runs:
-        if os.path.islink(run) or not re.fullmatch(r"run-\d+(\.failed)?", os.path.basename(run)):
+        name = os.path.basename(run).removesuffix(FAILED_RUN_SUFFIX)
+        if os.path.islink(run) or not re.fullmatch(r"run-\d+", name):
             raise OutputExistsError(
                 f"{folder} holds {os.path.basename(run)}, which --repeat did not make, so it is "
                 "not overwritten; choose another output, or remove it"

@@ -101,7 +101,8 @@ def test_without_polling_an_idle_queue_does_not_wait_for_a_slow_one():
 
 
 def test_the_end_of_a_window_gives_up_on_a_device_that_waits_for_the_program(monkeypatch):
-    monkeypatch.setattr("profstubs.recorder.session.PATIENCE_SECONDS", 0.05)
+    for module in ("session", "writer"):
+        monkeypatch.setattr(f"profstubs.recorder.{module}.PATIENCE_SECONDS", 0.05)
     with listening(BlockedPolling()) as device, recording(window=("step", 1, 100)) as run:
         steps(99)
         device.device = 1
