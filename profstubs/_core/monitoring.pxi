@@ -194,7 +194,6 @@ cdef int handle_generator(Event event, Watch watch, value, PyThreadState* ts) ex
     cdef Runner* runner = innermost_runner(ts)
     cdef Tag tag = tag_on(runner)
     cdef Run run
-    cdef Thread thread
     if event <= IS_THROWN_INTO:
         if event == IS_THROWN_INTO and resume_delegators(delegator_of(runner), runner, ts):
             _hooks.follow(<object>generator_of(runner))
@@ -217,11 +216,10 @@ cdef int handle_generator(Event event, Watch watch, value, PyThreadState* ts) ex
                     run.detach(ts)
                 else:
                     run.suspend(ts)
-        thread = this_thread(ts)
-        while (run := thread.resumed) is not None and run.thrown_into == runner:
-            run.suspend(ts)
+        suspend_delegators(runner, ts)
     elif tag is not None and tag.runs is not None:
         finish_runs(tag, value if event == UNWINDS else None, ts)
+        return_to_delegator(runner, ts)
     return 0
 
 
@@ -241,6 +239,31 @@ cdef bint resume_delegators(Runner* delegator, Runner* thrown_into, PyThreadStat
         run.resume(run.runner, ts)
         run.thrown_into = thrown_into
     return len(runs) > 0
+
+
+cdef inline int suspend_delegators(Runner* thrown_into, PyThreadState* ts) except -1:
+    cdef Thread thread = this_thread(ts)
+    cdef Run run
+    while (run := thread.resumed) is not None and run.thrown_into == thrown_into:
+        run.suspend(ts)
+    return 0
+
+
+cdef inline int return_to_delegator(Runner* ended, PyThreadState* ts) except -1:
+    """When a generator that throw() entered has ended, its delegator runs in its place.
+
+    Python 3.11 gives no event for that. If the delegator has no run, it may give none when it
+    yields either, so the outer runs are suspended now.
+    """
+    cdef Run run = this_thread(ts).resumed
+    if run is None or run.thrown_into != ended:
+        return 0
+    cdef Runner* delegator = delegator_of(ended)
+    if run.runner != delegator:
+        return suspend_delegators(ended, ts)
+    while run is not None and run.thrown_into == ended:
+        run.thrown_into, run = delegator, run.interrupted
+    return 0
 
 
 cdef int finish_runs(Tag tag, error, PyThreadState* ts) except -1:

@@ -333,6 +333,33 @@ def test_a_cancelled_task_ends():
     assert run["handle"].duration_ns is not None
 
 
+@pytest.mark.parametrize("functions", [[], ["*.top", "*.inner"]], ids=["all", "not the middle"])
+def test_a_task_that_survives_its_cancellation_is_not_busy_while_it_sleeps(functions):
+    async def inner():
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.sleep(60)
+
+    async def middle():
+        await inner()
+        nap(5)
+        await asyncio.sleep(0.3)
+
+    async def top():
+        await middle()
+
+    async def main():
+        task = asyncio.create_task(top())
+        await asyncio.sleep(0)
+        task.cancel()
+        await task
+
+    with traced(functions=functions) as run:
+        asyncio.run(main())
+    [outermost] = [r for r in run.ranges if r.name.endswith(".top")]
+    assert outermost.duration_ns - outermost.busy_ns > 290 * MS
+    assert functions or outermost.busy_ns >= 5 * MS
+
+
 def test_threads_are_covered_whenever_and_however_they_began():
     go, done = threading.Event(), threading.Event()
     old = threading.Thread(target=lambda: (go.wait(), nap()), name="old")
