@@ -78,7 +78,7 @@ def on_self_times(summary: Summary) -> Iterator[str]:
             yield f"  {printable(row.name, LONGEST_NAME)} includes {layout.listed(row.includes)}"
     for row in rows:
         if (share := (row.overhead_ns or 0) / (row.running_ns or 1)) >= _LARGE_OVERHEAD:
-            name = printable(row.name, LONGEST_NAME)
+            name = printable(row.name + f" in {row.group}" * bool(row.group), LONGEST_NAME)
             yield f"Tracing is roughly {min(share, 0.9):.0%} of the self time of {name}."
 
 
@@ -102,8 +102,8 @@ def _sampling(summary: Summary) -> Iterator[str]:
         )
     if summary.is_sampled and (summary.where or any(row.group for row in summary.rows)):
         yield (
-            "What sampling left out has no fields or durations of its own, and only the debug info "
-            "that all of it shares. It is missing from what is chosen by anything else."
+            "Calls that sampling left out have no fields or durations of their own, and only the "
+            "debug info that was set once around many of them. Nothing else can select them."
         )
 
 
