@@ -10,6 +10,7 @@ from __future__ import annotations
 import argparse
 import itertools
 import os
+import re
 import shlex
 import tempfile
 from contextlib import ExitStack
@@ -78,7 +79,7 @@ class _Parser(argparse.ArgumentParser):
 
     def read(self, line: str) -> argparse.Namespace:
         try:
-            options, unknown = self.parse_known_args(shlex.split(line))
+            options, unknown = self.parse_known_args(shlex.split(line, comments=True))
         except ValueError as error:  # An open quote.
             self.error(str(error))
         if {"-h", "--help"}.intersection(unknown):
@@ -89,6 +90,8 @@ class _Parser(argparse.ArgumentParser):
             self.error(f"there is no option {unknown[0]}" + f"; {hint}" * bool(hint))
         if options.output is not None and not options.output.strip():
             self.error("-o needs the name of a folder")
+        if re.search(r"\{.*\}", options.output or ""):  # IPython leaves what it cannot expand.
+            self.error(f"cannot expand {options.output}: there is no such variable")
         return options
 
     def error(self, message: str) -> NoReturn:

@@ -202,7 +202,8 @@ def test_a_recording_is_replaced_only_when_asked(kernel):
 
 
 def test_it_takes_the_options_of_run(kernel):
-    kernel.run("%%profstubs --window marked:2-3 --functions *.slow\nfor i in range(5): marked()")
+    cell = "for i in range(5): marked()"
+    kernel.run("%%profstubs --window marked:2-3 --functions *.slow # it's so\n" + cell)
     assert kernel.last_names() == ["marked", "slow"] * 2
     [page] = kernel.run("%%profstubs?").reply["payload"]
     assert "--keep-last" in page["data"]["text/plain"]
@@ -218,6 +219,7 @@ def test_it_takes_the_options_of_run(kernel):
         ("%%profstubs -o ''", "name of a folder"),
         ("%%profstubs -o data --overwrite", "holds no recording"),
         ("%%profstubs -o data", "exists already"),
+        ("%%profstubs -o {undefined}", "no such variable"),
         ("%profstubs --auto", "two percent signs"),
     ],
 )
