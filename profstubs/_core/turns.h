@@ -1,9 +1,11 @@
 /* Timing the turns of an event loop. A turn is one resumption of a task, or one callback.
 
-   Under both asyncio and uvloop, a task resumes its coroutine through `am_send` or throw(). asyncio
-   runs every callback through Context.run(), and uvloop does so for protocols' callbacks. We wrap
-   those three when the first recording starts. The wrappers are in C so that no traceback shows
-   them. */
+   Under both asyncio and uvloop, a task resumes its coroutine through `am_send` or throw(), and
+   asyncio runs every callback through Context.run(). We wrap those three when the first recording
+   starts. The wrappers are in C so that no traceback shows them.
+
+   uvloop runs callbacks through PyContext_Enter(), which cannot be wrapped. For those, see
+   note_untimed_turn() in turns.pxi. */
 #define LEAST_NOTED_NS 1000000
 
 static int times_turns;

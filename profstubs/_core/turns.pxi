@@ -60,18 +60,59 @@ cdef void set_aside_turn(error) noexcept:
 
 cdef inline int note_running(Span span, int64_t from_ns, int64_t now) except -1:
     """Call this when a range ends or is suspended. If it ran long in this turn, it is a suspect."""
-    if 2 * (now - from_ns) >= LEAST_NOTED_NS and native_thread.turn_ns:
-        add_suspect(span, now - max(from_ns, native_thread.turn_ns))
+    if 2 * (now - from_ns) >= LEAST_NOTED_NS:
+        if native_thread.turn_ns:
+            add_suspect(span, native_thread.turn_ns, from_ns, now)
+        elif span.ended:
+            note_untimed_turn(span, now)
     return 0
 
 
-cdef int add_suspect(Span span, int64_t ran_ns) except -1:
+cdef int note_untimed_turn(Span span, int64_t now) except -1:
+    """For a turn of uvloop's that turns.h cannot see, let its outermost range stand for the turn.
+
+    This would be wrong for a loop that is written in Python, as a range may cover its polling.
+    """
+    cdef PyThreadState* ts = PyThreadState_Get()
+    cdef Span outer = span, outermost = span
+    if not began_in_this_turn(span, ts) or (loop := running_uvloop()) is None:
+        return 0
+    while (outer := parent_of(outer)) is not None and not outer.ended:
+        if began_in_this_turn(outer, ts):
+            outermost = outer
+        elif outer.recorded:
+            break
+    # Ranges from range_start() can overlap, and no time must be counted as blocked twice.
+    cdef int64_t turn_ns = max(outermost.start_ns, this_thread(ts).blocked_until_ns)
+    add_suspect(span, turn_ns, span.start_ns, now)
+    if span is outermost and now - turn_ns >= LEAST_NOTED_NS:
+        after_long_turn(current_context(ts), <PyObject*>loop, turn_ns)
+    return 0
+
+
+cdef inline bint began_in_this_turn(Span span, PyThreadState* ts) except -1:
+    """uvloop enters a context for each turn, so a range that saw no switch began in this one."""
+    return (
+        span.recorded and context_was_entered(ts) and span.switches == context_switches(ts)
+        and span.thread is this_thread(ts).identity
+    )
+
+
+cdef object running_uvloop():
+    base = getattr(modules.get("uvloop.loop"), "Loop", None)
+    if isinstance(base, type) and is_in_event_loop() and isinstance(loop := running_loop(), base):
+        return loop
+    return None
+
+
+cdef int add_suspect(Span span, int64_t turn_ns, int64_t from_ns, int64_t now) except -1:
     cdef Thread thread = this_thread(PyThreadState_Get())
+    cdef int64_t ran_ns = now - max(from_ns, turn_ns)
     if 2 * ran_ns < LEAST_NOTED_NS or not is_in_event_loop():
         return 0
-    if thread.suspects_turn_ns != native_thread.turn_ns:
+    if thread.suspects_turn_ns != turn_ns:
         previous, thread.suspects = thread.suspects, []
-        thread.suspects_turn_ns = native_thread.turn_ns
+        thread.suspects_turn_ns = turn_ns
     # Inner ranges stop first. An outer one that ran little longer is not worth keeping.
     if not thread.suspects or ran_ns > 1.1 * thread.suspects[-1][1]:
         thread.suspects.append((span, ran_ns))
