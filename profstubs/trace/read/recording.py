@@ -116,6 +116,11 @@ class Recording:
             )
         if lost := sum(segment.header.lost for segment in segments):
             self.problems.append(f"{lost} details of recorded ranges did not fit in the log")
+        if self.index.ranges and any(any(control.dropped) for control in contents.controls):
+            self.problems.append(
+                "a process dropped records while it had no log file, at times that are not known, "
+                "so self times may include the dropped ranges"
+            )
 
     def may_lack_skipped(self) -> bool:
         """A process holds back its latest sums of skipped ranges until it stops or exits."""

@@ -72,10 +72,13 @@ def on_self_times(summary: Summary) -> Iterator[str]:
         yield f"Time spent suspended was not measured, so it counts for {layout.listed(names)}."
     if summary.retired_functions:
         functions = count(summary.retired_functions, "function")
-        yield f"Too short to time, and so in the callers' self time: {functions}."
-    for row in rows:
-        if row.includes:
-            yield f"  {printable(row.name, LONGEST_NAME)} includes {layout.listed(row.includes)}"
+        yield f"Left untimed to keep tracing cheap, and so in the callers' self time: {functions}."
+    includers = [row for row in rows if row.includes]
+    for row in includers:
+        yield f"  {printable(row.name, LONGEST_NAME)} includes {layout.listed(row.includes)}"
+    if includers:
+        name = printable(includers[0].includes[0], LONGEST_NAME)
+        yield f"  Such a function may have become slow. To time one: --functions '*.{name}'"
     for row in rows:
         if (share := (row.overhead_ns or 0) / (row.running_ns or 1)) >= _LARGE_OVERHEAD:
             name = printable(row.name + f" in {row.group}" * bool(row.group), LONGEST_NAME)

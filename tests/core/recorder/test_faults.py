@@ -204,6 +204,20 @@ def test_a_log_that_is_deleted_is_begun_again_and_the_gap_is_counted():
     assert "is missing" in trace.problems[0]
 
 
+def test_the_report_doubts_self_times_if_a_process_dropped_ranges_before_its_first_file():
+    python("""
+        import os, resource
+        with ps.profile("run"), ps.annotate("parent"):
+            if not os.fork():
+                resource.setrlimit(resource.RLIMIT_NOFILE, (0, 0))
+                with ps.annotate("child"):
+                    os._exit(0)
+            os.wait()
+    """)
+    trace = ps.load("run")
+    assert trace.dropped == 1 and "self times may include" in trace.summary(width=300)
+
+
 def test_ranges_dropped_while_the_folder_was_out_of_reach_are_not_their_parents_self_time():
     with pytest.warns(ps.ProfstubsWarning), ps.profile("run"), ps.annotate("outer"):
         os.rename("run", "away")

@@ -95,6 +95,24 @@ def test_a_short_function_is_in_its_callers_self_time_and_has_no_count():
     assert not run.trace.marks()
 
 
+def test_the_report_says_how_to_time_a_retired_function_that_has_become_slow():
+    def lookup(i):
+        if i >= 2000:
+            time.sleep(0.01)
+
+    def serve():
+        for i in range(2005):
+            lookup(i)
+
+    with traced() as run:
+        serve()
+    pattern = run.trace.summary(width=300).partition("may have become slow")[2].split("'")[1]
+    with recording("named", functions=[pattern]) as run:
+        serve()
+    found = row(run, lookup.__qualname__, flat=True)
+    assert found.calls == 2005 and found.self_ns >= 50 * MS
+
+
 def test_a_later_caller_of_a_retired_function_says_that_it_includes_it():
     with traced() as run:
         hot_loop()
