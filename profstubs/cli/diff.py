@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from profstubs._core.text import printable
 from profstubs.cli import export, report, selection
+from profstubs.cli.printing import say
 from profstubs.errors import TraceError
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def _status(summary: DiffSummary) -> int:
         return 0
     more = f"; and {len(failures) - 1:,} more" * (len(failures) > 1)
     line = f"above {summary.fail_above * 100:g}%. {describe(failures[0])}{more}"
-    print(f"profstubs: {printable(line, 2000)}", file=sys.stderr)
+    say(f"profstubs: {line}")
     return _SLOWER_STATUS
 
 
@@ -97,5 +97,5 @@ def main(options: argparse.Namespace) -> int:
         report.show(partial(render, summary), sys.stdout)
     sys.stdout.flush()
     if options.output is not None:
-        print(f"profstubs: wrote {printable(options.output, 1000)}", file=sys.stderr)
+        say(f"profstubs: wrote {options.output}")
     return _status(summary)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import argparse
 import signal
-import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from profstubs._core.text import printable
 from profstubs.cli import selection
 from profstubs.cli.arguments import seconds_with_unit
+from profstubs.cli.printing import say
 from profstubs.errors import ProfstubsWarning, TraceError
 
 
@@ -51,5 +50,5 @@ def main(options: argparse.Namespace) -> int:
     dropped = (f"{count} were dropped while recording: {why}" for why, count in trace.drops.items())
     advice = (str(warning.message).removeprefix("profstubs: ") for warning in warned)
     for line in (f"wrote {options.output}", *dropped, *trace.problems, *advice):
-        print(f"profstubs: {printable(line, 1000)}", file=sys.stderr)
+        say(f"profstubs: {line}")
     return 0

@@ -60,9 +60,10 @@ class Groups:
         return self._stats.collector
 
     def stats(self, groups: list[int]) -> Stats:
-        """The sums of those groups, and perhaps of others."""
+        """The sums of those groups, from one more pass if none has made them yet."""
         if self._value_count > _FEW_GROUPS and not self._summed.issuperset(groups):
             self._walk.run(self._summing(groups))
+        self._stats.keep_only(set(groups))
         return self._stats
 
     def __len__(self) -> int:

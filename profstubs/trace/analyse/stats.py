@@ -94,19 +94,23 @@ class Stats:
         self._cells = Cells(walk, "name" if flat else "path", groups)
         self.collector = self._cells
         """To be run through the walk, before anything else is asked."""
+        self._kept: list[int] | None = None
         self.shown: set[int] = set()
         """The paths that `rows` has given, for any group."""
 
     def __len__(self) -> int:
-        return len(self._cells)
+        return len(self._numbers())
 
-    def count(self, groups: Container[float]) -> int:
-        """How many cells those groups have."""
-        return sum(map(groups.__contains__, self._cells.column("group")))
+    def keep_only(self, groups: Container[float]) -> None:
+        """After the walk, count and rank only the cells of those groups."""
+        self._kept = [c for c, group in enumerate(self._cells.column("group")) if group in groups]
+
+    def _numbers(self) -> Sequence[int]:
+        return range(len(self._cells)) if self._kept is None else self._kept
 
     def most_self_time(self, running: bool = False) -> Hotspot | None:
         """If `running`, among the cells that were not suspended for most of their time."""
-        own, cells = self._cells.column("self"), range(len(self))
+        own, cells = self._cells.column("self"), self._numbers()
         if running:
             busy, total = self._cells.column("busy"), self._cells.column("total")
             found = largest((cell for cell in cells if 2 * busy[cell] > total[cell]), own, 1)
@@ -132,18 +136,23 @@ class Stats:
         ):
             if fold or depth is None or level < depth:
                 of_group[group].append(cell)
-        trees, deepest = {}, depth or inf
+        trees: dict[int, tuple[Folding | None, dict[int, list[int]]]] = {}
+        deepest = depth or inf
         for group in totals:
-            folded = of_group[group] if fold else []
+            numbers = of_group[group]
+            if not fold:
+                paths = (int(path_of[c]) for c in largest(numbers, sizes, limit))
+                trees[group] = None, self._tree(paths, None)
+                continue
             folding = Folding(
-                self._paths, {int(path_of[c]): Times(*(t[c] for t in times)) for c in folded}
+                self._paths, {int(path_of[c]): Times(*(t[c] for t in times)) for c in numbers}
             )
-            for cell in folded if sort == "total" else ():
+            for cell in numbers if sort == "total" else ():
                 sizes[cell] = folding.sizes_ns[int(path_of[cell])]
-            ranked = largest(of_group[group], sizes, None if fold else limit)
+            ranked = largest(numbers, sizes, None)
             places = ((path, folding.place(path)) for path in (int(path_of[c]) for c in ranked))
             shown = (p for p, place in places if place.shown_as == p and place.depth < deepest)
-            trees[group] = folding, _tree(islice(shown, limit), folding)
+            trees[group] = folding, self._tree(islice(shown, limit), folding)
         self.shown = {path for _, tree in trees.values() for path in tree if path}
         self._find_percentiles((group, path) for group, (_, tree) in trees.items() for path in tree)
         if self._flat:
@@ -153,7 +162,7 @@ class Stats:
     def largest_paths(self, most: int) -> list[int]:
         path_of = self._cells.column("path")
         return [
-            int(path_of[c]) for c in largest(range(len(self)), self._cells.column("total"), most)
+            int(path_of[c]) for c in largest(self._numbers(), self._cells.column("total"), most)
         ]
 
     def rows_at(
@@ -161,7 +170,7 @@ class Stats:
     ) -> dict[int, list[Row]]:
         """By path, parents first, a row for each group. It adds the paths above, and folds none."""
         folding, found = Folding(self._paths, {}), defaultdict(list)
-        tree = _tree((path for path in paths if folding.place(path).depth < depth), folding)
+        tree = self._tree((path for path in paths if folding.place(path).depth < depth), folding)
         self._find_percentiles((group, path) for group in totals for path in tree)
         for group, total in totals.items():
             for path, row in self._rows(group, folding, tree, total, "total"):
@@ -224,7 +233,12 @@ class Stats:
         return row if cell is None else self._cells.fill(row, cell)
 
     def _rows(
-        self, group: int, folding: Folding, children: dict[int, list[int]], whole: float, sort: str
+        self,
+        group: int,
+        folding: Folding | None,
+        children: dict[int, list[int]],
+        whole: float,
+        sort: str,
     ) -> Iterator[tuple[int, Row]]:
         """Parents first, each with its path."""
         stack = [(0, Row("", "", -1))]
@@ -238,7 +252,7 @@ class Stats:
             rows = []
             for child in children[path]:
                 new = self._row(child, self._cells.number(group, child), prefix, row.depth + 1)
-                new.folded_above = folding.place(child).folded_above
+                new.folded_above = folding.place(child).folded_above if folding else 0
                 part = new.least_self_ns or new.self_ns if self._flat else new.total_ns
                 new.share = part / whole if part is not None and whole else None
                 rows.append((child, new))
@@ -246,14 +260,13 @@ class Stats:
                 rows.sort(key=lambda pair: pair[1].name)
             stack += reversed(rows)
 
-
-def _tree(ranked: Iterable[int], folding: Folding) -> dict[int, list[int]]:
-    """A path takes its place among its siblings from the first ranked one at or below it."""
-    children: dict[int, list[int]] = {0: []}
-    for path in ranked:
-        below: list[int] = []
-        while path not in children:
-            children[path], below = below, [path]
-            path = folding.place(path).parent
-        children[path] += below
-    return children
+    def _tree(self, ranked: Iterable[int], folding: Folding | None) -> dict[int, list[int]]:
+        """A path takes its place among its siblings from the first ranked one at or below it."""
+        children: dict[int, list[int]] = {0: []}
+        for path in ranked:
+            below: list[int] = []
+            while path not in children:
+                children[path], below = below, [path]
+                path = folding.place(path).parent if folding else self._paths.parent(path)
+            children[path] += below
+        return children

@@ -167,7 +167,6 @@ def sum_up(
         stats = groups.stats(list(totals))
     rows_each = limit and max(limit // max(len(totals), 1), 1)
     rows_of = stats.rows(totals, sort, depth, rows_each, fold and has_sources)
-    shown = sum(row.calls > 0 for rows in rows_of.values() for row in rows)
 
     few = most_listed or (limit and max(limit // 6, 1))
     few_open = few and min(few, _FEW_OPEN) if has_sources else few  # Each idle thread has one.
@@ -188,7 +187,7 @@ def sum_up(
         unfinished=len(unfinished),
         devices=overview.devices(),
         rows=rows_of[0] if groups is None else groups.under_headings(rows_of),
-        rows_left_out=stats.count(totals) - shown,
+        rows_left_out=len(stats) - sum(row.calls > 0 for rows in rows_of.values() for row in rows),
         groups_left_out=0 if groups is None else len(groups) - len(totals),
         has_cut_groups=groups is not None and groups.has_cut_values(),
         most_self_time=None if key else stats.most_self_time(),

@@ -10,8 +10,9 @@ from support import ROOT, run, script
 SAMPLE = ROOT / "tests/data/format-2"
 RECORDER = ["profstubs.recorder.control", "subprocess"]
 READER = ["profstubs.trace", "dataclasses"]
-# Only some commands need these: plugins, exports, a diff, and attaching.
+# Only some commands need these: plugins, exports, attaching, a diff and the page.
 OCCASIONAL = ["pluggy", "importlib.metadata", "isal", "pyarrow", "profstubs.recorder.attaching"]
+OCCASIONAL += ["profstubs.trace.analyse.changes", "profstubs.trace.analyse.survey"]
 
 
 def imported(*arguments):
