@@ -62,7 +62,7 @@ def _run(arguments: list[str]) -> int:
 
 def main(arguments: list[str] | None = None) -> int:
     # A command makes many objects and little cyclic garbage. At Python's own pace, the collector
-    # would take a tenth of the time of a small report, and half that of a large diff.
+    # would take about a quarter of the time of a large diff.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         return _run(sys.argv[1:] if arguments is None else arguments)
