@@ -185,7 +185,7 @@ for line in open("/proc/self/maps"):
 
 # The tests may run from a folder that only root can read, so all is imported first.
 AS_NOBODY = """
-import argparse, os, profstubs.cli
+import argparse, os, profstubs.cli.attach, profstubs.recorder.attaching
 with ps.profile("warm"):
     ps.annotate("warm")(lambda: argparse.ArgumentParser().format_help())()
 os.setuid(65534)

@@ -174,7 +174,8 @@ def test_only_a_long_read_on_a_terminal_shows_progress(command):
     program = script("""
         import sys
         from profstubs import cli
-        cli.selection._QUIET_SECONDS = float(sys.argv[1])
+        from profstubs.cli import selection
+        selection._QUIET_SECONDS = float(sys.argv[1])
         cli.main(sys.argv[2:])
     """)
 
