@@ -2,10 +2,9 @@
 #define Py_BUILD_CORE 1
 #include "internal/pycore_context.h"
 #include "internal/pycore_hamt.h"
+#include "internal/pycore_frame.h"
 #if PY_VERSION_HEX >= 0x030E0000
 #include "internal/pycore_interpframe_structs.h"
-#else
-#include "internal/pycore_frame.h"
 #endif
 #undef Py_BUILD_CORE
 #include "opcode.h"
@@ -168,6 +167,7 @@ enum { OTHER_RUNNER, GENERATOR, ASYNC_GENERATOR, COROUTINE };
 #define handled_by(runner) ((runner)->exc_value)
 #define generator_of(runner) \
     ((PyGenObject *)((char *)(runner) - offsetof(PyGenObject, gi_exc_state)))
+#define runner_of(generator) (&((PyGenObject *)(generator))->gi_exc_state)
 #define name_of(runner) (generator_of(runner)->gi_name)
 
 /* Must not be given a thread's runner. Cython's generators have runners too: OTHER_RUNNER. */
@@ -316,6 +316,30 @@ static void hook_tasks(PyObject *task, PyObject *init) {
     plain_task_init = ((PyTypeObject *)task)->tp_init;
     ((PyTypeObject *)task)->tp_init = hooked_task_init;
     ((PyWrapperDescrObject *)init)->d_wrapped = hooked_task_init; /* Subclasses call this one. */
+}
+
+/* The finalizer of generators, coroutines and async generators. Nothing else tells the garbage
+   collector's close() from the program's. The collector marks an object as finalized before it
+   calls the finalizer, whereas dropping the last reference marks it afterwards. */
+#if PY_VERSION_HEX < 0x030D0000
+#define FRAME_STATE_SUSPENDED(state) ((state) == FRAME_SUSPENDED)
+#endif
+static destructor plain_finalize, finalize_collected;
+
+static void hooked_finalize(PyObject *generator) {
+    int is_collected = FRAME_STATE_SUSPENDED(((PyGenObject *)generator)->gi_frame_state)
+        && PyObject_GC_IsFinalized(generator)
+        /* Subinterpreters share these types, and the last collection comes after shutdown. */
+        && Py_IsInitialized() && PyInterpreterState_Get() == PyInterpreterState_Main();
+    (is_collected ? finalize_collected : plain_finalize)(generator);
+}
+
+static void hook_finalizers(destructor collected) {
+    PyTypeObject *types[] = {&PyGen_Type, &PyCoro_Type, &PyAsyncGen_Type};
+    if (plain_finalize) return;
+    plain_finalize = PyGen_Type.tp_finalize, finalize_collected = collected;
+    for (int i = 0; i < 3; i++)
+        if (types[i]->tp_finalize == plain_finalize) types[i]->tp_finalize = hooked_finalize;
 }
 
 /* Whether the caller is asyncio's Handle._run. Inside a task, that means that the task has

@@ -126,6 +126,7 @@ cdef extern from "cpython.h":
     int kind_of(Runner* runner)
     PyObject* handled_by(Runner* runner)
     void* generator_of(Runner* runner)
+    Runner* runner_of(PyObject* generator)
     PyObject* name_of(Runner* runner)
     Walk walk_from(Runner* runner)
     Walk walk_out(Walk walk)
@@ -133,6 +134,8 @@ cdef extern from "cpython.h":
     void forbid_silent_close(unsigned char* bytecode, Py_ssize_t size)
     void hook_contexts(object copy, object run, int (*before)() except -1, void (*after)() noexcept)
     void hook_tasks(object task, object init)
+    void hook_finalizers(void (*close)(PyObject*) noexcept)
+    void plain_finalize(PyObject* generator)
     Py_ssize_t PyUnstable_Eval_RequestCodeExtraIndex(void (*free)(void*) noexcept) except -1
     int PyUnstable_Code_GetExtra(object code, Py_ssize_t index, void** extra)
     int PyUnstable_Code_SetExtra(object code, Py_ssize_t index, void* extra) except -1
@@ -244,5 +247,6 @@ include "shadows.pxi"
 include "profilehook.pxi"
 include "collector.pxi"
 
+include "abandonment.pxi"
 include "doorbell.pxi"
 include "shortcuts.pxi"

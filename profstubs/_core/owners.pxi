@@ -175,21 +175,3 @@ cdef list entries_of(Stack stack):
         entries.append(entry)
         entry = entry.below
     return entries
-
-
-cdef Runner* abandoned_coroutine(PyThreadState* ts) except? NULL:
-    """The coroutine that is being closed here although it ran in another context, or NULL.
-
-    The garbage collector closes an abandoned task in the middle of unrelated work. The exits that
-    this runs must not end that work's entries.
-    """
-    cdef Walk walk = walk_from(innermost_runner(ts))
-    cdef Entry entry
-    while walk.at != NULL and kind_of(walk.at) == COROUTINE:
-        if handled_by(walk.at) != NULL and type(<object>handled_by(walk.at)) is GeneratorExit:
-            for entry in entries_of(in_force(ts)):
-                if entry.runner == walk.at:
-                    return NULL
-            return walk.at
-        walk = walk_out(walk)
-    return NULL

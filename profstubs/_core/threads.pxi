@@ -28,6 +28,7 @@ cdef class Thread:
     cdef int64_t quiet_in
     cdef void* quiet_frame
     cdef Stack recent
+    cdef int closing  # How many calls of close_abandoned() are running.
     cdef Identity identity
     cdef uint64_t identified_in  # The token of the log that `identity` was made for.
     cdef size_t lane  # The number of its lane plus 1, or 0 until it has one.

@@ -44,19 +44,24 @@ def push(kind: str, value: object) -> None:
 
 def peek(kind: str) -> Any:
     """The top value. Raises unless the top entry has that kind."""
-    return _top(kind).value
+    top = _top(kind)
+    return None if top is None else top.value
 
 
 def pop(kind: str) -> Any:
     """Remove and return the top value. Raises unless the top entry has that kind."""
     top = _top(kind)
+    if top is None:
+        return None
     hot.pop_info(top.parent)
     return top.value
 
 
-def _top(kind: str) -> DebugInfo:
+def _top(kind: str) -> DebugInfo | None:
     top = hot.capture().info
     if top is None or top.kind != kind:
+        if hot.is_closing_abandoned():  # Its entry is out of reach, and its clean-up must go on.
+            return None
         found = "there is none" if top is None else f"the top entry is {top.kind!r}"
         raise RuntimeError(f"expected debug info of kind {kind!r}, but {found}")
     return top
