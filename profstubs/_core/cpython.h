@@ -318,6 +318,21 @@ static void hook_tasks(PyObject *task, PyObject *init) {
     ((PyWrapperDescrObject *)init)->d_wrapped = hooked_task_init; /* Subclasses call this one. */
 }
 
+/* Replaces the accessors of `__name__`, so that the program neither sees nor discards a Tag (see
+   generators.pxi). Generators, coroutines and async generators share the two plain ones. */
+static getter stored_name;
+static setter store_name;
+
+static void hook_name(PyObject *descriptor, void *get, void *set) {
+    static PyGetSetDef hooked[3];
+    static int count;
+    PyGetSetDef **own = &((PyGetSetDescrObject *)descriptor)->d_getset;
+    if (count == 3) return;
+    stored_name = (*own)->get, store_name = (*own)->set;
+    hooked[count] = (PyGetSetDef){(*own)->name, (getter)get, (setter)set, (*own)->doc};
+    *own = &hooked[count++];
+}
+
 /* The finalizer of generators, coroutines and async generators. Nothing else tells the garbage
    collector's close() from the program's. The collector marks an object as finalized before it
    calls the finalizer, whereas dropping the last reference marks it afterwards. */

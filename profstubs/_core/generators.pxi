@@ -20,20 +20,18 @@ cdef tuple ENTERING_PACKAGES = ("_pytest.", "pytest_asyncio.", "pluggy.")
 cdef class Tag(str):
     """What we know about one generator or coroutine.
 
-    A generator takes no attributes, so its `__name__` is replaced by a Tag, which is an equal
-    string. The tag lives exactly as long as the generator, and the garbage collector can follow its
-    references.
+    A generator takes no attributes, so the name that it stores is replaced by a Tag, which is an
+    equal string. The tag lives exactly as long as the generator, and the garbage collector can
+    follow its references.
     """
 
+    cdef object name  # What the program reads and assigns as `__name__`.
     cdef Role role
     cdef bint has_role, only_coroutines_outside
     cdef bint is_async_fixture
     cdef bint closed_by_loop  # A started async generator, which its event loop revives to close it.
     cdef Stack stack  # For HOLDS, its own stack. For LENDS, the stack that has its entries.
     cdef list runs  # Its ranges, outermost first, if it is timed through events and not a wrapper.
-
-    def __reduce__(self):
-        return str, (PyUnicode_FromObject(self),)
 
     def __del__(self):
         # A generator that never starts, or that is closed inside a debugger, gets no end event.
@@ -49,10 +47,41 @@ cdef inline Tag tag_on(Runner* runner):
 
 
 cdef Tag tagged(generator):
-    name = generator.__name__
+    cdef Tag tag
+    name = stored_name(generator, NULL)
+    if type(name) is Tag:
+        return <Tag>name
+    tag = Tag(name)
+    tag.name = name
+    store_name(generator, <PyObject*>tag, NULL)
+    return tag
+
+
+def share_name(source, target, /):
+    """Give `target` the name of `source`, and its tag if it has one."""
+    name = stored_name(source, NULL)
+    store_name(target, <PyObject*>name, NULL)
+
+
+cdef object get_name(generator, void* _closure):
+    name = stored_name(generator, NULL)
     if type(name) is not Tag:
-        name = generator.__name__ = Tag(name)
-    return <Tag>name
+        return name
+    with cython.critical_section(lock_of(name)):
+        return (<Tag>name).name
+
+
+cdef int set_name(generator, PyObject* new, void* _closure) except -1:
+    name = stored_name(generator, NULL)
+    if type(name) is not Tag or new == NULL or not isinstance(<object>new, str):
+        return store_name(generator, new, NULL)
+    with cython.critical_section(lock_of(name)):
+        previous, (<Tag>name).name = (<Tag>name).name, <object>new
+    return 0
+
+
+for resumable_type in (GeneratorType, CoroutineType, AsyncGeneratorType):
+    hook_name(vars(resumable_type)["__name__"], <void*>get_name, <void*>set_name)
 
 
 cdef bint any_async_owner = False

@@ -36,7 +36,8 @@ import _weakref
 import gc
 import os
 import sys
-from types import BuiltinFunctionType, CoroutineType, GetSetDescriptorType, MethodType
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
+from types import BuiltinFunctionType, GetSetDescriptorType, MethodType
 
 from profstubs._core.text import MAX_TEXT, c_text, clip, describe_error, function_key
 from profstubs.errors import raise_if_signalled, warn_once
@@ -134,6 +135,9 @@ cdef extern from "cpython.h":
     void forbid_silent_close(unsigned char* bytecode, Py_ssize_t size)
     void hook_contexts(object copy, object run, int (*before)() except -1, void (*after)() noexcept)
     void hook_tasks(object task, object init)
+    void hook_name(object descriptor, void* get, void* set)
+    object stored_name(object generator, void* closure)
+    int store_name(object generator, PyObject* name, void* closure) except -1
     void hook_finalizers(void (*close)(PyObject*) noexcept)
     void plain_finalize(PyObject* generator)
     Py_ssize_t PyUnstable_Eval_RequestCodeExtraIndex(void (*free)(void*) noexcept) except -1

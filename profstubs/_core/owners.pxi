@@ -102,7 +102,7 @@ cdef Stack stack_of_parent_greenlet(PyThreadState* ts):
     frame = parent.gr_frame if parent.gr_context is <object>current_context(ts) else None
     stacks = []
     while frame is not None and code_flags(frame) & RESUMABLE_CODE:
-        name = PyFrame_GetGenerator(<PyFrameObject*>frame).__name__
+        name = stored_name(PyFrame_GetGenerator(<PyFrameObject*>frame), NULL)
         if type(name) is Tag and (<Tag>name).role == HOLDS:
             stacks.append((<Tag>name).stack)
         frame = frame.f_back

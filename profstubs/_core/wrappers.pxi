@@ -72,7 +72,7 @@ def drive(start, inner, /):
             # close() run `inner` without the wrapper.
             tag = known(wrapper)
             if type(inner) is type(<object>generator_of(wrapper.at)):
-                setattr(inner, "__name__", tag)
+                store_name(inner, <PyObject*>tag, NULL)
         if type(start) is not Block:
             run = <Run?>start
             run.resume(wrapper.at, ts)

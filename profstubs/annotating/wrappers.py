@@ -218,7 +218,8 @@ def call_hidden(
         return result
     hot.detach_hidden(run)
     continuation = _factory(_CONTINUATIONS[type(inner)], "", "", ())(run, _Unstarted(run, inner))()
-    continuation.__name__, continuation.__qualname__ = inner.__name__, inner.__qualname__
+    hot.share_name(inner, continuation)
+    continuation.__qualname__ = inner.__qualname__
     if inner is result:
         return continuation
     result.gen = continuation

@@ -322,6 +322,50 @@ def test_it_keeps_its_name_and_is_collected_with_a_label_that_refers_to_it():
     assert alive() is None
 
 
+@DECORATORS
+@pytest.mark.parametrize("kind", ["generator", "async generator"])
+def test_renaming_it_loses_nothing(kind, decorate):
+    def source():
+        with ps.debug_info(file="a.csv"), ps.annotate("held"):
+            yield
+            yield block("later")
+
+    async def stream():
+        with ps.debug_info(file="a.csv"), ps.annotate("held"):
+            yield
+            yield block("later")
+
+    def step(items):
+        with contextlib.suppress(StopIteration, StopAsyncIteration):
+            (items if kind == "generator" else anext(items)).send(None)
+
+    with recording() as run:
+        step(items := decorate(source if kind == "generator" else stream)())
+        next(other := rows())
+        items.__name__ = other.__name__
+        with pytest.raises(TypeError, match="string"):
+            items.__name__ = 1
+        with pytest.raises(TypeError, match="string"):
+            del items.__name__
+        step(items), step(items)
+    assert (type(items.__name__), items.__name__, next(other)) == (str, "rows", "a.csv")
+    assert (run.parent("later").name, run["later"].info) == ("held", {"file": "a.csv"})
+
+
+def test_renaming_a_coroutine_does_not_end_its_range():
+    @ps.annotate("job")
+    async def job():
+        await asyncio.sleep(0)
+        block("later")
+
+    with recording() as run:
+        (steps := job()).send(None)
+        steps.__name__ = "renamed"
+        with pytest.raises(StopIteration):
+            steps.send(None)
+    assert (steps.__name__, run.parent("later").name) == ("renamed", "job")
+
+
 def test_a_generator_far_out_in_a_chain_of_awaits_still_counts():
     async def down(levels):
         block("level")
