@@ -224,14 +224,16 @@ cdef bint is_starting_thread() except -1:
 
 
 cdef inline int watch_tasks() except -1:
-    """Hook asyncio's tasks, as soon as the program has imported them."""
+    """Hook asyncio's tasks and futures, as soon as the program has imported them."""
     global running_loop
     if running_loop is None and "_asyncio" in modules:
         asyncio = modules["_asyncio"]
         if hasattr(asyncio, "Task"):  # The module has no Task while it is still being imported.
             get_loop, task, init = asyncio._get_running_loop, asyncio.Task, asyncio.Task.__init__
+            of_future, of_task = asyncio.Future.add_done_callback, task.add_done_callback
             with cython.critical_section(shared_lock):
                 hook_tasks(task, init)
+                hook_callbacks(of_future, of_task)
                 running_loop = get_loop
     return 0
 

@@ -242,12 +242,12 @@ static inline void forbid_silent_close(unsigned char *bytecode, Py_ssize_t size)
 
 /* Copies of the context.
 
-   Python has no hook for copying a context, so we wrap copy_context(), asyncio.Task() and
-   Context.run(). The wrappers are in C so that tracebacks, signatures and the functions' identities
-   stay the same. */
+   Python has no hook for copying a context, so we wrap copy_context(), asyncio.Task(),
+   add_done_callback() and Context.run(). The wrappers are in C so that tracebacks, signatures and
+   the functions' identities stay the same. */
 static int (*before_copy)(void); /* Returns 1 if after_copy() must be called, 0 if not, or -1. */
 static void (*after_copy)(void);
-static PyCFunction plain_copy;
+static PyCFunction plain_copy, plain_add_callback;
 static _PyCFunctionFastWithKeywords plain_run;
 static initproc plain_task_init;
 
@@ -277,6 +277,26 @@ static int hooked_task_init(PyObject *task, PyObject *args, PyObject *keywords) 
     lower_fence(&fence, ts);
     finish_copy(due);
     return status;
+}
+
+#if PY_VERSION_HEX < 0x030C0000
+#define ADD_CALLBACK_FLAGS (METH_FASTCALL | METH_KEYWORDS)
+#define ADD_CALLBACK_PARAMETERS PyObject *self, PyObject **args, Py_ssize_t count, PyObject *names
+#define ADD_CALLBACK_ARGUMENTS self, args, count, names
+#else
+#define ADD_CALLBACK_FLAGS (METH_METHOD | METH_FASTCALL | METH_KEYWORDS)
+#define ADD_CALLBACK_PARAMETERS \
+    PyObject *self, PyTypeObject *type, PyObject **args, Py_ssize_t count, PyObject *names
+#define ADD_CALLBACK_ARGUMENTS self, type, args, count, names
+#endif
+
+static PyObject *hooked_add_callback(ADD_CALLBACK_PARAMETERS) {
+    PyObject *(*plain)(ADD_CALLBACK_PARAMETERS) = (void *)plain_add_callback;
+    int due = before_copy();
+    if (due < 0) return NULL;
+    PyObject *result = plain(ADD_CALLBACK_ARGUMENTS);
+    finish_copy(due);
+    return result;
 }
 
 static PyObject *hooked_run(
@@ -316,6 +336,17 @@ static void hook_tasks(PyObject *task, PyObject *init) {
     plain_task_init = ((PyTypeObject *)task)->tp_init;
     ((PyTypeObject *)task)->tp_init = hooked_task_init;
     ((PyWrapperDescrObject *)init)->d_wrapped = hooked_task_init; /* Subclasses call this one. */
+}
+
+/* Future and Task each have a descriptor for add_done_callback(), around the same C function. */
+static void hook_callbacks(PyObject *of_future, PyObject *of_task) {
+    static PyMethodDef method;
+    if (plain_add_callback || !Py_IS_TYPE(of_future, &PyMethodDescr_Type)) return;
+    if (method_of(of_future)->ml_flags != ADD_CALLBACK_FLAGS) return;
+    plain_add_callback = method_of(of_future)->ml_meth;
+    hook_method(&method_of(of_future), &method, hooked_add_callback);
+    if (!Py_IS_TYPE(of_task, &PyMethodDescr_Type)) return;
+    if (method_of(of_task)->ml_meth == plain_add_callback) method_of(of_task) = &method;
 }
 
 /* Replaces the accessors of `__name__`, so that the program neither sees nor discards a Tag (see

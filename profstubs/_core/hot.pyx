@@ -135,6 +135,7 @@ cdef extern from "cpython.h":
     void forbid_silent_close(unsigned char* bytecode, Py_ssize_t size)
     void hook_contexts(object copy, object run, int (*before)() except -1, void (*after)() noexcept)
     void hook_tasks(object task, object init)
+    void hook_callbacks(object of_future, object of_task)
     void hook_name(object descriptor, void* get, void* set)
     object stored_name(object generator, void* closure)
     int store_name(object generator, PyObject* name, void* closure) except -1

@@ -87,7 +87,15 @@ def called_soon():
     return future
 
 
+def called_back(awaitable):
+    future = asyncio.get_running_loop().create_future()
+    asyncio.ensure_future(awaitable).add_done_callback(lambda _: future.set_result(label()))
+    return future
+
+
 STARTERS = {
+    "future's callback": lambda: called_back(called_soon()),
+    "task's callback": lambda: called_back(async_label()),
     "create_task": lambda: asyncio.create_task(async_label()),
     "subclass": lambda: OwnTask(async_label()),
     "to_thread": lambda: asyncio.to_thread(label),
