@@ -315,6 +315,19 @@ def test_decorated_coroutines_that_are_stepped_by_hand_keep_apart():
     assert [r.scope for r in run.ranges] == ["job.1", "job.2", "job.1/one.1", "job.2/two.1"]
 
 
+def test_plain_coroutines_that_are_stepped_in_their_own_contexts_keep_apart():
+    async def job(name):
+        with ps.debug_info(file=name):
+            await asyncio.sleep(0)
+            seen.append(label())
+
+    seen, jobs = [], [(job(name), contextvars.copy_context()) for name in "ab"]
+    for each, context in jobs * 2:
+        with contextlib.suppress(StopIteration):
+            context.run(each.send, None)
+    assert seen == ["a", "b"]
+
+
 def test_it_keeps_its_name_and_is_collected_with_a_label_that_refers_to_it():
     class Request:
         def body(self):
@@ -368,6 +381,7 @@ def test_renaming_a_coroutine_does_not_end_its_range():
 
     with recording() as run:
         (steps := job()).send(None)
+        assert type(steps.__name__) is str
         steps.__name__ = "renamed"
         with pytest.raises(StopIteration):
             steps.send(None)
