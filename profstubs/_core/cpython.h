@@ -2,10 +2,9 @@
 #define Py_BUILD_CORE 1
 #include "internal/pycore_context.h"
 #include "internal/pycore_hamt.h"
+#include "internal/pycore_frame.h"
 #if PY_VERSION_HEX >= 0x030E0000
 #include "internal/pycore_interpframe_structs.h"
-#else
-#include "internal/pycore_frame.h"
 #endif
 #undef Py_BUILD_CORE
 #include "opcode.h"
@@ -168,6 +167,7 @@ enum { OTHER_RUNNER, GENERATOR, ASYNC_GENERATOR, COROUTINE };
 #define handled_by(runner) ((runner)->exc_value)
 #define generator_of(runner) \
     ((PyGenObject *)((char *)(runner) - offsetof(PyGenObject, gi_exc_state)))
+#define runner_of(generator) (&((PyGenObject *)(generator))->gi_exc_state)
 #define name_of(runner) (generator_of(runner)->gi_name)
 
 /* Must not be given a thread's runner. Cython's generators have runners too: OTHER_RUNNER. */
@@ -242,12 +242,12 @@ static inline void forbid_silent_close(unsigned char *bytecode, Py_ssize_t size)
 
 /* Copies of the context.
 
-   Python has no hook for copying a context, so we wrap copy_context(), asyncio.Task() and
-   Context.run(). The wrappers are in C so that tracebacks, signatures and the functions' identities
-   stay the same. */
+   Python has no hook for copying a context, so we wrap copy_context(), asyncio.Task(),
+   add_done_callback() and Context.run(). The wrappers are in C so that tracebacks, signatures and
+   the functions' identities stay the same. */
 static int (*before_copy)(void); /* Returns 1 if after_copy() must be called, 0 if not, or -1. */
 static void (*after_copy)(void);
-static PyCFunction plain_copy;
+static PyCFunction plain_copy, plain_add_callback;
 static _PyCFunctionFastWithKeywords plain_run;
 static initproc plain_task_init;
 
@@ -277,6 +277,26 @@ static int hooked_task_init(PyObject *task, PyObject *args, PyObject *keywords) 
     lower_fence(&fence, ts);
     finish_copy(due);
     return status;
+}
+
+#if PY_VERSION_HEX < 0x030C0000
+#define ADD_CALLBACK_FLAGS (METH_FASTCALL | METH_KEYWORDS)
+#define ADD_CALLBACK_PARAMETERS PyObject *self, PyObject **args, Py_ssize_t count, PyObject *names
+#define ADD_CALLBACK_ARGUMENTS self, args, count, names
+#else
+#define ADD_CALLBACK_FLAGS (METH_METHOD | METH_FASTCALL | METH_KEYWORDS)
+#define ADD_CALLBACK_PARAMETERS \
+    PyObject *self, PyTypeObject *type, PyObject **args, Py_ssize_t count, PyObject *names
+#define ADD_CALLBACK_ARGUMENTS self, type, args, count, names
+#endif
+
+static PyObject *hooked_add_callback(ADD_CALLBACK_PARAMETERS) {
+    PyObject *(*plain)(ADD_CALLBACK_PARAMETERS) = (void *)plain_add_callback;
+    int due = before_copy();
+    if (due < 0) return NULL;
+    PyObject *result = plain(ADD_CALLBACK_ARGUMENTS);
+    finish_copy(due);
+    return result;
 }
 
 static PyObject *hooked_run(
@@ -316,6 +336,56 @@ static void hook_tasks(PyObject *task, PyObject *init) {
     plain_task_init = ((PyTypeObject *)task)->tp_init;
     ((PyTypeObject *)task)->tp_init = hooked_task_init;
     ((PyWrapperDescrObject *)init)->d_wrapped = hooked_task_init; /* Subclasses call this one. */
+}
+
+/* Future and Task each have a descriptor for add_done_callback(), around the same C function. */
+static void hook_callbacks(PyObject *of_future, PyObject *of_task) {
+    static PyMethodDef method;
+    if (plain_add_callback || !Py_IS_TYPE(of_future, &PyMethodDescr_Type)) return;
+    if (method_of(of_future)->ml_flags != ADD_CALLBACK_FLAGS) return;
+    plain_add_callback = method_of(of_future)->ml_meth;
+    hook_method(&method_of(of_future), &method, hooked_add_callback);
+    if (!Py_IS_TYPE(of_task, &PyMethodDescr_Type)) return;
+    if (method_of(of_task)->ml_meth == plain_add_callback) method_of(of_task) = &method;
+}
+
+/* Replaces the accessors of `__name__`, so that the program neither sees nor discards a Tag (see
+   generators.pxi). Generators, coroutines and async generators share the two plain ones. */
+static getter stored_name;
+static setter store_name;
+
+static void hook_name(PyObject *descriptor, void *get, void *set) {
+    static PyGetSetDef hooked[3];
+    static int count;
+    PyGetSetDef **own = &((PyGetSetDescrObject *)descriptor)->d_getset;
+    if (count == 3) return;
+    stored_name = (*own)->get, store_name = (*own)->set;
+    hooked[count] = (PyGetSetDef){(*own)->name, (getter)get, (setter)set, (*own)->doc};
+    *own = &hooked[count++];
+}
+
+/* The finalizer of generators, coroutines and async generators. Nothing else tells the garbage
+   collector's close() from the program's. The collector marks an object as finalized before it
+   calls the finalizer, whereas dropping the last reference marks it afterwards. */
+#if PY_VERSION_HEX < 0x030D0000
+#define FRAME_STATE_SUSPENDED(state) ((state) == FRAME_SUSPENDED)
+#endif
+static destructor plain_finalize, finalize_collected;
+
+static void hooked_finalize(PyObject *generator) {
+    int is_collected = FRAME_STATE_SUSPENDED(((PyGenObject *)generator)->gi_frame_state)
+        && PyObject_GC_IsFinalized(generator)
+        /* Subinterpreters share these types, and the last collection comes after shutdown. */
+        && Py_IsInitialized() && PyInterpreterState_Get() == PyInterpreterState_Main();
+    (is_collected ? finalize_collected : plain_finalize)(generator);
+}
+
+static void hook_finalizers(destructor collected) {
+    PyTypeObject *types[] = {&PyGen_Type, &PyCoro_Type, &PyAsyncGen_Type};
+    if (plain_finalize) return;
+    plain_finalize = PyGen_Type.tp_finalize, finalize_collected = collected;
+    for (int i = 0; i < 3; i++)
+        if (types[i]->tp_finalize == plain_finalize) types[i]->tp_finalize = hooked_finalize;
 }
 
 /* Whether the caller is asyncio's Handle._run. Inside a task, that means that the task has

@@ -87,7 +87,15 @@ def called_soon():
     return future
 
 
+def called_back(awaitable):
+    future = asyncio.get_running_loop().create_future()
+    asyncio.ensure_future(awaitable).add_done_callback(lambda _: future.set_result(label()))
+    return future
+
+
 STARTERS = {
+    "future's callback": lambda: called_back(called_soon()),
+    "task's callback": lambda: called_back(async_label()),
     "create_task": lambda: asyncio.create_task(async_label()),
     "subclass": lambda: OwnTask(async_label()),
     "to_thread": lambda: asyncio.to_thread(label),
@@ -307,6 +315,19 @@ def test_decorated_coroutines_that_are_stepped_by_hand_keep_apart():
     assert [r.scope for r in run.ranges] == ["job.1", "job.2", "job.1/one.1", "job.2/two.1"]
 
 
+def test_plain_coroutines_that_are_stepped_in_their_own_contexts_keep_apart():
+    async def job(name):
+        with ps.debug_info(file=name):
+            await asyncio.sleep(0)
+            seen.append(label())
+
+    seen, jobs = [], [(job(name), contextvars.copy_context()) for name in "ab"]
+    for each, context in jobs * 2:
+        with contextlib.suppress(StopIteration):
+            context.run(each.send, None)
+    assert seen == ["a", "b"]
+
+
 def test_it_keeps_its_name_and_is_collected_with_a_label_that_refers_to_it():
     class Request:
         def body(self):
@@ -320,6 +341,51 @@ def test_it_keeps_its_name_and_is_collected_with_a_label_that_refers_to_it():
     del request, source
     gc.collect()
     assert alive() is None
+
+
+@DECORATORS
+@pytest.mark.parametrize("kind", ["generator", "async generator"])
+def test_renaming_it_loses_nothing(kind, decorate):
+    def source():
+        with ps.debug_info(file="a.csv"), ps.annotate("held"):
+            yield
+            yield block("later")
+
+    async def stream():
+        with ps.debug_info(file="a.csv"), ps.annotate("held"):
+            yield
+            yield block("later")
+
+    def step(items):
+        with contextlib.suppress(StopIteration, StopAsyncIteration):
+            (items if kind == "generator" else anext(items)).send(None)
+
+    with recording() as run:
+        step(items := decorate(source if kind == "generator" else stream)())
+        next(other := rows())
+        items.__name__ = other.__name__
+        with pytest.raises(TypeError, match="string"):
+            items.__name__ = 1
+        with pytest.raises(TypeError, match="string"):
+            del items.__name__
+        step(items), step(items)
+    assert (type(items.__name__), items.__name__, next(other)) == (str, "rows", "a.csv")
+    assert (run.parent("later").name, run["later"].info) == ("held", {"file": "a.csv"})
+
+
+def test_renaming_a_coroutine_does_not_end_its_range():
+    @ps.annotate("job")
+    async def job():
+        await asyncio.sleep(0)
+        block("later")
+
+    with recording() as run:
+        (steps := job()).send(None)
+        assert type(steps.__name__) is str
+        steps.__name__ = "renamed"
+        with pytest.raises(StopIteration):
+            steps.send(None)
+    assert (steps.__name__, run.parent("later").name) == ("renamed", "job")
 
 
 def test_a_generator_far_out_in_a_chain_of_awaits_still_counts():
