@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import signal
+import site
 import sys
 import warnings
 from collections.abc import Callable
@@ -105,6 +106,12 @@ def _if_empty(options: Options) -> str:
     """What to say if the recording has no ranges. Empty if the report says it better."""
     if options.delay or options.window:
         return ""
+    folders = [*site.getsitepackages(), site.getusersitepackages()]
+    if options.has_sources and not any(os.path.exists(f"{f}/profstubs.pth") for f in folders):
+        return (
+            "No source was started, because profstubs is not installed in this Python's "
+            "site-packages. Install it there, or add `import profstubs` to the program."
+        )
     if options.functions:
         return (
             f"No function was called whose module.qualname matches {', '.join(options.functions)}."

@@ -5,6 +5,7 @@ import pty
 import re
 import subprocess
 import sys
+import venv
 from pathlib import Path
 
 import pytest
@@ -159,3 +160,12 @@ def test_run_ends_with_the_programs_status_whatever_becomes_of_the_report(failur
         program = script(f"ps.mark('x'); raise SystemExit({status})")
         done = cli("run", program, env={"PYTHONPATH": path}, status=status)
         assert "report" in done.stderr and "Recorded in" in done.stderr
+
+
+def test_sources_say_so_if_profstubs_is_only_on_the_path():
+    venv.create("bare")
+    Path("plain.py").write_text("pass")
+    command = ["bare/bin/python", "-m", "profstubs", "run", "--auto", "plain.py"]
+    folders = [Path(ps.__file__).parents[1], *filter(None, sys.path)]
+    done = run(*command, env={"PYTHONPATH": os.pathsep.join(map(str, folders))})
+    assert "not installed in this Python's site-packages" in done.stderr
