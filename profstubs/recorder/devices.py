@@ -9,6 +9,7 @@ from contextlib import suppress
 from profstubs._core import hot
 from profstubs.backend.registry import Backend
 from profstubs.backend.stubs import ProfilerStubs
+from profstubs.context import keys
 from profstubs.errors import EventUnavailableError
 from profstubs.recorder.backlog import Backlog
 
@@ -53,6 +54,8 @@ class Device:
 
     def _sample(self) -> None:
         domain = hot.Domain(self._backend.name)
+        for source in ("functions", "imports"):  # This thread's work is not the program's.
+            keys.set_excluded(keys.DOMAIN + source, True)
         while not (self._done.is_set() or self._backend.failure):
             try:
                 with _sampling:

@@ -9,6 +9,7 @@ import pytest
 
 import profstubs as ps
 from profstubs.recorder.backlog import MAX_WAITING
+from profstubs.sources import registry as sources
 from profstubs.testing import listening
 from support import MS, python, recording
 from support.devices import ClockDevice, PollingDevice
@@ -220,6 +221,24 @@ def test_waiting_events_are_resolved_when_a_worker_or_the_program_exits():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_the_samplers_own_calls_are_not_recorded():
+    class Gauged(ClockDevice):
+        samples = threading.Semaphore(0)
+
+        def read_counters(self):
+            self.samples.release()
+            return {"load": 1}
+
+    with listening(Gauged()) as device, recording() as run:
+        assert device.samples.acquire(timeout=60)
+        sources.request("test", ["functions"], [])  # After the sampler has begun.
+        try:
+            assert all(device.samples.acquire(timeout=60) for _ in range(2))
+        finally:
+            sources.request("test", [], [])
+    assert run.ranges and len({r.thread_id for r in run.ranges}) == 1
+
+
 def test_a_fork_waits_for_the_sample_that_is_being_taken():
     class Gauged(ClockDevice):
         began, inside = threading.Event(), False
