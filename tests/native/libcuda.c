@@ -11,7 +11,12 @@
 #include <time.h>
 #include <unistd.h>
 
-struct CUstream_st { CUcontext context; double busy_until; int blocking, capturing, spoiled; };
+#define QUEUE_SIZE 1022 /* As measured on an H200, where kernels take places in it too. */
+struct CUstream_st {
+    CUcontext context;
+    double busy_until, events_done_at[QUEUE_SIZE];
+    int blocking, capturing, spoiled, events;
+};
 struct CUctx_st {
     int device, retained, captures, blocking_captures, is_freed;
     unsigned long long id; /* 0 while it is destroyed. Its address comes back, and its id does not. */
@@ -214,6 +219,18 @@ CUresult cuStreamSynchronize(CUstream stream) {
     return 0;
 }
 
+CUresult cuStreamQuery(CUstream stream) {
+    NEED_STREAM(stream);
+    NEED(real(stream)->busy_until <= now_ms(), NOT_READY);
+    return 0;
+}
+/* The tests give it only sleep(), whose argument is in seconds. */
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *seconds) {
+    NEED_STREAM(stream);
+    queue_work(real(stream), 1000.0 * (size_t)seconds);
+    return 0;
+}
+
 CUresult cuMemGetInfo(size_t *free, size_t *total) { NEED_CONTEXT; *free = *total = 1ul << 33; return 0; }
 CUresult cuMemAlloc(CUdeviceptr *memory, size_t size) { NEED_CONTEXT; UNSAFE_IN_CAPTURE; *memory = 256; return 0; }
 CUresult cuMemFree(CUdeviceptr memory) { NEED_CONTEXT; UNSAFE_IN_CAPTURE; return 0; }
@@ -237,7 +254,9 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
     NEED(event->context == real(stream)->context, INVALID_HANDLE);
     SPOIL_IF(JOINS_CAPTURE(stream), IMPLICIT);
     standin_spoiled += real(stream)->capturing; /* The program's graph would hold our event. */
-    event->done_at = tail(real(stream));
+    double *place = &real(stream)->events_done_at[real(stream)->events++ % QUEUE_SIZE];
+    wait_until(*place); /* The caller waits while the stream's queue is full. */
+    event->done_at = *place = tail(real(stream));
     return 0;
 }
 CUresult cuEventQuery(CUevent event) {

@@ -71,6 +71,14 @@ def test_cupy():
     assert Recorded("run")["step"].device_us == pytest.approx(float(done.stdout), rel=0.02)
 
 
+def test_a_loop_that_runs_far_ahead_of_the_card_keeps_all_its_times(torch):
+    with recording(backends=["cuda"]) as run:
+        for _ in range(2000):
+            with ps.annotate("step"):
+                torch.cuda._sleep(1_000_000)
+    assert all(r.device_us > 300 for r in run.ranges) and len(run.ranges) == 2000
+
+
 def test_a_graph_capture_survives(torch):
     x, graph = torch.zeros(8, device="cuda"), torch.cuda.CUDAGraph()
     with recording(backends=["cuda"]) as run:

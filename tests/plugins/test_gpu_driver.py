@@ -6,13 +6,12 @@ import textwrap
 import pytest
 
 import profstubs as ps
-from profstubs.recorder.backlog import MAX_WAITING
 from support import Recorded, cli, python
 
 pytestmark = pytest.mark.gpu
 
 PROGRAM = """
-import threading, time
+import ctypes, threading, time
 from concurrent.futures import ThreadPoolExecutor
 from cuda.bindings import driver
 from profstubs_cuda import use_stream
@@ -36,6 +35,11 @@ def work(stream=0, fills=200):
     '''200 GiB of writes: at least 20 ms on any card.'''
     for _ in range(fills):
         cu("MemsetD32Async", memory, 0x01020304, 2**28, stream)
+
+def stall(stream):
+    '''Stop the stream for two seconds, with one entry in its queue.'''
+    launch = ctypes.CDLL("libcuda.so.1").cuLaunchHostFunc
+    assert not launch(ctypes.c_void_p(stream), ctypes.CDLL(None).sleep, ctypes.c_void_p(2))
 
 start_cuda()
 """
@@ -99,21 +103,21 @@ def test_ranges_are_timed_again_after_a_reset():
     assert run.all("before")[0].device_us > 0 and run["after"].device_us > 10_000
 
 
-def test_a_slow_stream_does_not_hold_up_an_idle_one():
-    done = on_a_card(f"""
+def test_ranges_do_not_fill_the_queue_of_a_slow_stream():
+    """A full queue would hold the program up until the stream moved on."""
+    on_a_card("""
         slow, idle = new_stream(), new_stream()
         with ps.profile("run", backends=["cuda"]):
-            work(slow, 600)
-            with use_stream(slow):
-                for _ in range({MAX_WAITING + 1000}):
-                    with ps.annotate("slow"):
-                        pass
-            start = time.perf_counter()
-            with use_stream(idle), ps.annotate("idle"):
-                pass
-            print(time.perf_counter() - start)
+            stall(slow)
+            for name, stream in [("slow", slow), ("idle", idle)]:
+                with use_stream(stream):
+                    for _ in range(2000):
+                        with ps.annotate(name):
+                            pass
+            assert driver.cuStreamQuery(slow)[0].name == "CUDA_ERROR_NOT_READY"
     """)
-    assert float(done.stdout) < 0.25 and Recorded("run")["idle"].device_us is not None
+    timed = {row.name: row.device_calls for row in ps.load("run").rows()}
+    assert 0 < timed["slow"] < 2000 == timed["idle"]
 
 
 def test_other_threads_run_while_it_waits():

@@ -11,6 +11,7 @@ cdef class Context:
     cdef int device
     cdef bint is_primary
     cdef list free_events
+    cdef dict queues  # By stream. See pacing.pxi.
 
 
 cdef struct Visit:  # What we have changed in this thread's driver state, for leave() to undo.
@@ -106,7 +107,7 @@ cdef Context enter_stream(Handle* stream, Visit* visit):
 cdef Context add_context(Handle address, unsigned long long id):
     """Remember the current context, in place of any earlier one that had the same address."""
     cdef Context context = Context.__new__(Context)
-    context.address, context.id, context.free_events = address, id, []
+    context.address, context.id, context.free_events, context.queues = address, id, [], {}
     check(cu.CtxGetDevice(&context.device), "cuCtxGetDevice")
     context.is_primary = primary_address(context.device, None) == address
     contexts[:] = [other for other in contexts if (<Context>other).address != address] + [context]

@@ -7,14 +7,16 @@ A call that can wait for the device is made without the GIL, which a stream's ca
 cimport cython
 from cpython.contextvars cimport get_value
 from cpython.pythread cimport PyThread_get_thread_ident
-from cpython.time cimport perf_counter_ns
-from libc.stdint cimport uintptr_t
+from cpython.time cimport monotonic_ns, perf_counter_ns
+from libc.stdint cimport int64_t, uint64_t, uintptr_t
 
 import os
 import sys
+from time import sleep
 
 from profstubs import Event, EventUnavailableError
 from profstubs_cuda import driver, streams
+from profstubs_cuda.warning import warn_once
 
 cdef str NO_CONTEXT = "the program has no CUDA context here, and none is made for it"
 
@@ -23,6 +25,7 @@ used_devices = set()
 include "functions.pxi"
 include "contexts.pxi"
 include "frameworks.pxi"
+include "pacing.pxi"
 
 
 @cython.final
@@ -30,8 +33,9 @@ cdef class CudaEvent:
     """The handle of an `Event`."""
 
     cdef Context context
-    cdef Handle handle, stream
-    cdef unsigned long thread  # Tells per-thread default streams apart, which share one handle.
+    cdef Handle handle
+    cdef Queue queue  # Of the stream in which it was last recorded.
+    cdef uint64_t number  # How many of our events that stream had before it.
     cdef bint is_done
 
 
@@ -52,15 +56,6 @@ cdef inline int refuse_during_capture(Handle stream) except -1:
     return check(result, "cuStreamIsCapturing")
 
 
-cdef str queue_name(CudaEvent event):
-    """The name is interned, so that comparing two names is quick."""
-    return sys.intern(f"context {event.context.id}, stream {event.stream}, thread {event.thread}")
-
-
-cdef inline bint is_same_stream(CudaEvent a, CudaEvent b) noexcept:
-    return a.context.id == b.context.id and a.stream == b.stream and a.thread == b.thread
-
-
 cdef take_event(Context context):
     cdef CudaEvent made
     cdef int result
@@ -72,18 +67,21 @@ cdef take_event(Context context):
     with nogil:
         result = cu.EventCreate(&made.handle, 0)
     check(result, "cuEventCreate")
-    return Event(context.device, made, 0, queue_name(made))
+    return Event(context.device, made, 0)
 
 
 def record():
     cdef Visit visit = Visit(False, False, 0)
     cdef Handle stream = 0
     cdef Context context
+    cdef Queue queue
     cdef CudaEvent cuda_event
     cdef int result
     try:
         context = enter_stream(&stream, &visit)
         refuse_during_capture(stream)
+        queue = queue_of(context, stream)
+        queue.make_room()
         event = take_event(context)
         cuda_event = event.handle
         with nogil:
@@ -93,12 +91,9 @@ def record():
     if result:
         release(event)
         check(result, "cuEventRecord")
-    cdef unsigned long thread = PyThread_get_thread_ident() if stream == STREAM_PER_THREAD else 0
-    stream = 0 if stream == STREAM_LEGACY else stream
-    if stream != cuda_event.stream or thread != cuda_event.thread:
-        cuda_event.stream, cuda_event.thread = stream, thread
-        event.queue = queue_name(cuda_event)
-    cuda_event.is_done = False
+    if cuda_event.queue is not queue:
+        event.queue = queue.name
+    queue.add(cuda_event)
     event.cpu_ns = perf_counter_ns()
     return event
 
@@ -126,7 +121,7 @@ def elapsed_us(start, end):
     if not is_loaded:
         load_functions()
     first, last = <CudaEvent?>start.handle, <CudaEvent?>end.handle
-    if not is_same_stream(first, last):
+    if first.queue.name is not last.queue.name:  # The names are interned.
         raise EventUnavailableError("the two events are on different streams")
     try:
         if not enter_again(last.context, &visit):

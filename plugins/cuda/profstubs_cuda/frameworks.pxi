@@ -12,7 +12,7 @@ cdef Handle find_stream(Handle* context) except? 0:
     A framework is not asked for its stream before there is a context, as asking would make one.
     """
     cdef Handle stream = default_stream
-    cdef tuple calls
+    cdef tuple calls = None
     if (choice := get_value(chosen)) is not None:
         if (given := choice.handle) is None:
             raise EventUnavailableError("use_stream() has ended, and its stream may be gone")
@@ -30,5 +30,16 @@ cdef Handle find_stream(Handle* context) except? 0:
             stream = calls[2](device) if context[0] else 0
     if stream <= STREAM_PER_THREAD and context[0] and (cupy := modules.get("cupy")) is not None:
         if (cupy_cuda := getattr(cupy, "cuda", None)) is not None:
-            stream = cupy_cuda.get_current_stream().ptr
+            return cupy_cuda.get_current_stream().ptr
+    if calls is None and context[0]:
+        refuse_hidden_streams()
     return stream
+
+
+cdef int refuse_hidden_streams() except -1:
+    """Events on the default stream would time none of these frameworks' work."""
+    for name in ("jax", "tensorflow"):
+        if name in modules:
+            warn_once(f"ranges have no device time, as {name} does not say which stream it uses")
+            raise EventUnavailableError(f"{name} keeps its streams to itself")
+    return 0

@@ -5,6 +5,7 @@
 
 cdef enum:
     API_VERSION = 12000
+    QUICK_ELAPSED_VERSION = 12080  # Its cuEventElapsedTime has the same signature, and is quicker.
     LEGACY_STREAM_FUNCTIONS = 1  # With these, stream 0 is the legacy stream.
 
     NOT_INITIALIZED = 3
@@ -44,10 +45,8 @@ cdef Functions cu
 cdef bint is_loaded = False
 
 
-cdef int find(void* function, str name) except -1:
-    address, _ = driver.call(
-        "cuGetProcAddress", name.encode(), API_VERSION, LEGACY_STREAM_FUNCTIONS
-    )
+cdef int find(void* function, str name, int version=API_VERSION) except -1:
+    address, _ = driver.call("cuGetProcAddress", name.encode(), version, LEGACY_STREAM_FUNCTIONS)
     if not address:
         raise RuntimeError(f"the NVIDIA driver has no {name}: it needs an upgrade")
     (<uintptr_t*>function)[0] = int(address)
@@ -67,7 +66,8 @@ cdef int load_functions() except -1:
     find(&cu.DevicePrimaryCtxRelease, "cuDevicePrimaryCtxRelease")
     find(&cu.DevicePrimaryCtxRetain, "cuDevicePrimaryCtxRetain")
     find(&cu.EventCreate, "cuEventCreate")
-    find(&cu.EventElapsedTime, "cuEventElapsedTime")
+    version = min(driver.call("cuDriverGetVersion"), QUICK_ELAPSED_VERSION)
+    find(&cu.EventElapsedTime, "cuEventElapsedTime", version)
     find(&cu.EventQuery, "cuEventQuery")
     find(&cu.EventRecord, "cuEventRecord")
     find(&cu.EventSynchronize, "cuEventSynchronize")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -11,8 +10,8 @@ from typing import Any
 
 import pynvml
 
-from profstubs import ProfstubsWarning
 from profstubs_cuda import driver
+from profstubs_cuda.warning import warn_once
 
 _Gauges = dict[str, Callable[[Any], float]]
 
@@ -37,12 +36,6 @@ def _failure_to_start(pid: int) -> str | None:
     except pynvml.NVMLError as error:
         return str(error)
     return None
-
-
-@cache
-def _warn_once(message: str) -> None:
-    with suppress(Warning):  # Where warnings are errors, this one must not cost the device times.
-        warnings.warn(f"profstubs: {message}", ProfstubsWarning, stacklevel=1)
 
 
 def driver_version() -> str | None:
@@ -85,7 +78,7 @@ def _read_device(label: str, uuid: str) -> dict[str, float]:
         card = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{uuid}")
         return _read(_UTILISATION | _MEMORY | _SHARED_BY_INSTANCES, card, label)
     instance = pynvml.nvmlDeviceGetHandleByUUID(f"MIG-{uuid}")
-    _warn_once(f"{label} is a MIG instance, for which NVML has no utilisation")
+    warn_once(f"{label} is a MIG instance, for which NVML has no utilisation")
     values = _read(_MEMORY, instance, label)
     with suppress(pynvml.NVMLError):
         card = pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(instance)
@@ -102,6 +95,6 @@ def read_counters(ordinals: Iterable[int]) -> dict[str, float]:
         except pynvml.NVMLError as error:
             failure = str(error)
         if not values:
-            _warn_once(f"{label} has no counters. NVML says: {failure or 'Not Supported'}")
+            warn_once(f"{label} has no counters. NVML says: {failure or 'Not Supported'}")
         counters |= values
     return counters

@@ -15,7 +15,6 @@ from cuda.bindings import driver
 
 import profstubs as ps
 import profstubs_cuda
-from profstubs.recorder.backlog import MAX_WAITING
 from profstubs.testing import Conformance
 from support import Recorded, python, recording
 
@@ -74,7 +73,7 @@ class TestCuda(Conformance):
 def test_ranges_are_timed_without_waiting():
     with recording(backends=["cuda"]) as run:
         launch(1500)
-        for _ in range(1000):
+        for _ in range(300):
             with ps.annotate("step"):
                 launch(1)
         assert count("waits").value == 0
@@ -198,18 +197,40 @@ def test_a_context_of_the_programs_own_is_timed_and_not_touched_once_destroyed()
     assert [r.device for r in run.ranges] == ["cuda:1", None, "cuda:0"]
 
 
-def test_a_slow_stream_neither_stalls_the_program_nor_costs_another_its_times():
-    slow, idle = new_stream(), new_stream()
+def test_a_stuck_stream_neither_stalls_the_program_nor_costs_another_its_times():
+    stuck, idle = new_stream(), new_stream()
     with pytest.warns(ps.ProfstubsWarning, match="behind"), recording(backends=["cuda"]) as run:
-        launch(1500, slow)
-        for name, stream, ranges in [("slow", slow, MAX_WAITING + 1000), ("idle", idle, 3000)]:
+        launch(2500, stuck)
+        for name, stream in [("stuck", stuck), ("idle", idle), ("after", stuck)]:
+            if name == "after":
+                assert count("waits").value == 0
+                driver.cuStreamSynchronize(stuck)
             with profstubs_cuda.use_stream(stream):
-                for _ in range(ranges):
+                for _ in range(2000):
                     with ps.annotate(name):
                         pass
+    timed = {row.name: row.device_calls for row in run.trace.rows()}
+    assert timed == {"stuck": 384, "idle": 2000, "after": 2000}
+
+
+def test_a_stream_that_is_behind_but_moving_loses_no_times():
+    with recording(backends=["cuda"]) as run:
+        for _ in range(1000):
+            with ps.annotate("step"):
+                launch(1)
         assert count("waits").value == 0
-    assert None not in [r.device_us for r in run.all("idle")]
-    assert sum(r.device_us is not None for r in run.all("slow")) == MAX_WAITING
+    assert None not in [r.device_us for r in run.ranges]
+
+
+@pytest.mark.parametrize("framework", ["jax", "tensorflow"])
+def test_a_framework_with_hidden_streams_gets_no_time_unless_one_is_chosen(framework, monkeypatch):
+    monkeypatch.setitem(sys.modules, framework, types.ModuleType(framework))
+    with pytest.warns(ps.ProfstubsWarning, match=framework), recording(backends=["cuda"]) as run:
+        with ps.annotate("hidden"):
+            pass
+        with profstubs_cuda.use_stream(0), ps.annotate("chosen"):
+            pass
+    assert [r.device for r in run.ranges] == [None, "cuda:0"]
 
 
 def test_other_threads_run_while_it_waits():
