@@ -70,7 +70,7 @@ def test_it_opens_on_the_findings_with_the_numbers_of_the_report(opened):
         for title in ("total", "self", "p50", "p99", "max"):
             assert rows[row["name"]][title] == duration(row[f"{title}_ns"])
         assert frames(page)[row["name"]] == pytest.approx(row["share"], abs=1e-4)
-    assert "not their messages" in page.inner_text("footer")
+    assert "as the program gave it" in page.inner_text("footer")
 
 
 def test_the_chosen_row_has_its_distribution_and_its_slowest_as_waterfalls(opened):

@@ -7,6 +7,7 @@ cdef enum:
 cdef struct Spread:
     int64_t[MOST_EDGES] edges, counts  # A bin has the durations from its edge up to the next.
     int bins
+    double outermost_ns  # Its part of `Overview.outermost_ns`.
     Vector slowest  # A heap of durations and positions.
 
 
@@ -28,7 +29,7 @@ cdef class Spreads(Watcher):
     cdef Py_ssize_t most
     cdef Vector spreads, number_of_path, notes  # The numbers count from 1.
     cdef readonly dict errors  # By path, how many there are of each type.
-    cdef readonly set messages  # Of all errors, selected or not, each cut to `longest_message`.
+    cdef readonly set messages  # The lines of all errors, each cut to `longest_message`.
     cdef Py_ssize_t longest_message
 
     def __cinit__(self, Walk walk not None, dict edges_of_path, most, longest_message):
@@ -69,6 +70,7 @@ cdef class Spreads(Watcher):
                 kinds = self.errors.setdefault(appearance.path, {})
                 kinds[kind] = kinds.get(kind, 0) + 1
             if ns >= 0:
+                spread.outermost_ns += visit.weight.time * ns * is_outermost(appearance)
                 spread.counts[bin_of(spread, ns)] += 1
                 if has_place(&spread.slowest, ns, self.most):
                     keep_longest(&spread.slowest, Timed(ns, -position, position), self.most)
@@ -76,9 +78,14 @@ cdef class Spreads(Watcher):
 
     cdef read_error(self, int64_t position):
         kind, message = error_at(self.reader, position, &self.notes)
-        if message and len(self.messages) < MOST_MESSAGES:
-            self.messages.add(message[: self.longest_message])
+        if len(self.messages) < MOST_MESSAGES:
+            for line in message.splitlines():
+                self.messages.add(line.strip()[: self.longest_message])
         return kind
+
+    def outermost_ns(self, size_t path):
+        cdef Spread* spread = self.of(path)
+        return 0 if spread == NULL else round(spread.outermost_ns)
 
     def counts(self, size_t path):
         cdef Spread* spread = self.of(path)

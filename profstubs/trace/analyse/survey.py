@@ -117,7 +117,7 @@ class Survey:
         self._detailed = [self.tree[place] for place in self.ranked[: most_rows // 5]]
         series = self._look_closer()
         self.charts = [self._chart(series, title) for title in summed.counter_titles]
-        self._withhold_messages(self.summary)
+        self._withhold_messages(self.summary, self.tree)
         self.side_by_side = self._side_by_side(where) if self.summary.processes > 1 else None
 
     @property
@@ -175,14 +175,19 @@ class Survey:
             ]
         return Chart(lines, len(series.lines[title]) - len(lines))
 
-    def _withhold_messages(self, summary: Summary) -> None:
-        for wait in summary.waits:
-            wait.info = self._messages.withheld_from(wait.info)
-        for item in summary.open:
-            item.info = self._messages.withheld_from(item.info)
+    def _withhold_messages(self, summary: Summary, tree: list[Branch]) -> None:
+        messages = self._messages
+        rows = (*summary.rows, *summary.hotspots, *(row for branch in tree for row in branch.rows))
+        spots = filter(None, (summary.most_self_time, summary.most_running))
+        for named in (*rows, *spots, *summary.counters, *summary.waits):
+            named.name = messages.of_name(named.name)
+        for item in (*summary.waits, *summary.open):
+            item.scope, item.info = messages.of_path(item.scope), messages.withheld_from(item.info)
+        for gap in summary.gaps:
+            gap.path = messages.of_path(gap.path)
         marks = Counter[str]()
         for name, number in summary.marks.items():
-            marks[self._messages.withheld(name)] += number
+            marks[messages.withheld(name)] += number
         summary.marks = marks
 
     def _side_by_side(self, where: list[str]) -> SideBySide | None:
@@ -195,6 +200,7 @@ class Survey:
                     Branch(path, rows, self._folds and rows[0].path not in shown)
                     for path, rows in self._unfolded(summed, _ROWS_OF_GROUPS).items()
                 ]
+                self._withhold_messages(summed.summary, tree)
                 return SideBySide(key, summed.summary, tree, _ranked(tree))
         return None
 

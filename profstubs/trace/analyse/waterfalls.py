@@ -112,4 +112,5 @@ class Waterfalls:
             bar.info = {
                 k: value for k, value in info.items() if k not in above or above[k] != value
             }
+        bar.name = self._messages.of_name(name)
         return bar

@@ -27,8 +27,8 @@ _PLOT = (
 )
 _CONTENTS = (
     "This file holds the names of ranges and modules, with their counts and times on both sides, "
-    "and the selection if there is one. It has no other fields or debug info, no errors and no "
-    "source code, and loads nothing from the network."
+    "and the selection if there is one. The names are as the program gave them. It has no other "
+    "fields or debug info, no errors and no source code, and loads nothing from the network."
 )
 
 

@@ -33,8 +33,9 @@ _CONTENTS = (
     "This file holds the names of ranges, modules, marks, counters, processes and threads, with "
     "process ids, counts and times. It holds the fields and debug info of the slowest ranges and "
     "of what is inside them, and the debug info of the longest waits and of unfinished ranges. "
-    "It holds the types of errors, and not their messages. It has no source code, and loads "
-    "nothing from the network."
+    "It holds the types of errors. A name or a value is cut where it is known to hold an error's "
+    "message. Any other text is as the program gave it, even the message of an error that no "
+    "range recorded. It has no source code, and loads nothing from the network."
 )
 
 

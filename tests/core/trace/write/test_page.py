@@ -3,9 +3,12 @@
 import html
 import json
 import re
+import time
 from collections import defaultdict
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
+from subprocess import TimeoutExpired
 
 import pytest
 
@@ -147,6 +150,31 @@ def test_no_message_of_an_error_is_in_the_file_and_neither_is_its_folder():
     for kept in ("Errors: KeyError (1)", "kind=SELECT", "errors=2", "error=Failed", "exc=Timeout"):
         assert kept in text
     assert "why=gave up, as (message withheld)" in text
+
+
+def test_messages_are_cut_from_names_from_later_lines_and_from_the_repr_of_any_class():
+    class Denied(Exception):
+        pass
+
+    with ps.profile("run"):
+        for message in ("login failed at /a/hunter1\n  password hunter2", "connect"):
+            with suppress(RuntimeError), ps.annotate("connect"):
+                raise RuntimeError(message)
+        name = "retry after login failed at /a/hunter1"
+        with ps.annotate("log", line="password hunter2", result=repr(Denied(403, "hunter3"))):
+            ps.set_fields(run=repr(TimeoutExpired(["sh", "hunter4"], 1)), price="Decimal('1.5')")
+            with ps.annotate(name):
+                ps.counter(name, 1)
+                time.sleep(0.01)
+        for each in ("outer" * 50, name, "hang"):
+            ps.range_push(each)
+    for _ in range(3):
+        ps.range_pop()
+    rows = by_path(exported(ps.load("run"))["tree"])
+    text = Path("page.html").read_text()
+    assert "hunter" not in text and "Decimal" in text and "1.5" in text
+    assert {"connect", "log/retry after (message withheld)"} <= rows.keys()
+    assert "result=Denied (message withheld) run=TimeoutExpired (message withheld)" in text
 
 
 def test_long_names_and_values_stay_within_the_size():
