@@ -88,9 +88,8 @@ def main(options: argparse.Namespace) -> int:
     summary = result.summarize(flat=options.flat, fail_above=options.fail_above, **shape)
     if options.output is not None:
         with export.writing(options.output):
-            result.export(
-                options.output, flat=options.flat, depth=options.depth, limit=options.limit
-            )
+            names = ("flat", "depth", "limit", "fail_above")
+            result.export(options.output, **{name: getattr(options, name) for name in names})
     if options.json:
         report.show_json(strictjson.strict(summary))
     else:

@@ -74,12 +74,10 @@ class Diff:
         from profstubs.trace.analyse.survey import DEEPEST
         from profstubs.trace.write.page import diff, document
 
-        size = document.NOTEBOOK_BYTES if is_framed else document.FILE_BYTES
-        most = {"depth": DEEPEST, "limit": size // document.BYTES_PER_ROW}
+        most = {"depth": DEEPEST, "limit": document.bytes_for(is_framed) // document.BYTES_PER_ROW}
         asked = {key: value for key, value in options.items() if value is not None}
         asked |= {key: min(asked.get(key, number), number) for key, number in most.items()}
-        text = diff.render(self.summarize(**{"fold": True} | asked), size)
-        return document.framed(text) if is_framed else text
+        return diff.render(self.summarize(**{"fold": True} | asked), is_framed)
 
     def __repr__(self) -> str:
         from profstubs.trace.write.layout import count

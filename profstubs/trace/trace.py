@@ -210,10 +210,9 @@ class Trace:
         # The sums are of the longer ranges alone, so the heading has to say that.
         thinning = conditions.thinning(recording, min_duration, None)
         where = self._where + [f"duration>={duration(c.whole_bounds()[0])}" for c in thinning]
-        size = document.NOTEBOOK_BYTES if is_framed else document.FILE_BYTES
-        rows = size // document.BYTES_PER_ROW
-        text = page.render(Survey(recording, self._conditions + thinning, where, depth, rows), size)
-        return document.framed(text) if is_framed else text
+        rows = document.bytes_for(is_framed) // document.BYTES_PER_ROW
+        survey = Survey(recording, self._conditions + thinning, where, depth, rows)
+        return page.render(survey, is_framed)
 
     def __repr__(self) -> str:
         """It does not read the recording again, so it cannot count what a selection holds."""
@@ -227,7 +226,9 @@ class Trace:
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         """IPython shows the report, but only the short form inside a list or a dictionary."""
-        printer.text(self.summary() if len(printer.stack) <= 1 else repr(self))
+        from profstubs.trace.write.notebooks import for_a_cell
+
+        printer.text(for_a_cell(self.summary()) if len(printer.stack) <= 1 else repr(self))
 
     def _repr_html_(self) -> str:
         return self._page(self._recording, is_framed=True)

@@ -178,6 +178,65 @@ def test_what_a_source_found_is_folded_until_it_is_asked_for(opened):
     assert "tiny" in names(page)
 
 
+def test_children_that_outlast_a_call_hide_neither_its_self_time_nor_their_own_length(opened):
+    log = Log2()
+    handle = log.range("handle", 0, 100 * MS)
+    log.range("query", 0, 30 * MS, handle)
+    log.range("background", 90 * MS, 500 * MS, handle)
+    page = shown(opened, ps.load(log.save("run")))
+    assert frames(page)["query"] + frames(page)["background"] == pytest.approx(0.4, abs=1e-3)
+    page.click("#tree tbody th:has-text('handle')")
+    handle, _, background = (bar.bounding_box()["width"] for bar in page.locator(".track i").all())
+    assert background > handle and page.locator(".track .cut").count() == 1
+    assert texts(page, ".waterfall p") == ["ends 490ms after the call"]
+
+
+def test_a_finished_range_inside_an_unfinished_one_is_not_taken_for_left_out(opened):
+    log = Log2()
+    log.range("step", 0, 10 * MS, log.range("job", 0, 30 * MS))
+    log.range("step", 30 * MS, 10 * MS, log.range("job", 30 * MS, None))
+    page = shown(opened, ps.load(log.save("run")))
+    assert frames(page).keys() == {"all", "job", "step"} and frames(page)["job"] == 1
+    assert "shares lack 25%, or 10.0ms" in page.inner_text("#tree")
+
+
+def test_a_row_says_so_if_it_has_fewer_slow_calls_than_it_could(opened):
+    log = Log2()
+    for i in range(2000):
+        log.range(f"name {i % 400}", i * 1000, 900 - i % 400)
+    page = shown(opened, ps.load(log.save("run")))
+    assert page.locator("summary").count() == 5 and "no room" not in page.inner_text(".detail")
+    page.fill("[type=search]", "name 200")
+    assert page.locator("summary").count() == 1
+    assert "no room for more of the slowest" in page.inner_text(".detail")
+
+
+def test_a_waterfall_hides_pass_through_functions_until_they_are_asked_for(opened):
+    source = """
+        import copy, time
+        class Slow:
+            def __deepcopy__(self, memo): time.sleep(0.2)
+        def work(): copy.deepcopy([[Slow()]])
+        work()
+    """
+    cli("run", "--auto", "-o", "run", script(source))
+    page, bars = shown(opened, ps.load("run")), "details[open] li > :first-child"
+    page.fill("[type=search]", "work")
+    assert texts(page, bars) == ["work", "… Slow.__deepcopy__"]
+    page.get_by_label("Hide minor frames").uncheck()
+    assert texts(page, bars).count("deepcopy") == 3
+
+
+def test_a_deep_row_keeps_its_name_on_a_phone(opened):
+    log, parent = Log2(), 0
+    for level in range(20):
+        parent = log.range("Derivative._dispatch_eval_derivative", level, 99 - 2 * level, parent)
+    page = shown(opened, ps.load(log.save("run")))
+    page.set_viewport_size({"width": 375, "height": 700})
+    name = page.locator("#tree tbody th > div").last
+    assert name.evaluate("name => name.scrollWidth <= name.clientWidth && name.offsetHeight < 80")
+
+
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_it_fits_a_phone_and_follows_the_color_scheme(opened, scheme):
     log = Log2(token=9 << 40)

@@ -43,6 +43,8 @@ class Branch:
     counts: list[int] = field(default_factory=list)
     """How many recorded ranges took from each edge up to the next."""
     errors: dict[str, int] = field(default_factory=dict)
+    slow_calls: int = 0
+    """How many waterfalls it has, if the page has room."""
 
 
 class Point(NamedTuple):
@@ -130,6 +132,20 @@ class Survey:
         return max(names, key=lambda name: name.endswith(".py"), default=None)
 
     @property
+    def stranded_ns(self) -> int:
+        """The part of `whole_ns` that is in no outermost row's total, though that row has one.
+
+        It is in ranges whose ancestors are all unfinished or not selected.
+        """
+        stranded_ns, has_total = 0, False
+        for branch in self.tree:
+            if not (row := branch.rows[0]).depth:
+                has_total = bool(row.total_ns)
+            elif has_total:
+                stranded_ns += self._spreads.outermost_ns(branch.path)
+        return stranded_ns
+
+    @property
     def samples_span_ns(self) -> tuple[int, int]:
         """The first and the last sample of any counter, from the start of the recording."""
         overview, start_ns = self._summed.overview, self._recording.start_ns
@@ -160,6 +176,7 @@ class Survey:
         walk.run(series := Series(self._summed.counter_titles, processes, *stretches, _MOST_LINES))
         for branch in self.tree:
             branch.counts = self._spreads.counts(branch.path)
+            branch.slow_calls = len(self._spreads.slowest(branch.path))
             branch.errors = self._spreads.errors.get(branch.path, {})
         self._messages = Messages(self._spreads.messages)
         return series

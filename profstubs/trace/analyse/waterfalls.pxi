@@ -6,6 +6,7 @@ cdef enum BarKind:
 cdef struct Bar:
     int64_t position, parent  # A wait's parent is its victim.
     int64_t start_ns, duration_ns  # The second is -1 if it is unfinished.
+    int64_t self_ns  # With the time of linked batches. It is -1 while it is unknown.
     int32_t title, thread
     int kind
     bint has_error
@@ -75,11 +76,30 @@ cdef class Waterfalls(Watcher):
     cdef int on_wait(self, Visit* victim, Wait* wait, int64_t ns) except -1:
         """The bar is as long as the part that the victim has waited, and ends with the wait."""
         cdef Bar bar = Bar(
-            0, victim.node.position, wait.to_ns - ns, ns, wait.title, wait.thread,
+            0, victim.node.position, wait.to_ns - ns, ns, -1, wait.title, wait.thread,
             QUEUED_BAR if wait.is_queue else BLOCKED_BAR, False,
         )
         if victim.is_selected and victim.stage == RUNNING:
             self.offer(self.around(victim)[0], &bar)
+        return 0
+
+    cdef int on_finish(self, Visit* visit) except -1:
+        """Give the range's bars their self time."""
+        cdef int32_t number = self.around(visit)[0]
+        cdef Waterfall* waterfall
+        cdef Bar* bars
+        cdef Py_ssize_t i, count
+        if number and self.at(number).root.position == visit.node.position:
+            self.at(number).root.self_ns, number = self_time(visit, False), self.at(number).outer
+        while number and visit.node.duration_ns >= 0:
+            waterfall = self.at(number)
+            if not may_hold(&waterfall.longest, visit.node.duration_ns, self.most):
+                break
+            bars, count = <Bar*>waterfall.bars.data, length(&waterfall.bars, sizeof(Bar))
+            for i in range(count):
+                if bars[i].position == visit.node.position and bars[i].kind == RANGE_BAR:
+                    bars[i].self_ns = self_time(visit, False)
+            number = waterfall.outer
         return 0
 
     cdef inline int offer(self, int32_t number, Bar* bar) except -1:
@@ -117,9 +137,13 @@ cdef class Waterfalls(Watcher):
         return fields, *error_at(self.reader, position, &self.notes)
 
 
+cdef inline bint may_hold(Vector* heap, int64_t ns, Py_ssize_t most) noexcept:
+    return length(heap, sizeof(Timed)) < most or ns >= top(heap).time_ns
+
+
 cdef inline Bar bar_of(Visit* visit, int64_t parent, int kind) noexcept:
     cdef Node* node = &visit.node
     return Bar(
-        node.position, parent, node.start_ns, node.duration_ns, node.title, node.thread, kind,
-        node.has_error,
+        node.position, parent, node.start_ns, node.duration_ns, -1, node.title, node.thread,
+        kind, node.has_error,
     )

@@ -34,6 +34,7 @@ class Scan:
 
 class Reader:
     names: list[str]
+    origins: dict[int, Origin]
     domains: dict[int, str]
     def __init__(self, index: Index) -> None: ...
     def label(self, title: int) -> str: ...

@@ -19,7 +19,8 @@ def _table(summary: DiffSummary, width: int) -> Iterator[Text]:
     labels = ["range", *layout.labels(rows)]
     room = width - 1 - max(len(row.verdict or "") for row in rows)
     of_rows = table(labels, list(zip(*cells, strict=True)), room, width)
-    for row, lines in zip([None, *rows], of_rows, strict=True):
+    styles = ["bold", *(_STYLES[tone] for tone in verdicts.tones(summary))]
+    for row, style, lines in zip([None, *rows], styles, of_rows, strict=True):
         if row and (note := verdicts.note(row, summary)):
             if lines[-1].cell_len + len(note) < width:
                 lines[-1].append(f" {note}")
@@ -27,7 +28,7 @@ def _table(summary: DiffSummary, width: int) -> Iterator[Text]:
                 lines.append(Text(note.rjust(width)))
         for line in lines:
             line.rstrip()
-            line.style = _STYLES[verdicts.tone_of(row.verdict)] if row else "bold"
+            line.style = style
             yield line
 
 

@@ -58,6 +58,14 @@ class SlowestReport(Slowest):
         lines += layout.paragraph(self._caveats(), width, "yellow")
         return Text("\n").join(lines)
 
+    def __repr__(self) -> str:
+        name = printable(self.name, LONGEST_NAME)
+        return f"<SlowestReport: {count(self.calls, 'call')} of {name}>"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """IPython shows the text, but only the short form inside a list or a dictionary."""
+        printer.text(self.summary() if len(printer.stack) <= 1 else repr(self))
+
     def _heading(self) -> Iterator[str]:
         where = f" where {' and '.join(self.where)}" if self.where else ""
         yield (

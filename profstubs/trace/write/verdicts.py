@@ -48,14 +48,16 @@ def calls(number: float) -> str:
     return f"{number:.1f}".removesuffix(".0")
 
 
+def estimate(change: Change) -> str:
+    return percent(change.change) if change.after else ""
+
+
 def _change(change: Change) -> str:
-    """The interval is lopsided, and the margin is that of its side towards no change."""
-    if not change.after or change.change is None:
-        return ""
-    if change.low is None or change.high is None or change.change >= 9:
-        return percent(change.change)
-    margin = change.change - change.low if change.change > 0 else change.high - change.change
-    return f"{percent(change.change)}±{min(100 * margin, 999):.0f}"
+    """Both ends of the interval if there is one, as it is too lopsided for a ± to describe."""
+    if not change.after or change.low is None:
+        return estimate(change)
+    low, high = percent(change.low), percent(change.high)
+    return f"{low.removesuffix('%') if high.endswith('%') else low}..{high}"
 
 
 def note(row: DiffRow, summary: DiffSummary) -> str:
@@ -97,6 +99,26 @@ def tone_of(verdict: Verdict | None) -> Tone:
     return "worse" if verdict in ("slower", "new") else "better" * (verdict in ("faster", "gone"))
 
 
+def tones(summary: DiffSummary) -> list[Tone]:
+    """Of each row. A path that is new or gone has one only if it is a finding."""
+    found = {(finding.path, finding.verdict) for finding in summary.findings}
+    return [tone_of(row.verdict) * ((row.path, row.verdict) in found) for row in summary.rows]
+
+
+def on_threshold(summary: DiffSummary) -> Iterator[tuple[str, Tone]]:
+    """What came of `--fail-above`, if it was given."""
+    if summary.fail_above is None:
+        return
+    option = f"--fail-above {summary.fail_above * 100:g}%"
+    if summary.undecided:
+        yield f"{option} cannot decide, as {summary.undecided}.", "caveat"
+    elif failures := [finding for finding in summary.findings if finding.fails]:
+        more = f" and {len(failures) - 1:,} more" * (len(failures) > 1)
+        yield f"{option} failed, because of {_short_path(failures[0])}{more}.", "worse"
+    else:
+        yield f"{option} passed.", ""
+
+
 def on_changes(summary: DiffSummary) -> Iterator[tuple[str, Tone]]:
     """The first lines are those of the findings, in their order."""
     for finding in summary.findings[:MOST_FINDINGS]:
@@ -128,7 +150,9 @@ def on_margins(summary: DiffSummary) -> Iterator[str]:
     if any(row.total_ns.low is not None for row in summary.rows):
         drift = summary.common.change if summary.common and not summary.common.is_real else None
         net = f" Changes allow for a drift of {percent(drift)} in most ranges."
-        yield "± is the 95% margin." + net * (abs(drift or 0) >= _NOTABLE_DRIFT)
+        yield "Each change is given as its 95% interval." + net * (
+            abs(drift or 0) >= _NOTABLE_DRIFT
+        )
 
 
 def warnings(summary: DiffSummary) -> Iterator[str]:

@@ -10,12 +10,12 @@ from profstubs.trace.analyse.diff import DiffRow, DiffSummary
 from profstubs.trace.analyse.survey import ranked_with_parents
 from profstubs.trace.write import verdicts
 from profstubs.trace.write.layout import count, duration
-from profstubs.trace.write.page.document import Budget, Data, compact, document, line
+from profstubs.trace.write.page.document import Budget, Data, bytes_for, compact, document, line
 from profstubs.trace.write.page.rows import fitted, named
 
 _COLUMNS = [
     {"title": "verdict", "hint": "What changed here, and not only further down"},
-    {"title": "change", "hint": "The change in total time, with its 95% margin"},
+    {"title": "change", "hint": "The 95% interval of the change in total time"},
     {"title": "interval", "hint": "Of the change in total time; sorts by its size", "plot": "dot"},
     {"title": "total", "hint": "Total time in the median run, before and after"},
     {"title": "calls", "hint": "Calls in the median run, before and after"},
@@ -41,11 +41,14 @@ def _plot(change: Change) -> list[float] | None:
     return [round((log2(ratio) + 1) / 2, 3) for ratio in ratios]
 
 
-def _tone(change: Change) -> str:
-    return ("worse" if (change.difference or 0) > 0 else "better") if change.is_real else ""
+def _tone(change: Change, row: DiffRow, row_tone: str) -> str:
+    """A path on one side only may just have been renamed, however sure its change is."""
+    if not change.is_real or (row.verdict in ("new", "gone") and not row_tone):
+        return ""
+    return "worse" if (change.difference or 0) > 0 else "better"
 
 
-def _changes(row: DiffRow) -> Iterator[Data]:
+def _changes(row: DiffRow, tone: str) -> Iterator[Data]:
     spellings: dict[str, tuple[Change, Callable[[float], str]]] = {
         "calls": (row.calls, verdicts.calls),
         "total": (row.total_ns, duration),
@@ -56,31 +59,36 @@ def _changes(row: DiffRow) -> Iterator[Data]:
         if change.before or change.after:
             cells = verdicts.from_to(change, spell), verdicts.percent(change.change)
             interval = verdicts.interval(change).strip(" ()")
-            yield compact(cells=[title, *cells, interval], tone=_tone(change))
+            yield compact(cells=[title, *cells, interval], tone=_tone(change, row, tone))
 
 
-def _row(row: DiffRow, summary: DiffSummary) -> Data:
+def _row(row: DiffRow, tone: str, summary: DiffSummary) -> Data:
     calls, total, change, _, own_change = verdicts.figures(row)
+    is_larger = (row.total_ns.after or 0) > (row.total_ns.before or 0)
     figures = [row.verdict, row.total_ns.change, row.total_ns.difference, row.total_ns.after]
     return compact(
         cells=[verdicts.note(row, summary), change, "", total, calls, own_change],
         figures=[*figures, row.calls.after, row.self_ns.change],
         plot=_plot(row.total_ns),
         size=max(row.total_ns.before or 0, row.total_ns.after or 0),
-        tone=verdicts.tone_of(row.verdict) or _tone(row.total_ns),
-        isCause=bool(row.verdict),
-        changes=list(_changes(row)),
+        own=row.self_ns.after if is_larger else row.self_ns.before,
+        figure=verdicts.estimate(row.total_ns),
+        tone=tone or _tone(row.total_ns, row, tone),
+        isCause=bool(tone) or row.verdict in ("more calls", "fewer calls"),
+        changes=list(_changes(row, tone)),
     )
 
 
-def render(summary: DiffSummary, page_bytes: int) -> str:
-    budget, rows = Budget(page_bytes), summary.rows
-    data = [each | _row(row, summary) for each, row in zip(named(rows), rows, strict=True)]
+def render(summary: DiffSummary, is_framed: bool) -> str:
+    budget, rows = Budget(bytes_for(is_framed)), summary.rows
+    toned = zip(named(rows), rows, verdicts.tones(summary), strict=True)
+    data = [each | _row(row, tone, summary) for each, row, tone in toned]
     ranks = [(bool(row.verdict), abs(row.total_ns.difference or 0)) for row in rows]
     kept = fitted(data, ranked_with_parents([row.depth for row in rows], ranks), budget, 0.8)
     place_of = {rows[i].path: place for place, i in enumerate(kept)}
     places = iter(place_of.get(f.path) for f in summary.findings[: verdicts.MOST_FINDINGS])
     said = [line(text, tone=t, row=next(places, None)) for text, t in verdicts.on_changes(summary)]
+    said[:0] = (line(text, tone=tone) for text, tone in verdicts.on_threshold(summary))
     caveats = list(verdicts.warnings(summary))
     if missing := summary.rows_left_out + len(rows) - len(kept):
         caveats.append(
@@ -96,4 +104,4 @@ def render(summary: DiffSummary, page_bytes: int) -> str:
         tableNotes=budget.lines([*verdicts.on_margins(summary), _PLOT]),
         contents=_CONTENTS,
     )
-    return document("What changed?", verdicts.heading(summary), page)
+    return document("What changed?", verdicts.heading(summary), page, is_framed)

@@ -18,11 +18,11 @@ from profstubs.trace.write.layout import count
 T = TypeVar("T")
 Data: TypeAlias = dict[str, Any]
 
-FILE_BYTES = 5_000_000
-NOTEBOOK_BYTES = 400_000
 BYTES_PER_ROW = 1000
 """A page asks for one row of its tree for this much of its size."""
 
+_FILE_BYTES = 5_000_000
+_NOTEBOOK_BYTES = 400_000
 _SPARE_BYTES = 30_000  # For the markup, and for the few sentences that are not counted.
 _LONGEST_LINE = 600
 _SCRIPTS = ("dom", "charts", "tree", "table", "flame", "detail", "main")  # Each uses earlier ones.
@@ -43,6 +43,11 @@ def _script_and_styles() -> tuple[str, str]:
     """The modules become one, as a page that is one file cannot import."""
     script = "".join(_asset(f"{name}.js") for name in _SCRIPTS)
     return re.sub(r"^import [^;]*;\n|^export ", "", script, flags=re.M), _asset("page.css")
+
+
+def bytes_for(is_framed: bool) -> int:
+    """The largest size of a page. A framed page is one in a notebook."""
+    return _NOTEBOOK_BYTES if is_framed else _FILE_BYTES
 
 
 def size_of(data: object) -> int:
@@ -87,14 +92,14 @@ def _hash(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
-def document(title: str, heading: str, data: Data) -> str:
+def document(title: str, heading: str, data: Data, is_framed: bool) -> str:
     script, styles = _script_and_styles()
     title, heading = printable(title, 100), printable(heading, _LONGEST_LINE)
     policy = (
         f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(styles)}; "
         "base-uri 'none'; form-action 'none'"
     )
-    return f"""<!doctype html>
+    page = f"""<!doctype html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
@@ -115,12 +120,21 @@ def document(title: str, heading: str, data: Data) -> str:
 </body>
 </html>
 """
+    return _framed(page, _height(data)) if is_framed else page
 
 
-def framed(page: str) -> str:
+def _height(data: Data) -> int:
+    """In pixels. A sandboxed frame cannot fit itself to its page, so this is an estimate."""
+    if data["tree"].get("rows") or data.get("charts"):
+        return 720
+    lines = len(data.get("findings", ())) + len(data.get("caveats", ()))
+    return min(220 + 70 * lines + 240 * ("advice" in data), 720)
+
+
+def _framed(page: str, height: int) -> str:
     """For a notebook. The frame keeps the page and the notebook from reaching each other."""
     source = page.replace("&", "&amp;").replace("'", "&#39;")
-    style = "width:100%;height:720px;border:1px solid #8884;border-radius:6px;resize:vertical"
+    style = f"width:100%;height:{height}px;border:1px solid #8884;border-radius:6px;resize:vertical"
     return (
         f'<iframe title="profstubs" sandbox="allow-scripts" style="{style}" '
         f"srcdoc='{source}'></iframe>"

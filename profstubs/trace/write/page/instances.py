@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import islice
 
 from profstubs._core.text import Value, printable
@@ -16,6 +16,8 @@ from profstubs.trace.write.page.document import Budget, Data, compact
 
 _LONGEST_VALUE = 100
 _IN_A_TITLE = 4
+_LEAST_REST = 0.03
+_LEAST_GAP = 0.005
 
 
 def _values(pairs: Mapping[str, Value]) -> str:
@@ -38,22 +40,57 @@ def _histogram(branch: Branch) -> Data:
     }
 
 
-def _bar(bar: Bar, whole_ns: int) -> Data:
-    """Its ends are from 0 to 1, and are cut off where the first bar ends."""
+def _ends(stretch: tuple[int, int], axis_ns: int) -> list[float]:
+    return [round(min(max(ns / (axis_ns or 1), 0), 1), 4) for ns in stretch]
+
+
+def _bar(bar: Bar, whole_ns: int, axis_ns: int) -> Data:
+    """Its ends are from 0 to 1 along the axis."""
     is_wait = bar.kind in ("event loop", "queue")
-    name = "… " * bar.is_detached + printable(bar.name, LONGEST_NAME)
-    end_ns = whole_ns if bar.duration_ns is None else bar.at_ns + bar.duration_ns
+    name = printable(bar.name, LONGEST_NAME)
+    end_ns = axis_ns + 1 if bar.duration_ns is None else bar.at_ns + bar.duration_ns
+    outlasts = bar.duration_ns is not None and end_ns > whole_ns
     return compact(
-        name=remarks.waiting_for(bar.kind, name.removeprefix("… ")) if is_wait else name,
+        name=remarks.waiting_for(bar.kind, name) if is_wait else name,
         isLinked=bar.kind == "linked",
+        isDetached=bar.is_detached and not is_wait,
+        isMinor=bar.is_minor,
         depth=bar.depth,
-        ends=[round(min(max(ns / (whole_ns or 1), 0), 1), 4) for ns in (bar.at_ns, end_ns)],
+        ends=_ends((bar.at_ns, end_ns), axis_ns),
+        isCut=end_ns > axis_ns,
         duration=duration(bar.duration_ns) or "open",
+        outlasts=outlasts and f"{duration(end_ns - whole_ns)} after the call",
         isWait=is_wait,
         fields=_values(bar.fields),
         info=_values(bar.info),
         error=printable(bar.error or "", LONGEST_NAME),
     )
+
+
+def _rest(bar: Bar, axis_ns: int) -> Data:
+    """Stands for all that is directly inside a bar and has no bar of its own."""
+    wide = [gap for gap in bar.gaps if gap[1] - gap[0] >= _LEAST_GAP * axis_ns]
+    return compact(
+        name="the rest inside it",
+        isMinor=bar.is_minor or bar.is_import,
+        depth=bar.depth + 1,
+        gaps=[_ends(gap, axis_ns) for gap in wide or [(bar.gaps[0][0], bar.gaps[-1][1])]],
+        duration=duration(bar.hidden_ns),
+    )
+
+
+def _bars(bars: list[Bar]) -> Iterator[Data]:
+    """The axis goes on past the call for what outlasts it, but only by as much again."""
+    whole_ns = bars[0].duration_ns or 0
+    axis_ns = min(max(bar.at_ns + (bar.duration_ns or 0) for bar in bars), 2 * whole_ns)
+    rests: list[Data] = []  # Each follows the last bar inside its own.
+    for bar in bars:
+        while rests and rests[-1]["depth"] > bar.depth:
+            yield rests.pop()
+        yield _bar(bar, whole_ns, axis_ns)
+        if bar.hidden_ns > _LEAST_REST * whole_ns:
+            rests.append(_rest(bar, axis_ns))
+    yield from reversed(rests)
 
 
 def _throughout(bars: list[Bar]) -> dict[str, Value]:
@@ -70,12 +107,14 @@ def _instance(waterfall: Waterfall) -> Data:
     at_ns, process, bars = waterfall.at_ns, waterfall.process, waterfall.bars
     where = f"At {remarks.moment(at_ns)} in {process} ({waterfall.pid}), {waterfall.thread}."
     if waterfall.left_out:
-        where += f" Not shown: {waterfall.left_out:,} of the ranges and waits inside it."
+        where += f" Not shown: {waterfall.left_out:,} of the ranges and waits inside it"
+        hidden_ns = sum(bar.hidden_ns for bar in bars)
+        where += f", which cover {duration(hidden_ns)}." if hidden_ns else "."
     return compact(
         values=_values(dict(islice(_throughout(bars).items(), _IN_A_TITLE))),
         at=remarks.moment(at_ns),
         where=printable(where, 3 * LONGEST_NAME),
-        bars=[_bar(bar, bars[0].duration_ns or 0) for bar in bars],
+        bars=list(_bars(bars)),
     )
 
 

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 
 from profstubs._core.text import printable
 from profstubs.trace.analyse.stats import Row
 from profstubs.trace.analyse.survey import Branch, Chart, SideBySide, Survey
-from profstubs.trace.write import findings, layout, remarks
+from profstubs.trace.write import findings, layout, notebooks, remarks
 from profstubs.trace.write.figures import COLUMNS, HOTSPOT_COLUMNS, HOTSPOTS_TITLE
-from profstubs.trace.write.layout import count
+from profstubs.trace.write.layout import count, duration
 from profstubs.trace.write.page import instances
-from profstubs.trace.write.page.document import Budget, Data, compact, document
+from profstubs.trace.write.page.document import Budget, Data, bytes_for, compact, document
 from profstubs.trace.write.page.rows import fitted, named
 
 _FEWEST_TO_BE_CHOSEN = 5
 _LEAST_TO_BE_CHOSEN = 0.01
+_LINE_STYLES = 16  # As in charts.js.
 _FIGURES = {
     "calls": ("calls", "How many ranges there are at this path"),
     "total": ("total_ns", "The sum of their durations"),
@@ -69,16 +71,27 @@ def _tree(survey: Survey, budget: Budget) -> tuple[Data, dict[int, Data]]:
             cells=[*(COLUMNS[title](row) for title in titles), _percent(row.share)],
             figures=[*(_figure(row, title) for title in titles), round(row.share or 0, 4)],
             size=row.total_ns,
+            own=_figure(row, "self"),
+            slowCalls=branch.slow_calls,
             isFolded=branch.is_folded,
             notes=list(_notes(branch)),
         )
     kept = fitted(data, survey.ranked, budget, 0.45)
     columns = [{"title": title, "hint": _FIGURES[title][1]} for title in titles]
     columns.append({"title": "share", "hint": "Of all the outermost ranges' time", "plot": "bar"})
-    table = {"columns": columns, "rows": [data[i] for i in kept], "whole": survey.whole_ns}
+    whole_ns = survey.whole_ns - survey.stranded_ns
+    table = {"columns": columns, "rows": [data[i] for i in kept], "whole": whole_ns}
     if kept:
         table["chosen"] = kept.index(max(kept, key=lambda i: _interest(survey.tree[i])))
     return table, {survey.tree[i].path: data[i] for i in kept}
+
+
+def _on_shares(survey: Survey) -> Iterator[str]:
+    if ns := survey.stranded_ns:
+        yield (
+            f"The outermost rows' shares lack {_percent(ns / survey.whole_ns)}, or {duration(ns)}. "
+            "That time is in finished ranges inside calls that are unfinished or not selected."
+        )
 
 
 def _interest(branch: Branch) -> tuple[bool, bool, bool, int]:
@@ -135,7 +148,17 @@ def _side_by_side(side_by_side: SideBySide, budget: Budget) -> Data:
     }
 
 
-def _chart(caption: str, chart: Chart, span_ns: Sequence[int]) -> Data:
+def _line_styles(charts: Sequence[Chart]) -> dict[str, int]:
+    """A process has one style in all charts. If possible, no other in those charts has it."""
+    styles: dict[str, int] = {}
+    for name in dict.fromkeys(name for chart in charts for name in chart.lines):
+        beside = {styles.get(other) for c in charts if name in c.lines for other in c.lines}
+        uses = Counter(styles.values())
+        styles[name] = min((i in beside, uses[i], i) for i in range(_LINE_STYLES))[-1]
+    return styles
+
+
+def _chart(caption: str, chart: Chart, span_ns: Sequence[int], styles: Mapping[str, int]) -> Data:
     """Heights run from 0, for the least value of any line, to 1."""
     points = [point for line in chart.lines.values() for point in line]
     least = min((point.least for point in points), default=0)
@@ -147,6 +170,7 @@ def _chart(caption: str, chart: Chart, span_ns: Sequence[int]) -> Data:
     lines = [
         {
             "name": printable(name, 60),
+            "style": styles[name],
             "points": [[round(place, 3), *map(height, figures)] for place, *figures in line],
         }
         for name, line in chart.lines.items()
@@ -171,8 +195,11 @@ def _left_out(survey: Survey, shown: dict[int, Data], charts: int) -> Iterator[s
     yield from findings.on_names_left_out(survey.summary)
 
 
-def render(survey: Survey, page_bytes: int) -> str:
-    summary, budget, ranks = survey.summary, Budget(page_bytes), survey.side_by_side
+def render(survey: Survey, is_framed: bool) -> str:
+    summary, budget, ranks = survey.summary, Budget(bytes_for(is_framed)), survey.side_by_side
+    advice = (
+        notebooks.for_a_cell(findings.HOW_TO_ANNOTATE) if is_framed else findings.HOW_TO_ANNOTATE
+    )
     said = [*findings.on_time(summary), *findings.on_marks(summary)]
     said[:0] = findings.on_gaps(ranks.summary) if ranks and ranks.key == "rank" else ()
     caveats = [*filter(None, [findings.on_outside(summary)]), *findings.on_coverage(summary)]
@@ -181,7 +208,8 @@ def render(survey: Survey, page_bytes: int) -> str:
     data = compact(
         findings=budget.lines(said),
         selfTimes=budget.lines(findings.on_self_times(summary)),
-        advice=findings.has_nothing(summary) and findings.HOW_TO_ANNOTATE,
+        advice=findings.has_nothing(summary) and advice,
+        tableNotes=budget.lines(_on_shares(survey)),
         contents=_CONTENTS,
     )
     if summary.hotspots:
@@ -191,11 +219,13 @@ def render(survey: Survey, page_bytes: int) -> str:
     data["tree"], shown = _tree(survey, budget)
     if ranks:
         data["sideBySide"] = _side_by_side(ranks, budget)
+    styles = _line_styles(survey.charts)
     charts = (
-        _chart(findings.on_counter(counter), chart, survey.samples_span_ns)
+        _chart(findings.on_counter(counter), chart, survey.samples_span_ns, styles)
         for counter, chart in zip(summary.counters, survey.charts, strict=True)
     )
     data["charts"] = [chart for _, chart in budget.take(enumerate(charts), 0.25)]
     data["caveats"] = caveat_lines + budget.lines(_left_out(survey, shown, len(data["charts"])))
     instances.add(survey, shown, budget)
-    return document(survey.program or "A recording", findings.heading(summary), data)
+    title = notebooks.title_of(survey.program or "A recording")
+    return document(title, findings.heading(summary), data, is_framed)

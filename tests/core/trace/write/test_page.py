@@ -86,7 +86,64 @@ def test_a_waterfall_keeps_the_longest_of_very_many_and_counts_the_rest():
         log.range("inner", i * MS, 10, step)
     [instance] = by_path(exported(ps.load(log.save("run")))["tree"])["main"]["slowest"]
     assert [bar["duration"] for bar in instance["bars"]].count("750µs") == 10
-    assert f"Not shown: {2001 - len(instance['bars']):,} of" in instance["where"]
+    *bars, rest = instance["bars"]
+    assert f"Not shown: {2001 - len(bars):,} of" in instance["where"]
+    assert (len(bars), rest["name"], rest["duration"]) == (13, "the rest inside it", "494ms")
+    assert instance["where"].endswith("which cover 494ms.")
+    assert sum(end - start for start, end in rest["gaps"]) == pytest.approx(0.99, abs=0.005)
+
+
+def test_what_is_not_shown_is_counted_under_the_bar_that_it_lies_in():
+    log = Log2()
+    loop = log.range("loop", 0, 600 * MS, main := log.range("main", 0, 1000 * MS))
+    for i in range(300):
+        log.range("query", 2 * i * MS, MS, loop)
+    log.range("render", 600 * MS, 300 * MS, main)
+    [instance] = by_path(exported(ps.load(log.save("run")))["tree"])["main"]["slowest"]
+    last = [(bar["name"], bar["depth"], bar["duration"]) for bar in instance["bars"][-2:]]
+    assert last == [("the rest inside it", 2, "290ms"), ("render", 1, "300ms")]
+
+
+def test_a_process_has_one_style_in_all_counters():
+    for pid, counters in ((1, "a"), (2, "ab"), (3, "b")):
+        log = Log2(pid=pid, token=pid << 40)
+        for name in counters:
+            log.counter(name, 0, 1.0)
+        log.save("run")
+    charts = exported(ps.load("run"))["charts"]
+    assert [[line["style"] for line in chart["lines"]] for chart in charts] == [[0, 1], [1, 2]]
+
+
+def test_a_notebook_gets_its_own_title_advice_and_height():
+    log = Log2()
+    log.note(Kind.PROCESS, "name", "ipykernel_launcher.py")
+    empty = ps.load(log.save("empty"))
+    assert "profstubs run --auto" in exported(empty)["advice"]
+    framed = empty._repr_html_()
+    assert "<h1>Notebook</h1>" in framed and "`%%profstubs --auto`" in framed
+    assert "height:460px" in framed and "height:720px" in ps.load(service())._repr_html_()
+
+
+def test_a_renamed_range_has_no_tone_and_an_interval_has_both_ends():
+    for side, name, ms in (("before", "old", 4), ("after", "new", 16)):
+        Path(side).mkdir()
+        for run in range(5):
+            log, query_ns = Log2(), ms * MS * (10 + run) // 10
+            main = log.range("main", 0, query_ns + 30 * MS)
+            for i, each in enumerate((name, "a", "b")):
+                log.range(each, i * 10 * MS, 9 * MS, main)
+            log.range("query", 30 * MS, query_ns, main)
+            log.save(f"{side}/{run}")
+    for diff in (ps.diff("before/0", "after/0"), ps.diff("before", "after")):
+        rows, text = by_path(exported(diff)["tree"]), diff.render()
+        for row in (rows["main/old"], rows["main/new"]):
+            assert row["cells"][0] in ("new", "gone") and "tone" not in json.dumps(row)
+        styled = [text.plain[span.start : span.end] for span in text.spans if span.style]
+        assert not any(re.search("new|gone", line) for line in styled)
+    [change] = [row.total_ns for row in diff.rows() if row.name == "query"]
+    interval = f"{100 * change.low:+.0f}..{change.high:+.0%}"
+    assert interval in text.plain and interval in rows["main/query"]["cells"]
+    assert rows["main/query"]["tone"] == "worse"
 
 
 def test_a_linked_batch_is_in_the_waterfall_of_each_request_and_once_in_theirs():
@@ -239,8 +296,12 @@ def test_diff_writes_the_page_and_still_prints_and_fails():
     done = cli("diff", before, after, "-o", "page.html", "--fail-above", "10%", status=3)
     data = data_in(Path("page.html").read_text())
     assert "profstubs: wrote page.html" in done.stderr
-    assert data["findings"][0]["text"] in done.stdout
-    assert data["tree"]["rows"][data["findings"][0]["row"]]["name"] == "query"
+    outcome, finding = data["findings"]
+    assert outcome["text"] == "--fail-above 10% failed, because of handle/query."
+    assert finding["text"] in done.stdout
+    assert data["tree"]["rows"][finding["row"]]["name"] == "query"
+    for sides, said in (((after, before), "passed"), (("before/0", after), "cannot decide")):
+        assert said in exported(ps.diff(*sides), fail_above=0.1)["findings"][0]["text"]
     assert ".html" in refused("diff", before, after, "-o", "page.json")
     assert "cannot write no/page.html" in refused("diff", before, after, "-o", "no/page.html")
     with pytest.raises(TraceError, match=r"end its name in \.html"):

@@ -1,6 +1,6 @@
 // The small drawings. Every place in them comes from Python, as a number from 0 to 1.
 
-import { between, colorOf, element, shape } from "./dom.js";
+import { between, breakable, colorOf, element, shape } from "./dom.js";
 
 const DASHES = ["", "6 3", "2 3", "8 3 2 3"];
 const FEW_POINTS = 12;
@@ -39,18 +39,39 @@ export function histogram({ edges, counts, marks }) {
   return element("div.histogram", {}, drawing, axis(ticks.map((i) => edges[i])));
 }
 
-export function waterfall(bars) {
-  const lines = bars.map((bar) => {
-    const name = `${bar.name ?? '""'}${bar.isLinked ? " (linked)" : ""}`;
-    const color = bar.isWait ? "wait" : colorOf((bar.name ?? "").replace(/^… /, ""));
-    const details = Object.entries({ error: bar.error, fields: bar.fields, "debug info": bar.info })
+/** Without the minor bars, and with what was inside those moved outwards. */
+function withoutMinor(bars) {
+  const above = [];
+  return bars.flatMap((bar) => {
+    above.length = bar.depth;
+    const depth = above.filter((each) => !each.isMinor).length;
+    const isDetached = !bar.isWait && !bar.gaps && (bar.isDetached || above.at(-1)?.isMinor);
+    above.push(bar);
+    return bar.isMinor && !bar.error ? [] : { ...bar, depth, isDetached };
+  });
+}
+
+export function waterfall(bars, folds) {
+  const lines = (folds ? withoutMinor(bars) : bars).map((bar) => {
+    const name = `${bar.isDetached ? "… " : ""}${bar.name ?? '""'}${bar.isLinked ? " (linked)" : ""}`;
+    const color = bar.gaps ? "rest" : bar.isWait ? "wait" : colorOf(bar.name ?? "");
+    const pieces = (bar.gaps ?? [bar.ends]).map((ends) =>
+      element(`i.${color}.${bar.isCut ? "cut" : ""}`, { style: between(...ends) }),
+    );
+    const said = {
+      error: bar.error,
+      ends: bar.outlasts,
+      fields: bar.fields,
+      "debug info": bar.info,
+    };
+    const details = Object.entries(said)
       .filter(([, text]) => text)
       .map(([kind, text]) => element("p", {}, element("small", {}, `${kind} `), text));
     return element(
-      `li.${bar.error ? "failed" : ""}`,
+      `li.${bar.error ? "failed" : ""}.${bar.gaps ? "note" : ""}`,
       { style: { "--level": Math.min(bar.depth, 8) } },
-      element("span", { title: name }, name),
-      element("div.track", {}, element(`i.${color}`, { style: between(...bar.ends) })),
+      element("span", { title: name }, breakable(name)),
+      element("div.track", {}, pieces),
       element("span", {}, bar.duration),
       details,
     );
@@ -58,6 +79,7 @@ export function waterfall(bars) {
   return element("ol.waterfall", {}, lines);
 }
 
+/** There are 16 styles, from four colors and four patterns. */
 function stroke(i, points) {
   const attributes = {
     points,
@@ -69,7 +91,7 @@ function stroke(i, points) {
 
 /** A line follows the mean of each short stretch, and its band the least and the most. */
 export function counterChart({ caption, lines, x, y }) {
-  const drawn = lines.flatMap(({ points }, i) => {
+  const drawn = lines.flatMap(({ points, style: i }) => {
     const at = (figure) => points.map((point) => `${point[0]},${1 - point[figure]}`);
     const band = shape("polygon", {
       points: [...at(1), ...at(3).reverse()],
@@ -84,8 +106,8 @@ export function counterChart({ caption, lines, x, y }) {
     role: "img",
     "aria-label": caption,
   };
-  const keys = lines.map(({ name }, i) =>
-    element("span", {}, shape("svg", { viewBox: "0 -4 24 8" }, stroke(i, "0,0 24,0")), name),
+  const keys = lines.map(({ name, style }) =>
+    element("span", {}, shape("svg", { viewBox: "0 -4 24 8" }, stroke(style, "0,0 24,0")), name),
   );
   return element(
     "figure.counter",

@@ -4,8 +4,6 @@ import { histogram, waterfall } from "./charts.js";
 import { arrow, element, nameOf, plainTable } from "./dom.js";
 
 const MOST_ANCESTORS = 6;
-const NO_ROOM =
-  "The page has no room for the slowest calls of this row. `profstubs report --slowest NAME` has them.";
 
 function ancestors(tree) {
   const names = tree
@@ -24,27 +22,29 @@ function figures(row, columns) {
   return element("dl", {}, pairs);
 }
 
-function instance({ at, values, where, bars }, place) {
+function instance({ at, values, where, bars }, place, folds) {
   const { duration, error } = bars[0];
   const about = element("span", {}, error && element("em", {}, `${error} `), values ?? `at ${at}`);
   return element(
     "details",
     { open: place ? undefined : "" },
     element("summary", {}, element("b", {}, duration), about),
-    waterfall(bars),
+    waterfall(bars, folds),
     element("p.note", {}, where),
   );
 }
 
 function ofRecording(row, tree) {
-  const hasFinished = row.cells[tree.column("max")];
+  const slowest = (row.slowest ?? []).map((each, i) => instance(each, i, tree.folds));
+  const which = slowest.length ? "more of the" : "the";
+  const noRoom = `The page has no room for ${which} slowest calls of this row. \`profstubs report --slowest NAME\` has them.`;
   const title = (text, note) => element("h4", {}, text, element("small", {}, note));
   return [
     figures(row, tree.columns),
     ...(row.notes ?? []).map((text) => element("p", {}, text)),
     ...(row.histogram ? [title("Durations", " on a log scale"), histogram(row.histogram)] : []),
-    ...(row.slowest ? [title("Slowest calls"), ...row.slowest.map(instance)] : []),
-    hasFinished && !row.slowest && element("p.note", {}, NO_ROOM),
+    ...(row.slowest ? [title("Slowest calls"), ...slowest] : []),
+    slowest.length < row.slowCalls && element("p.note", {}, noRoom),
   ];
 }
 
@@ -63,10 +63,10 @@ function ofDiff(row) {
 
 export function detailPanel(tree, isDiff) {
   const panel = element("aside.card.detail", { "aria-label": "The chosen range" });
-  let shown;
+  let shown, folds;
   const draw = () => {
-    if (shown === tree.chosen) return;
-    shown = tree.chosen;
+    if (shown === tree.chosen && folds === tree.folds) return;
+    [shown, folds] = [tree.chosen, tree.folds];
     const parts = isDiff ? ofDiff(shown) : ofRecording(shown, tree);
     panel.replaceChildren(
       element("div", {}, element("h3", {}, nameOf(shown)), ancestors(tree), parts),

@@ -41,9 +41,15 @@ export function arrow(tone) {
   return { worse: "▲ ", better: "▼ " }[tone] ?? "";
 }
 
+/** A name that may wrap after a dot or between the words of an identifier. */
+export function breakable(name) {
+  const parts = name.split(/(?<=\.)(?=\D)|(?<=[a-z\d]_)(?=[a-z])/i);
+  return parts.flatMap((part, i) => (i ? [element("wbr"), part] : part));
+}
+
 export function nameOf(row) {
   const module = row.module && row.module !== "__main__" && element("small", {}, ` ${row.module}`);
-  return [row.name ?? '""', module];
+  return [...breakable(row.name ?? '""'), module];
 }
 
 export function plainTable(titles, rows) {

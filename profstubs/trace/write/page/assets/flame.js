@@ -4,6 +4,7 @@ import { arrow, between, colorOf, element, scrollWithin } from "./dom.js";
 
 const THINNEST_PIXELS = 3;
 const NAMED_PIXELS = 24;
+const LEAST_ROOM = 0.03; // For children that cover none of their parent, so that they still show.
 
 function widestFirst(row) {
   return row.children.toSorted((one, other) => other.weight - one.weight);
@@ -20,21 +21,27 @@ export class Flame {
     new ResizeObserver(() => requestAnimationFrame(() => this.onResize())).observe(this.node);
   }
 
-  /** A row's children, then frames that stand for the thin and missing ones and for waiting. */
+  /**
+   * A row's children, then frames that stand for the thin and missing ones and for waiting. Each
+   * comes with its part of the row's width.
+   */
   inside(row, pixels) {
     const wait = this.tree.column("wait");
     const waited = row.figures?.[wait] ?? 0;
     const sum = (rows) => rows.reduce((total, each) => total + each.weight, 0);
-    // Children that overlap in time add up to more than their parent.
-    const whole = Math.max(row.weight, sum(row.children) + waited) || 1;
-    const isWide = ({ weight }) => (weight / whole) * pixels >= THINNEST_PIXELS;
+    // Children that overlap or outlast their parent add up to more than the time that they cover.
+    const covered = Math.max(row.weight - (row.own ?? 0) - waited, LEAST_ROOM * row.weight);
+    const squeeze = Math.min(covered / sum(row.children) || 1, 1);
+    const whole = Math.max(row.weight, squeeze * sum(row.children) + waited) || 1;
+    const partOf = (frame) => (frame.weight * (frame.color === "wait" ? 1 : squeeze)) / whole;
+    const isWide = (frame) => partOf(frame) * pixels >= THINNEST_PIXELS;
     const thin = row.children.filter((child) => !isWide(child));
     const others = [
       { name: `${thin.length.toLocaleString("en")} smaller`, weight: sum(thin) },
       { name: "left out", weight: row === this.tree.root ? row.weight - row.inside : 0 },
       { name: "waiting", weight: waited, figure: row.cells?.[wait], color: "wait" },
     ].map((other) => ({ ...other, of: row, level: row.level + 1 }));
-    return [[...widestFirst(row), ...others].filter(isWide), whole];
+    return [...widestFirst(row), ...others].filter(isWide).map((frame) => [frame, partOf(frame)]);
   }
 
   /** Where each frame begins and ends, from 0 to 1. */
@@ -43,10 +50,9 @@ export class Flame {
     const places = new Map(this.tree.pathTo(zoom).map((row) => [row, [0, 1]]));
     for (const [row, [from, to]] of places) {
       if (row.level < zoom.level || row.of) continue;
-      const [frames, whole] = this.inside(row, (to - from) * this.pixels);
       let left = from;
-      for (const frame of frames) {
-        const right = left + ((to - from) * frame.weight) / whole;
+      for (const [frame, part] of this.inside(row, (to - from) * this.pixels)) {
+        const right = left + (to - from) * part;
         places.set(frame, [left, right]);
         left = right;
       }
@@ -77,7 +83,8 @@ export class Flame {
 
   frame(row, [from, to]) {
     const { tree } = this;
-    const figure = row.figure ?? row.cells?.[tree.column(this.isDiff ? "change" : "total")] ?? "";
+    const figure =
+      row.figure ?? (this.isDiff ? undefined : row.cells)?.[tree.column("total")] ?? "";
     const name = row === tree.root && tree.zoom !== row ? "all (zoom out)" : (row.name ?? "");
     const attributes = {
       style: { ...between(from, to), "--level": row.level },

@@ -12,13 +12,17 @@ function compare(one, other) {
   return (one ?? -Number.MAX_VALUE) - (other ?? -Number.MAX_VALUE);
 }
 
+function hasMinorBars(row) {
+  return row.slowest?.some(({ bars }) => bars.some((bar) => bar.isMinor));
+}
+
 export class Tree {
   /** The rows come parents first. Siblings are sorted by size, unless it `keepsOrder`. */
   constructor({ columns, rows, chosen, whole }, { firstRows, keepsOrder }) {
     this.root = { name: "all", level: 0, isOpen: true, most: FIRST_ROOTS };
     Object.assign(this, { columns, rows, keepsOrder, direction: -1, zoom: this.root });
     this.chosen = rows[chosen];
-    this.canFold = this.folds = rows.some((row) => row.isFolded);
+    this.canFold = this.folds = rows.some((row) => row.isFolded || hasMinorBars(row));
     this.listeners = [];
     this.query = "";
     this.matches = new Set();

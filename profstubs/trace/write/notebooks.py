@@ -1,0 +1,14 @@
+"""What is worded differently in IPython and Jupyter."""
+
+from __future__ import annotations
+
+_SHELLS = ("ipykernel_launcher.py", "ipykernel", "ipython", "ipython3", "IPython")
+
+
+def for_a_cell(text: str) -> str:
+    """The text, with its advice on how to record given for a cell and not for a script."""
+    return text.replace("`profstubs run --auto app.py`", "`%%profstubs --auto`")
+
+
+def title_of(program: str) -> str:
+    return "Notebook" if program in _SHELLS else program
