@@ -11,8 +11,9 @@ from typing import NamedTuple, TypeAlias
 from profstubs.trace.analyse import keys
 from profstubs.trace.analyse.messages import LONGEST_MESSAGE, Messages
 from profstubs.trace.analyse.passes import Series, Spreads
-from profstubs.trace.analyse.stats import Row
-from profstubs.trace.analyse.summary import Summary, Summed, sum_up
+from profstubs.trace.analyse.stats import Hotspot, Row
+from profstubs.trace.analyse.summary import CounterSummary, Open, Summary, Summed, sum_up
+from profstubs.trace.analyse.waits import Wait
 from profstubs.trace.analyse.waterfalls import Waterfall, Waterfalls
 from profstubs.trace.read.recording import Recording
 
@@ -196,9 +197,12 @@ class Survey:
         messages = self._messages
         rows = (*summary.rows, *summary.hotspots, *(row for branch in tree for row in branch.rows))
         spots = filter(None, (summary.most_self_time, summary.most_running))
-        for named in (*rows, *spots, *summary.counters, *summary.waits):
-            named.name = messages.of_name(named.name)
-        for item in (*summary.waits, *summary.open):
+        named: list[Row | Hotspot | CounterSummary | Wait] = [*rows, *spots]
+        named += [*summary.counters, *summary.waits]
+        for each in named:
+            each.name = messages.of_name(each.name)
+        placed: list[Wait | Open] = [*summary.waits, *summary.open]
+        for item in placed:
             item.scope, item.info = messages.of_path(item.scope), messages.withheld_from(item.info)
         for gap in summary.gaps:
             gap.path = messages.of_path(gap.path)

@@ -84,7 +84,9 @@ cdef class Waterfalls(Watcher):
         return 0
 
     cdef int on_finish(self, Visit* visit) except -1:
-        """Give the range's bars their self time."""
+        """Give the range's bars their self time. A generator's pauses would pass for children."""
+        if visit.node.part >= YIELDING:
+            return 0
         cdef int32_t number = self.around(visit)[0]
         cdef Waterfall* waterfall
         cdef Bar* bars

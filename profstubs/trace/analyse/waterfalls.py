@@ -119,7 +119,9 @@ class Waterfalls:
                 minor.add(bar["position"])
             origin = self._reader.origins.get(parent["title"])
             is_dominant = bar["duration_ns"] >= DOMINANT * parent["duration_ns"] > 0
-            if origin and origin.module and not origin.is_own and bar["position"] and is_dominant:
+            is_thin = 0 <= parent["self_ns"] <= (1 - DOMINANT) * parent["duration_ns"]
+            is_of_a_library = origin and origin.module and not origin.is_own
+            if is_of_a_library and bar["position"] and is_dominant and is_thin:
                 minor.add(parent["position"])
         return minor - {0}
 

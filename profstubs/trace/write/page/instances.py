@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from itertools import islice
+from itertools import islice, zip_longest
 
 from profstubs._core.text import Value, printable
 from profstubs.trace.analyse.survey import Branch, Survey
@@ -84,11 +84,12 @@ def _bars(bars: list[Bar]) -> Iterator[Data]:
     whole_ns = bars[0].duration_ns or 0
     axis_ns = min(max(bar.at_ns + (bar.duration_ns or 0) for bar in bars), 2 * whole_ns)
     rests: list[Data] = []  # Each follows the last bar inside its own.
-    for bar in bars:
+    for bar, after in zip_longest(bars, bars[1:]):
         while rests and rests[-1]["depth"] > bar.depth:
             yield rests.pop()
         yield _bar(bar, whole_ns, axis_ns)
-        if bar.hidden_ns > _LEAST_REST * whole_ns:
+        shows_its_inside = not bar.depth or (after and after.depth > bar.depth)
+        if shows_its_inside and bar.hidden_ns > _LEAST_REST * whole_ns:
             rests.append(_rest(bar, axis_ns))
     yield from reversed(rests)
 

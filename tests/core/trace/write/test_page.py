@@ -16,7 +16,7 @@ import profstubs as ps
 from profstubs.errors import TraceError
 from profstubs.trace.analyse.survey import Survey
 from profstubs.trace.read.recording import Recording
-from support import MS, cli, refused
+from support import MS, cli, refused, script
 from support.logs import Kind, Log2, random_recording
 from support.service_log import runs, service
 
@@ -102,6 +102,17 @@ def test_what_is_not_shown_is_counted_under_the_bar_that_it_lies_in():
     [instance] = by_path(exported(ps.load(log.save("run")))["tree"])["main"]["slowest"]
     last = [(bar["name"], bar["depth"], bar["duration"]) for bar in instance["bars"][-2:]]
     assert last == [("the rest inside it", 2, "290ms"), ("render", 1, "300ms")]
+
+
+def test_the_pauses_of_a_generator_are_not_taken_for_ranges_inside_it():
+    source = """
+        import time
+        def numbers(): yield 1; yield 2
+        for _ in numbers(): time.sleep(0.05)
+    """
+    cli("run", "--auto", "-o", "run", script(source))
+    [instance] = by_path(exported(ps.load("run"))["tree"])["<module>/numbers"]["slowest"]
+    assert [bar["name"] for bar in instance["bars"]] == ["numbers"]
 
 
 def test_a_process_has_one_style_in_all_counters():
@@ -218,7 +229,7 @@ def test_messages_are_cut_from_names_from_later_lines_and_from_the_repr_of_any_c
             with suppress(RuntimeError), ps.annotate("connect"):
                 raise RuntimeError(message)
         name = "retry after login failed at /a/hunter1"
-        with ps.annotate("log", line="password hunter2", result=repr(Denied(403, "hunter3"))):
+        with ps.annotate("log", line="password hunter2", result=Denied(403, "hunter3")):
             ps.set_fields(run=repr(TimeoutExpired(["sh", "hunter4"], 1)), price="Decimal('1.5')")
             with ps.annotate(name):
                 ps.counter(name, 1)
