@@ -53,7 +53,8 @@ function withoutMinor(bars) {
 
 export function waterfall(bars, folds) {
   const lines = (folds ? withoutMinor(bars) : bars).map((bar) => {
-    const name = `${bar.isDetached ? "… " : ""}${bar.name ?? '""'}${bar.isLinked ? " (linked)" : ""}`;
+    const own = `${bar.name ?? '""'}${bar.isLinked ? " (linked)" : ""}`;
+    const name = bar.isDetached ? `… ${own}` : own;
     const color = bar.gaps ? "rest" : bar.isWait ? "wait" : colorOf(bar.name ?? "");
     const pieces = (bar.gaps ?? [bar.ends]).map((ends) =>
       element(`i.${color}.${bar.isCut ? "cut" : ""}`, { style: between(...ends) }),

@@ -37,7 +37,8 @@ function instance({ at, values, where, bars }, place, folds) {
 function ofRecording(row, tree) {
   const slowest = (row.slowest ?? []).map((each, i) => instance(each, i, tree.folds));
   const which = slowest.length ? "more of the" : "the";
-  const noRoom = `The page has no room for ${which} slowest calls of this row. \`profstubs report --slowest NAME\` has them.`;
+  const advice = "`profstubs report --slowest NAME` has them.";
+  const noRoom = `The page has no room for ${which} slowest calls of this row. ${advice}`;
   const title = (text, note) => element("h4", {}, text, element("small", {}, note));
   return [
     figures(row, tree.columns),

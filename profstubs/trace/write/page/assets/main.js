@@ -89,7 +89,8 @@ function treeSection(tree) {
     status.textContent = tree.query && `${tree.found.toLocaleString("en")} found${some}`;
   });
   const widths = data.isDiff ? "the larger side's total time" : "total time";
-  const hint = `Width is ${widths}, squeezed where children overlap or outlast their parent. Click a frame to zoom.`;
+  const squeezed = "squeezed where children overlap or outlast their parent";
+  const hint = `Width is ${widths}, ${squeezed}. Click a frame to zoom.`;
   const overview = element(
     "div",
     {},
