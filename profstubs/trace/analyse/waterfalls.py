@@ -111,11 +111,11 @@ class Waterfalls:
 
     def _minor(self, bars: list[Found], ranges: dict[int, Found]) -> set[int]:
         """The positions of those that "Hide minor frames" hides."""
-        minor = set()
+        minor, imports = set(), {place for place, bar in ranges.items() if self._is_import(bar)}
         for bar in bars if self._recording.index.costs_ns else ():
             if not (parent := ranges.get(bar["parent"])):
                 continue
-            if any(map(self._is_import, _ancestors(bar, ranges))):
+            if imports and any(above["position"] in imports for above in _ancestors(bar, ranges)):
                 minor.add(bar["position"])
             origin = self._reader.origins.get(parent["title"])
             is_dominant = bar["duration_ns"] >= DOMINANT * parent["duration_ns"] > 0
