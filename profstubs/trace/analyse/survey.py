@@ -11,8 +11,9 @@ from typing import NamedTuple, TypeAlias
 from profstubs.trace.analyse import keys
 from profstubs.trace.analyse.messages import LONGEST_MESSAGE, Messages
 from profstubs.trace.analyse.passes import Series, Spreads
-from profstubs.trace.analyse.stats import Row
-from profstubs.trace.analyse.summary import Summary, Summed, sum_up
+from profstubs.trace.analyse.stats import Hotspot, Row
+from profstubs.trace.analyse.summary import CounterSummary, Open, Summary, Summed, sum_up
+from profstubs.trace.analyse.waits import Wait
 from profstubs.trace.analyse.waterfalls import Waterfall, Waterfalls
 from profstubs.trace.read.recording import Recording
 
@@ -43,6 +44,8 @@ class Branch:
     counts: list[int] = field(default_factory=list)
     """How many recorded ranges took from each edge up to the next."""
     errors: dict[str, int] = field(default_factory=dict)
+    slow_calls: int = 0
+    """How many waterfalls it has, if the page has room."""
 
 
 class Point(NamedTuple):
@@ -117,7 +120,7 @@ class Survey:
         self._detailed = [self.tree[place] for place in self.ranked[: most_rows // 5]]
         series = self._look_closer()
         self.charts = [self._chart(series, title) for title in summed.counter_titles]
-        self._withhold_messages(self.summary)
+        self._withhold_messages(self.summary, self.tree)
         self.side_by_side = self._side_by_side(where) if self.summary.processes > 1 else None
 
     @property
@@ -128,6 +131,20 @@ class Survey:
             for process in self._recording.processes
         )
         return max(names, key=lambda name: name.endswith(".py"), default=None)
+
+    @property
+    def stranded_ns(self) -> int:
+        """The part of `whole_ns` that is in no outermost row's total, though that row has one.
+
+        It is in ranges whose ancestors are all unfinished or not selected.
+        """
+        stranded_ns, has_total = 0, False
+        for branch in self.tree:
+            if not (row := branch.rows[0]).depth:
+                has_total = bool(row.total_ns)
+            elif has_total:
+                stranded_ns += self._spreads.outermost_ns(branch.path)
+        return stranded_ns
 
     @property
     def samples_span_ns(self) -> tuple[int, int]:
@@ -160,6 +177,7 @@ class Survey:
         walk.run(series := Series(self._summed.counter_titles, processes, *stretches, _MOST_LINES))
         for branch in self.tree:
             branch.counts = self._spreads.counts(branch.path)
+            branch.slow_calls = len(self._spreads.slowest(branch.path))
             branch.errors = self._spreads.errors.get(branch.path, {})
         self._messages = Messages(self._spreads.messages)
         return series
@@ -175,14 +193,22 @@ class Survey:
             ]
         return Chart(lines, len(series.lines[title]) - len(lines))
 
-    def _withhold_messages(self, summary: Summary) -> None:
-        for wait in summary.waits:
-            wait.info = self._messages.withheld_from(wait.info)
-        for item in summary.open:
-            item.info = self._messages.withheld_from(item.info)
+    def _withhold_messages(self, summary: Summary, tree: list[Branch]) -> None:
+        messages = self._messages
+        rows = (*summary.rows, *summary.hotspots, *(row for branch in tree for row in branch.rows))
+        spots = filter(None, (summary.most_self_time, summary.most_running))
+        named: list[Row | Hotspot | CounterSummary | Wait] = [*rows, *spots]
+        named += [*summary.counters, *summary.waits]
+        for each in named:
+            each.name = messages.of_name(each.name)
+        placed: list[Wait | Open] = [*summary.waits, *summary.open]
+        for item in placed:
+            item.scope, item.info = messages.of_path(item.scope), messages.withheld_from(item.info)
+        for gap in summary.gaps:
+            gap.path = messages.of_path(gap.path)
         marks = Counter[str]()
         for name, number in summary.marks.items():
-            marks[self._messages.withheld(name)] += number
+            marks[messages.withheld(name)] += number
         summary.marks = marks
 
     def _side_by_side(self, where: list[str]) -> SideBySide | None:
@@ -195,6 +221,7 @@ class Survey:
                     Branch(path, rows, self._folds and rows[0].path not in shown)
                     for path, rows in self._unfolded(summed, _ROWS_OF_GROUPS).items()
                 ]
+                self._withhold_messages(summed.summary, tree)
                 return SideBySide(key, summed.summary, tree, _ranked(tree))
         return None
 
