@@ -47,15 +47,3 @@ cdef int pass_on(error) except -1:
     else:
         _hooks.fail_source("gc", error)
     return 0
-
-
-cdef void raise_later(error) noexcept:
-    """Raise the error at the main thread's next instruction, as if the signal had arrived then."""
-    Py_INCREF(error)
-    Py_AddPendingCall(raise_pending, <void*>error)
-
-
-cdef int raise_pending(void* error) noexcept:
-    PyErr_SetObject(type(<object>error), <object>error)
-    Py_DECREF(<PyObject*>error)
-    return -1

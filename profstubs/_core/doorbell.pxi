@@ -69,20 +69,6 @@ cdef int answer() except -1:
     return 0
 
 
-cdef bint is_the_programs(error) except -1:
-    """Whether an error belongs to the program, because one of its signal handlers raised it.
-
-    We run only our own code and the standard library, so any other frame must be a handler's.
-    """
-    traceback = error.__traceback__
-    while traceback is not None:
-        package = module_name(traceback.tb_frame).partition(".")[0]
-        if package != "profstubs" and package not in sys.stdlib_module_names:
-            return True
-        traceback = traceback.tb_next
-    return not isinstance(error, Exception)
-
-
 cdef void ring_again() noexcept:
     global listening, routes_version
     doorbell.rung = listening = True

@@ -212,7 +212,9 @@ cdef extern from "doorbell.h":
     bint listening "doorbell.listening"  # If false, no recording or backend is active.
     int64_t routes_version "doorbell.routes_version"
 
+include "sharing.pxi"
 include "switchboard.pxi"
+include "signals.pxi"
 
 # The context, which docs/architecture.md explains.
 include "state.pxi"
@@ -229,6 +231,8 @@ include "fields.pxi"
 include "threads.pxi"
 include "span.pxi"
 include "modes.pxi"
+include "clocks.pxi"
+include "mapping.pxi"
 include "log.pxi"
 include "lane.pxi"
 include "records.pxi"

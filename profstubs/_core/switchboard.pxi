@@ -1,46 +1,10 @@
 # Process-wide state: the switches, the routes, and the hooks that the Python layers plug in.
 
-prepare_locks()
-
-cdef object shared_lock = object()  # Guards process-wide state that seldom changes.
 cdef bint monitoring = False  # Whether the events of sys.monitoring are wanted.
 cdef bint armed = False  # Whether all those events are on, so that a range that begins will end.
 cdef bint frames = False
 cdef uint64_t forks = 0
 cdef tuple key_changes = ({}, {}, {}, {})  # See key_change().
-
-cdef enum:
-    MOST_REMEMBERED = 4096
-
-
-cdef inline object own_lock():
-    return shared_lock if HAS_GIL else <object>guard_lock(own_guard())
-
-
-cdef inline object lock_of(shared):
-    return <object>stripe_of(<PyObject*>shared)
-
-
-cdef int remember(dict cache, key, value) except -1:
-    if len(cache) >= MOST_REMEMBERED:
-        cache.clear()
-    cache[key] = value
-    return 0
-
-
-cdef Py_ssize_t immortals = 0
-
-
-def share(*objects):
-    """Without a GIL, make the objects immortal, so that threads do not contend on their counts.
-
-    No other thread may have seen the objects yet. Immortal objects are never freed, so this stops
-    working after MOST_REMEMBERED of them.
-    """
-    global immortals
-    for shared in () if HAS_GIL or immortals > MOST_REMEMBERED else objects:
-        immortals += 1
-        make_immortal(<PyObject*>shared)
 
 
 @cython.final
