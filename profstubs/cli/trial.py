@@ -143,12 +143,14 @@ class Trial:
         [timed] = [each for each in ps.load(path).ranges() if each.name == "work"]
         if timed.device_us is None:
             raise CheckFailedError("A range around the work got no device time.")
-        problem = None
+        problems = []
         if abs(timed.device_us - host_us) > TOLERANCE * host_us:
-            problem = f"the device's time is {timed.device_us / host_us:.3g} times the host's"
-        elif (ended - launched) * 1e6 > host_us / 2:
-            problem = "the end of a range waited for the device"
-        return {"device": timed.device, "device_us": timed.device_us, "host_us": host_us}, problem
+            ratio = timed.device_us / host_us
+            problems.append(f"the device's time is {ratio:.3g} times the host's")
+        if (ended - launched) * 1e6 > host_us / 2:
+            problems.append("the end of a range waited for the device")
+        timing = {"device": timed.device, "device_us": timed.device_us, "host_us": host_us}
+        return timing, ", and ".join(problems) or None
 
 
 def main(name: str, folder: str) -> None:
