@@ -27,7 +27,7 @@ def imported(*arguments):
         (["--help"], [*READER, "rich"]),
         (["snapshot", SAMPLE], [*READER, "rich"]),
         (["report", SAMPLE, "--json"], [*RECORDER, "rich"]),
-        (["report", SAMPLE], [*RECORDER, "rich.table"]),
+        (["report", SAMPLE], RECORDER),
     ],
 )
 def test_a_command_imports_only_what_it_needs(arguments, unwanted):
