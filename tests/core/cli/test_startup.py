@@ -9,7 +9,7 @@ from support import ROOT, run, script
 
 SAMPLE = ROOT / "tests/data/format-2"
 RECORDER = ["profstubs.recorder.control", "subprocess"]
-READER = ["profstubs.trace", "dataclasses"]
+READER = ["profstubs.trace"]
 # Only some commands need these: plugins, exports, attaching, a diff and the page.
 OCCASIONAL = ["pluggy", "importlib.metadata", "isal", "pyarrow", "profstubs.recorder.attaching"]
 OCCASIONAL += ["profstubs.trace.analyse.changes", "profstubs.trace.analyse.survey"]
