@@ -5,7 +5,8 @@
 
 cdef enum:
     API_VERSION = 12000
-    QUICK_ELAPSED_VERSION = 12080  # Its cuEventElapsedTime has the same signature, and is quicker.
+    # From here on, cuEventElapsedTime does not check on pending work. Its signature is the same.
+    ELAPSED_VERSION = 12080
     LEGACY_STREAM_FUNCTIONS = 1  # With these, stream 0 is the legacy stream.
 
     NOT_INITIALIZED = 3
@@ -66,7 +67,7 @@ cdef int load_functions() except -1:
     find(&cu.DevicePrimaryCtxRelease, "cuDevicePrimaryCtxRelease")
     find(&cu.DevicePrimaryCtxRetain, "cuDevicePrimaryCtxRetain")
     find(&cu.EventCreate, "cuEventCreate")
-    version = min(driver.call("cuDriverGetVersion"), QUICK_ELAPSED_VERSION)
+    version = min(driver.call("cuDriverGetVersion"), ELAPSED_VERSION)
     find(&cu.EventElapsedTime, "cuEventElapsedTime", version)
     find(&cu.EventQuery, "cuEventQuery")
     find(&cu.EventRecord, "cuEventRecord")
