@@ -74,7 +74,7 @@ class Diff:
         from profstubs.trace.analyse.survey import DEEPEST
         from profstubs.trace.write.page import diff, document
 
-        most = {"depth": DEEPEST, "limit": document.bytes_for(is_framed) // document.BYTES_PER_ROW}
+        most = {"depth": DEEPEST, "limit": document.rows_for(is_framed)}
         asked = {key: value for key, value in options.items() if value is not None}
         asked |= {key: min(asked.get(key, number), number) for key, number in most.items()}
         return diff.render(self.summarize(**{"fold": True} | asked), is_framed)

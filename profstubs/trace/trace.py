@@ -210,7 +210,7 @@ class Trace:
         # The sums are of the longer ranges alone, so the heading has to say that.
         thinning = conditions.thinning(recording, min_duration, None)
         where = self._where + [f"duration>={duration(c.whole_bounds()[0])}" for c in thinning]
-        rows = document.bytes_for(is_framed) // document.BYTES_PER_ROW
+        rows = document.rows_for(is_framed)
         survey = Survey(recording, self._conditions + thinning, where, depth, rows)
         return page.render(survey, is_framed)
 

@@ -150,7 +150,7 @@ def sum_up(
         raise TraceError(f"cannot sort by {sort!r}{keys.choices(sort, 'choose from', SORT_KEYS)}")
     key = None if by is None else keys.find_for_groups(recording, by)
     walk = Walk(recording, conditions, key, with_paths=True)
-    has_sources = bool(recording.index.costs_ns) and not flat
+    has_sources = recording.has_sources and not flat
     hotspots, idle_ns = [], {}
     if key is None:
         overview, stats = Overview(walk), Stats(walk, (), flat)

@@ -106,7 +106,7 @@ class Survey:
     ) -> None:
         keys.require_positive(depth=depth)
         self._recording, self._conditions = recording, conditions
-        self.depth, self._folds = min(depth or DEEPEST, DEEPEST), bool(recording.index.costs_ns)
+        self.depth, self._folds = min(depth or DEEPEST, DEEPEST), recording.has_sources
         self._summed = summed = self._sum_up(where, None, most_rows, _MOST_LISTED)
         self.summary = summed.summary
         self.tree = [

@@ -100,7 +100,7 @@ class Waterfalls:
         self, recording: Recording, walk: passes.Walk, positions: Iterable[int], messages: Messages
     ) -> None:
         self._recording, self._reader, self._messages = recording, walk.reader, messages
-        most = _MOST_WITH_SOURCES if recording.index.costs_ns else _MOST_BARS
+        most = _MOST_WITH_SOURCES if recording.has_sources else _MOST_BARS
         walk.watcher = self._found = passes.Waterfalls(walk, positions, most)
         walk.run()
         self._insides = self._found.insides()
@@ -112,7 +112,7 @@ class Waterfalls:
     def _minor(self, bars: list[Found], ranges: dict[int, Found]) -> set[int]:
         """The positions of those that "Hide minor frames" hides."""
         minor, imports = set(), {place for place, bar in ranges.items() if self._is_import(bar)}
-        for bar in bars if self._recording.index.costs_ns else ():
+        for bar in bars if self._recording.has_sources else ():
             if not (parent := ranges.get(bar["parent"])):
                 continue
             if imports and any(above["position"] in imports for above in _ancestors(bar, ranges)):

@@ -122,6 +122,11 @@ class Recording:
                 "so self times may include the dropped ranges"
             )
 
+    @property
+    def has_sources(self) -> bool:
+        """Whether any source was asked for. Each notes what one of its ranges costs."""
+        return bool(self.index.costs_ns)
+
     def may_lack_skipped(self) -> bool:
         """A process holds back its latest sums of skipped ranges until it stops or exits."""
         return self.index.has_skips and any(

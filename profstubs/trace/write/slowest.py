@@ -82,7 +82,7 @@ class SlowestReport(Slowest):
     def _causes(self, width: int) -> Iterator[Text]:
         labels = ["what makes the tail slow", *(_label(cause, self.name) for cause in self.causes)]
         columns = [
-            ["of the gap", *(f"{c.share:.0%}" if c.share >= 0.005 else "<1%" for c in self.causes)],
+            ["of the gap", *(layout.percent(c.share) for c in self.causes)],
             ["chief in", *(f"{cause.calls:,}" * bool(cause.calls) for cause in self.causes)],
             ["adding", *(duration(cause.each_ns) for cause in self.causes)],
         ]

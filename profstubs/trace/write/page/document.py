@@ -18,9 +18,7 @@ from profstubs.trace.write.layout import count
 T = TypeVar("T")
 Data: TypeAlias = dict[str, Any]
 
-BYTES_PER_ROW = 1000
-"""A page asks for one row of its tree for this much of its size."""
-
+_BYTES_PER_ROW = 1000
 _FILE_BYTES = 5_000_000
 _NOTEBOOK_BYTES = 400_000
 _SPARE_BYTES = 30_000  # For the markup, and for the few sentences that are not counted.
@@ -48,6 +46,11 @@ def _script_and_styles() -> tuple[str, str]:
 def bytes_for(is_framed: bool) -> int:
     """The largest size of a page. A framed page is one in a notebook."""
     return _NOTEBOOK_BYTES if is_framed else _FILE_BYTES
+
+
+def rows_for(is_framed: bool) -> int:
+    """How many rows of its tree a page asks for."""
+    return bytes_for(is_framed) // _BYTES_PER_ROW
 
 
 def size_of(data: object) -> int:

@@ -47,7 +47,7 @@ def _figure(row: Row, title: str) -> float | None:
 
 
 def _percent(share: float | None) -> str:
-    return "" if share is None else "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+    return "" if share is None else layout.percent(share) if share else "0%"
 
 
 def _notes(branch: Branch) -> Iterator[str]:
