@@ -88,8 +88,9 @@ class Diff:
         return f"<Diff: {runs}{selection}>"
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        """IPython shows the text, but only the short form inside a list or a dictionary."""
-        printer.text(self.summary() if len(printer.stack) <= 1 else repr(self))
+        from profstubs.trace.write import notebooks
+
+        notebooks.show(printer, self, self.summary)
 
     def _repr_html_(self) -> str:
         return self._page(True, {})

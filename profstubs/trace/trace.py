@@ -225,10 +225,9 @@ class Trace:
         return f"<Trace: {text}{', still recording' * self.live}{printable(where, 200)}>"
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        """IPython shows the report, but only the short form inside a list or a dictionary."""
-        from profstubs.trace.write.notebooks import for_a_cell
+        from profstubs.trace.write import notebooks
 
-        printer.text(for_a_cell(self.summary()) if len(printer.stack) <= 1 else repr(self))
+        notebooks.show(printer, self, lambda: notebooks.for_a_cell(self.summary()))
 
     def _repr_html_(self) -> str:
         return self._page(self._recording, is_framed=True)

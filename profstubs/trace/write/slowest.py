@@ -10,7 +10,7 @@ from rich.text import Text
 from profstubs._core.text import printable
 from profstubs.trace.analyse.slowest import Cause, Slowest
 from profstubs.trace.analyse.traits import Trait
-from profstubs.trace.write import layout, remarks, strictjson
+from profstubs.trace.write import layout, notebooks, remarks, strictjson
 from profstubs.trace.write.layout import LONGEST_NAME, count, duration, wrapped
 
 _LONGEST_PATH = 52
@@ -63,8 +63,7 @@ class SlowestReport(Slowest):
         return f"<SlowestReport: {count(self.calls, 'call')} of {name}>"
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        """IPython shows the text, but only the short form inside a list or a dictionary."""
-        printer.text(self.summary() if len(printer.stack) <= 1 else repr(self))
+        notebooks.show(printer, self, self.summary)
 
     def _heading(self) -> Iterator[str]:
         where = f" where {' and '.join(self.where)}" if self.where else ""
