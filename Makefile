@@ -24,7 +24,7 @@ demo: $(DONE)-core
 	@echo "Open $(CURDIR)/demo.html in a browser."
 
 test: $(DONE)-plugins $(DONE)-group-test
-	$(BIN)/python -m pytest -n 2 --dist loadfile $(PYTEST_ARGS)
+	$(BIN)/python -m pytest $(PYTEST_ARGS)
 
 # The types of the plugins are checked against the real PyTorch and PyOpenCL.
 lint: $(DONE)-plugins $(DONE)-group-lint $(DONE)-group-judges $(BIOME)
